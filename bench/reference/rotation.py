@@ -1,0 +1,131 @@
+"""Factor rotation in plain NumPy: the benchmarks' baseline and the tests' oracle.
+
+A criterion maps loadings to (value, gradient). A solver yields one `Step` per iteration, for as
+long as the caller keeps asking.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+Evaluation = tuple[float, Matrix]
+Criterion = Callable[[Matrix], Evaluation]
+
+
+class Step(NamedTuple):
+    value: float
+    transform: Matrix
+    evaluations: int  # of the criterion, so far
+    gradient_norm: float
+
+
+def unit_rows(matrix: Matrix) -> Matrix:
+    matrix = np.asarray(matrix, dtype=np.float64)
+    return matrix / np.sqrt((matrix * matrix).sum(axis=1, keepdims=True))
+
+
+def varimax(loadings: Matrix) -> Evaluation:
+    centred = loadings * loadings
+    centred -= centred.mean(axis=0)
+    return -float(np.vdot(centred, centred)) / 4, -loadings * centred
+
+
+def quartimax(loadings: Matrix) -> Evaluation:
+    squares = loadings * loadings
+    return -float(np.vdot(squares, squares)) / 4, -loadings * squares
+
+
+def crawford_ferguson(loadings: Matrix, kappa: float) -> Evaluation:
+    squares = loadings * loadings
+    others = (1 - kappa) * squares.sum(axis=1, keepdims=True) + kappa * squares.sum(axis=0)
+    others -= squares
+    return float(np.vdot(squares, others)) / 4, loadings * others
+
+
+def oblimin(loadings: Matrix, gamma: float = 0.0) -> Evaluation:
+    squares = loadings * loadings
+    others = squares.sum(axis=1, keepdims=True) - squares
+    if gamma:
+        others -= gamma * others.mean(axis=0)
+    value = float(np.vdot(squares, others)) / 4
+    others *= loadings
+    return value, others
+
+
+def biquartimin(loadings: Matrix) -> Evaluation:
+    squares = loadings * loadings
+    squares[:, 0] = 0
+    others = squares.sum(axis=1, keepdims=True) - squares
+    others[:, 0] = 0
+    value = float(np.vdot(squares, others))
+    others *= loadings
+    others *= 4
+    return value, others
+
+
+def geomin(loadings: Matrix, delta: float = 0.01) -> Evaluation:
+    squares = loadings * loadings + delta
+    means = np.exp(np.log(squares).mean(axis=1, keepdims=True))
+    return float(means.sum()), 2 / loadings.shape[1] * loadings / squares * means
+
+
+def target(loadings: Matrix, goal: Matrix) -> Evaluation:
+    residual = np.nan_to_num(loadings - goal)
+    return float(np.vdot(residual, residual)), 2 * residual
+
+
+def varimax_by_svd(matrix: Matrix) -> Iterator[Step]:
+    """The paper's method. Each step reports the point it started from."""
+    transform = np.eye(matrix.shape[1])
+    loadings, work = np.empty_like(matrix), np.empty_like(matrix)
+    evaluations = 0
+    while True:
+        np.matmul(matrix, transform, out=loadings)
+        np.multiply(loadings, loadings, out=work)
+        work -= work.mean(axis=0)
+        value = -float(np.vdot(work, work)) / 4
+        work *= loadings
+        left, _, right = np.linalg.svd(matrix.T @ work)
+        evaluations += 1
+        yield Step(value, transform, evaluations, np.nan)
+        transform = left @ right
+
+
+def gradient_projection(matrix: Matrix, criterion: Criterion, oblique: bool) -> Iterator[Step]:
+    """Jennrich's (2001, 2002) algorithm from the identity, with step halving."""
+
+    def pattern_transform(axes: Matrix) -> Matrix:
+        return np.linalg.inv(axes).T if oblique else axes
+
+    def onto_manifold(axes: Matrix) -> Matrix:
+        if oblique:
+            return unit_rows(axes.T).T
+        left, _, right = np.linalg.svd(axes)
+        return left @ right
+
+    axes = transform = np.eye(matrix.shape[1])
+    value, slope = criterion(matrix)
+    length, evaluations = 1.0, 1
+    while True:
+        gradient = matrix.T @ slope
+        if oblique:
+            gradient = -transform @ gradient.T @ transform
+            gradient -= axes * (axes * gradient).sum(axis=0)
+        else:
+            inner = axes.T @ gradient
+            gradient -= axes @ (inner + inner.T) / 2
+        norm = float(np.linalg.norm(gradient))
+        yield Step(value, transform, evaluations, norm)
+        length *= 2
+        for _ in range(60):
+            trial = onto_manifold(axes - length * gradient)
+            transform = pattern_transform(trial)
+            trial_value, slope = criterion(matrix @ transform)
+            evaluations += 1
+            if value - trial_value > 0.5 * norm**2 * length:
+                break
+            length /= 2
+        axes, value = trial, trial_value

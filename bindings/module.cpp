@@ -1,0 +1,41 @@
+#include "arrays.h"
+#include "product.h"
+
+namespace varilens {
+namespace {
+
+py::array matmul(py::handle a, py::handle b, int threads) {
+  return with_precision(a, [&]<class S>(S) -> py::array {
+    const auto left = strided_view<const S>(a), right = strided_view<const S>(b, left.cols);
+    py::array_t<S> result({left.rows, right.cols});
+    const auto out = row_view<S>(result);
+    Call(threads).run([&](Team team) { multiply(team, left, right, out); });
+    return result;
+  });
+}
+
+// The builds that this CPU can run, best first.
+py::list instruction_sets() {
+  py::list names;
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+    names.append("avx512");
+  }
+  if (avx2) names.append("avx2");
+#endif
+  names.append("baseline");
+  return names;
+}
+
+}  // namespace
+}  // namespace varilens
+
+PYBIND11_MODULE(VARILENS_MODULE, module) {
+  module.attr("threaded") = varilens::prepare_threads();
+  module.def("instruction_sets", &varilens::instruction_sets);
+  module.def("matmul", &varilens::matmul);
+  varilens::bind_rotation(module);
+  varilens::bind_transformer(module);
+}

@@ -1,0 +1,22 @@
+#include "parallel.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#include <pthread.h>
+#endif
+
+namespace varilens {
+
+bool prepare_threads() {
+#ifdef _OPENMP
+#ifndef __clang__
+  // A child of GNU OpenMP waits for ever on its parent's workers, so retire them before a fork.
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+  return true;
+#else
+  return false;
+#endif
+}
+
+}  // namespace varilens

@@ -1,0 +1,102 @@
+// The only place that talks to OpenMP.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <thread>
+
+#include "matrix.h"
+
+namespace varilens {
+
+struct Interrupted : std::exception {};
+
+// Lets long work stop. Any thread may check; only the one that made it asks the caller.
+class Interrupt {
+ public:
+  explicit Interrupt(std::function<bool()> requested) : requested_(std::move(requested)) {}
+
+  void check() {
+    if (!stopped_ && std::this_thread::get_id() == owner_ && Clock::now() >= next_) {
+      stopped_ = requested_();
+      next_ = Clock::now() + kPeriod;
+    }
+    if (stopped_) throw Interrupted();
+  }
+
+  void request() { stopped_ = true; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kPeriod{50};
+
+  std::function<bool()> requested_;
+  std::thread::id owner_ = std::this_thread::get_id();
+  Clock::time_point next_ = Clock::now() + kPeriod;
+  std::atomic<bool> stopped_ = false;
+};
+
+struct Team {
+  int threads = 1;
+  Interrupt* interrupt = nullptr;
+
+  // Waking a thread costs about as much as this many multiply-adds.
+  static constexpr double kGrain = 1 << 17;
+
+  Team sized_for(double work) const {
+    return {static_cast<int>(std::clamp(work / kGrain, 1.0, double(threads))), interrupt};
+  }
+
+  void check() const {
+    if (interrupt) interrupt->check();
+  }
+
+  // Calls body(task) for each task, in any order, and rethrows the first exception afterwards.
+  template <class Body>
+  void each(Index tasks, const Body& body) const {
+    if (threads == 1 || tasks <= 1) {
+      for (Index task = 0; task < tasks; ++task) body(task);
+      return;
+    }
+    std::exception_ptr failure;
+    std::atomic<bool> failed = false;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+#endif
+    for (Index task = 0; task < tasks; ++task) {
+      if (failed) continue;
+      try {
+        body(task);
+      } catch (...) {
+        if (!failed.exchange(true)) failure = std::current_exception();
+      }
+    }
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  // Calls body(share, first, size) on one run of [0, count) a thread. The runs depend on the
+  // thread count alone, so sums over them repeat exactly.
+  template <class Body>
+  void split(Index count, const Body& body) const {
+    each(threads, [&](Index share) {
+      const Index first = count * share / threads;
+      body(share, first, count * (share + 1) / threads - first);
+    });
+  }
+};
+
+// Calls body(first, count) on runs of rows, for cheap work on each entry of a matrix.
+template <class Body>
+void each_run(Team team, Index rows, Index cols, const Body& body) {
+  team.sized_for(8.0 * double(rows * cols)).split(rows, [&](Index, Index first, Index count) {
+    body(first, count);
+  });
+}
+
+// Makes fork() safe after a parallel region. Returns whether this build has threads at all.
+bool prepare_threads();
+
+}  // namespace varilens

@@ -1,0 +1,33 @@
+// Matrix products. Inputs may have any strides; an output has col_stride 1 and overlaps no input.
+#pragma once
+
+#include "parallel.h"
+#include "tiles.h"
+
+namespace varilens {
+
+enum class Write { kAssign, kAdd };
+
+// kLower promises that b is zero above its diagonal, which halves the work.
+enum class Shape { kFull, kLower };
+
+// c = a·b, or c += a·b.
+template <class S>
+void multiply(Team team, Input<S> a, Input<S> b, View<S> c, Write write = Write::kAssign,
+              Shape shape = Shape::kFull);
+
+// The same on one thread, for a right operand that is packed once and used often.
+template <class S>
+void multiply(Input<S> a, const Panels<S>& b, View<S> c, Write write);
+
+template <class S>
+Panels<S> pack(Team team, Input<S> b, Scratch<S>& memory);
+
+template <class S>
+Matrix<S> product(Team team, View<const S> a, Input<S> b) {
+  Matrix<S> c(a.rows, b.cols);
+  multiply(team, a, b, view(c));
+  return c;
+}
+
+}  // namespace varilens

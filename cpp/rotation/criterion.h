@@ -1,0 +1,69 @@
+// A criterion is a function of the loadings L = A·M, minimised, and a sum over blocks of rows.
+#pragma once
+
+#include <memory>
+
+#include "matrix.h"
+
+namespace varilens {
+
+// Both matrices have rows padded with zeros to whole vectors, and the padding must stay zero.
+template <class S>
+struct LoadingBlock {
+  View<const S> loadings;
+  View<S> gradient;
+  Index offset;              // of the block's first row in the table
+  const S* column_terms;     // what Criterion::column_terms returned, padded too
+};
+
+// Sums down each column of the whole of L, with G the gradient.
+struct ColumnSums {
+  Row<double> squares, cubes, fourth_powers, times_gradient;
+};
+
+class Criterion {
+ public:
+  virtual ~Criterion() = default;
+
+  // Whatever a row needs to know of the others, from the columns' sums of squares.
+  virtual Row<double> column_terms(const Row<double>& squares) const { return squares; }
+  virtual bool couples_rows() const { return false; }
+
+  // Writes the block's gradient and returns its part of the value.
+  virtual double evaluate(const LoadingBlock<float>& block) const = 0;
+  virtual double evaluate(const LoadingBlock<double>& block) const = 0;
+
+  // Roughly the curvature met in turning each column. It scales steps and stopping rules.
+  virtual Row<double> stiffness(const ColumnSums& sums, Index rows) const = 0;
+
+  // Whether −LᵀG is near enough positive definite for its polar factor to be a good step.
+  virtual bool suits_polar_steps(Index /*rows*/) const { return false; }
+};
+
+// Lets a criterion write one template, evaluate_block, for both precisions.
+template <class Derived>
+class CriterionOf : public Criterion {
+ public:
+  double evaluate(const LoadingBlock<float>& block) const final {
+    return static_cast<const Derived*>(this)->evaluate_block(block);
+  }
+  double evaluate(const LoadingBlock<double>& block) const final {
+    return static_cast<const Derived*>(this)->evaluate_block(block);
+  }
+};
+
+// With s = L², r its row sums and c its column sums over p rows, the value
+//   weight/4 · [by_row Σr² − Σs² + by_column Σc² + overall (Σc)²],
+// leaving out the first column if it is `general`. This covers orthomax, Crawford–Ferguson,
+// oblimin and bi-quartimin. An `orthogonal` rotation cannot change a row's length, so the part
+// of the gradient that only stretches rows is left out; it would drown the rest in rounding.
+struct QuarticWeights {
+  double weight, by_row, by_column, overall;
+  bool general, orthogonal;
+};
+
+std::shared_ptr<Criterion> quartic(QuarticWeights weights);
+std::shared_ptr<Criterion> geomin(double delta);
+std::shared_ptr<Criterion> target(Matrix<double> goal);  // NaN where unspecified
+
+}  // namespace varilens

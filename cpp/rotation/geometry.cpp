@@ -1,0 +1,79 @@
+#include "geometry.h"
+
+#include "inverse.h"
+#include "polar.h"
+
+namespace varilens {
+
+template <class S>
+void Geometry<S>::constrain(Matrix<S>& matrix, S on_ones) const {
+  if (family_ != Family::kKeepOnes) return;
+  const Row<S> means = matrix.colwise().mean();
+  for (Index i = 0; i < matrix.rows(); ++i) {
+    auto row = view(matrix).row(i);
+    row -= means;
+    row += on_ones / S(matrix.rows()) - row.mean();
+  }
+}
+
+template <class S>
+void Geometry<S>::settle_inverse(Point<S>& point) {
+  point.inverse.rowwise().normalize();
+  point.transform = inverse_of(team_, point.inverse);
+  pass_.evaluate(point.transform, point.evaluation);
+  const Matrix<S>& cross = point.evaluation.cross;
+  const Matrix<S> phi = product<S>(team_, view(point.inverse), view(point.inverse).transposed());
+  point.gradient = cross - cross.diagonal().asDiagonal() * phi;
+  point.gradient.diagonal().setZero();
+}
+
+template <class S>
+void Geometry<S>::settle(Point<S>& point) {
+  if (family_ == Family::kOblique) {
+    point.inverse = inverse_of(team_, point.transform);
+    return settle_inverse(point);
+  }
+  constrain(point.transform, 1);
+  orthonormalize(team_, point.transform);
+  pass_.evaluate(point.transform, point.evaluation);
+  const Matrix<S>& cross = point.evaluation.cross;
+  const Index k = cross.rows();
+  point.gradient.resize(k, k);
+  each_run(team_, k, k, [&](Index first, Index count) {
+    point.gradient.middleRows(first, count) =
+        (cross.middleRows(first, count) - cross.middleCols(first, count).transpose()) / 2;
+  });
+  constrain(point.gradient, 0);
+}
+
+template <class S>
+void Geometry<S>::move(const Point<S>& from, const Matrix<S>& step, Point<S>& to) {
+  if (family_ == Family::kOblique) {
+    to.inverse = from.inverse - product(team_, view(step), view(from.inverse));
+    return settle_inverse(to);
+  }
+  to.transform = from.transform;
+  multiply(team_, view(from.transform), view(step), view(to.transform), Write::kAdd);
+  settle(to);
+}
+
+template <class S>
+void Geometry<S>::set_preconditioner(const Point<S>& point, Matrix<S>& weights) const {
+  const Index k = point.transform.rows();
+  // The floor keeps an almost empty column from taking all of each step.
+  const Row<S> stiffness =
+      (point.evaluation.stiffness + 0.01 * point.scale() / double(k) + 1e-30).template cast<S>();
+  weights.resize(k, k);
+  for (Index j = 0; j < k; ++j) {
+    if (family_ == Family::kOblique) {
+      weights.row(j).setConstant(1 / stiffness[j]);
+    } else {
+      weights.row(j) = 2 / (stiffness + stiffness[j]);
+    }
+  }
+}
+
+template class Geometry<float>;
+template class Geometry<double>;
+
+}  // namespace varilens

@@ -1,0 +1,78 @@
+#include <algorithm>
+
+#include "polar.h"
+#include "search.h"
+
+namespace varilens {
+namespace {
+
+constexpr Index kPlainSteps = 5;  // the first steps are too long to extrapolate
+constexpr double kShift = 0.02;  // of the median stiffness
+
+// Gains come in bursts, as axes find better clusters, so an early lull is not believed. For this
+// many windows the search explores, in the coarsest arithmetic, unless it all but stands still.
+constexpr Index kExploringWindows = 5;
+constexpr double kStandstill = 1e-3;  // of the plateau rule's gain
+
+// The polar factor of −LᵀG. A small shift of its diagonal moves no fixed point, and bounds the
+// condition number on which the cost depends.
+void set_turn(const Geometry<float>& geometry, const Point<float>& point, Matrix<float>& turn) {
+  const Evaluation<float>& evaluation = point.evaluation;
+  const Team team = geometry.team();
+  const Index k = evaluation.cross.rows();
+  const double largest = evaluation.stiffness.maxCoeff() + 1e-30;
+  const double shift = std::max(kShift * point.median_stiffness(), 1e-6 * largest);
+  const double unit = 1e-3 * largest;  // keeps x·xᵀ well above the rounding of x·xᵀ − I
+  turn.resize(k, k);
+  each_run(team, k, k, [&](Index first, Index count) {
+    turn.middleRows(first, count) = evaluation.cross.middleRows(first, count) * float(-1 / unit);
+    turn.diagonal().segment(first, count).array() += float(shift / unit);
+  });
+  geometry.constrain(turn, float(largest / unit));
+  approach_polar_factor(team, turn, shift / unit);
+}
+
+}  // namespace
+
+void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
+  const Team team = geometry.team();
+  const Index k = best.transform.rows();
+  const double plateau = trail.rules.plateau;
+  Point<float> other;
+  const Point<float>* current = &best;
+  Matrix<float> turn, landing(k, k), last_landing = best.transform;
+  for (Index step = 0, refined_at = 0;; ++step) {
+    set_turn(geometry, *current, turn);
+    multiply(team, view(current->transform), view(turn), view(landing));
+    // Hardly damped and never restarted: momentum is what carries axes over the low ridges
+    // between optima. The search that follows does the settling.
+    const float momentum = step < kPlainSteps ? 0 : float(step) / float(step + 1);
+    other.transform.resize(k, k);
+    each_run(team, k, k, [&](Index first, Index count) {
+      other.transform.middleRows(first, count) = (1 + momentum) * landing.middleRows(first, count) -
+                                                 momentum * last_landing.middleRows(first, count);
+    });
+    landing.swap(last_landing);
+
+    geometry.settle(other);
+    current = &other;
+    const bool refined = trail.steps() + 1 == refined_at;
+    if (other.value() < best.value() || refined) {  // coarser values do not compare
+      std::swap(best, other);
+      current = &best;
+    }
+    const bool exploring = refined_at == 0;
+    trail.rules.plateau = exploring ? kStandstill * plateau : plateau;
+    const bool ended = trail.ends_at(best);
+    trail.rules.plateau = plateau;
+    if (ended && !(exploring && trail.stop == Stop::kPlateau && trail.has_steps())) return;
+    if (exploring && (ended || step + 1 >= kExploringWindows * trail.rules.window)) {
+      if (geometry.pass().bits() == 32 && ended) return;
+      geometry.pass().set_bits(std::max(geometry.pass().bits(), 16));
+      refined_at = trail.steps() + 1;
+      trail.earliest_plateau = trail.steps() + trail.rules.window;
+    }
+  }
+}
+
+}  // namespace varilens

@@ -1,0 +1,50 @@
+// The two ways to search, and the record that they share.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "geometry.h"
+
+namespace varilens {
+
+enum class Stop { kGradient, kPlateau, kPrecision, kLimit, kInterrupted };
+
+struct Rules {
+  double gradient;  // stop when Point::gradient_norm falls to this
+  double plateau;   // or when `window` steps gain less than this many median stiffnesses
+  Index window;
+  Index max_steps;
+};
+
+// Called with the steps so far, the value, and how many times over the nearest rule still is.
+using Progress = std::function<void(Index, double, double)>;
+
+// One run's record, across its stages.
+struct Trail {
+  Rules rules;
+  Progress progress;
+  std::vector<double> values;  // the best so far, at the start and after each step
+  Stop stop = Stop::kLimit;
+  Index earliest_plateau = 0;
+
+  // Records a step. Returns true, having set `stop`, if a rule ends the stage there.
+  bool ends_at(double value, double gradient_norm, double stiffness);
+  template <class S>
+  bool ends_at(const Point<S>& point) {
+    return ends_at(point.value(), point.gradient_norm(), point.median_stiffness());
+  }
+  bool has_steps() const { return steps() < rules.max_steps; }
+  Index steps() const { return Index(values.size()) - 1; }
+};
+
+// Both leave the best point in `point`, which comes settled, even when they are interrupted.
+
+// Polar steps with Nesterov's momentum: long strides over a rough landscape. Orthogonal only.
+void polar_search(Geometry<float>& geometry, Point<float>& point, Trail& trail);
+
+// Gradient projection accelerated by L-BFGS: always downhill, and quick near a minimum.
+template <class S>
+void quasi_newton_search(Geometry<S>& geometry, Point<S>& point, Trail& trail);
+
+}  // namespace varilens

@@ -1,0 +1,32 @@
+// Rotation from start to finish: which searches run, in which precision, from which starts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "search.h"
+
+namespace varilens {
+
+struct Plan {
+  Family family;
+  bool large;  // worth searching in low precision first
+  Rules rules;
+  Index starts;
+  std::uint64_t seed;
+  std::optional<Matrix<double>> first_start;  // instead of the identity
+};
+
+// All in float64, whatever the search used.
+struct Solution {
+  Matrix<double> transform;
+  double value = 0, gradient_norm = 0;
+  Row<double> cubes;
+  Trail trail;
+};
+
+// One solution for each start that began. After an interrupt, their values are the search's own.
+std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
+                            const std::function<void(Index, Index, double, double)>& progress);
+
+}  // namespace varilens

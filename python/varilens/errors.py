@@ -1,0 +1,15 @@
+"""What varilens raises and warns with."""
+
+import warnings
+
+
+class InputError(ValueError):
+    """Something given to varilens cannot be used. The message names the cause and the cure."""
+
+
+class VarilensWarning(UserWarning):
+    """A result was produced, but it needs a second look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, VarilensWarning, stacklevel=3)

@@ -1,0 +1,1 @@
+"""A matrix in, a Rotation out. Nothing here knows of models."""

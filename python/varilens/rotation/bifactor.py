@@ -1,0 +1,71 @@
+"""The general factor of a bifactor solution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.arrays import Vector
+from varilens.errors import InputError
+from varilens.native import matmul
+from varilens.rotation.congruence import match_columns
+from varilens.rotation.criteria import Target
+from varilens.rotation.result import Rotation
+from varilens.rotation.rotate import rotate
+
+_CHECKED_FACTORS = 100
+_NEAR_ZERO = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Bifactor:
+    """The first column of a solution, read as its general factor.
+
+    Attributes:
+        ecv: Its share of the common variance.
+        omega_hierarchical: Its share of the variance of the rows' sum. None unless the rows can
+            be standardised variables, with communalities of at most one.
+        target_general: Its correlation with the general column of a partial-target rotation.
+        target_groups: The group columns' mean absolute correlation with their matches there.
+    """
+
+    general: Vector
+    ecv: float
+    omega_hierarchical: float | None
+    target_general: float | None
+    target_groups: float | None
+
+
+def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
+    """Summarise a bi-quartimin solution.
+
+    `check` runs a second rotation, to a target with the general column free and zeros wherever a
+    varimax loading is under 0.2. By default it runs for up to 100 factors.
+    """
+    loadings, factors = rotation.loadings, len(rotation.transform)
+    if factors < 2 or not loadings.any():
+        raise InputError("a bifactor solution needs a general factor and at least one group")
+    general = np.concatenate([block[:, 0] for _, block in rotation._blocks(rotation.transform[:, :1])])
+    total = (loadings.sum(axis=0, dtype=np.float64) ** 2).sum() + (1 - rotation.communalities).sum()
+    standardised = rotation.communalities.max() <= 1 + 1e-5 and total > 0
+    checked = factors <= _CHECKED_FACTORS if check is None else check
+    return Bifactor(
+        general,
+        float(rotation.variance[0] / rotation.variance.sum()),
+        float(general.sum() ** 2 / total) if standardised else None,
+        *(_target_check(rotation) if checked else (None, None)),
+    )
+
+
+def _target_check(rotation: Rotation) -> tuple[float | None, float | None]:
+    varimax = rotate(rotation.loadings, "varimax")
+    goal = np.where(np.abs(varimax.pattern) < _NEAR_ZERO, 0.0, np.nan)
+    goal[:, 0] = np.nan
+    if np.isnan(goal).all():
+        return None, None
+    other = rotate(rotation.loadings, Target(goal), start=varimax)
+    centred = rotation.loadings - rotation.loadings.mean(axis=0)
+    ours, theirs = matmul(centred, rotation.transform), matmul(centred, other.transform)
+    return (
+        float(match_columns(ours[:, :1], theirs[:, :1]).congruence[0]),
+        float(match_columns(ours[:, 1:], theirs[:, 1:]).congruence.mean()),
+    )

@@ -1,0 +1,36 @@
+"""Tucker's congruence between the columns of two solutions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varilens.arrays import Indices, Matrix, Vector, as_matrix, reciprocal
+from varilens.errors import InputError
+from varilens.native import matmul
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """`second[:, order] * signs` lines up with `first`, with this congruence in each column."""
+
+    order: Indices
+    signs: Vector
+    congruence: Vector
+
+
+def match_columns(first: ArrayLike, second: ArrayLike) -> Match:
+    """Pair the columns of two loading matrices so that their total congruence is greatest."""
+    a, b = (as_matrix(side, "a solution").astype(np.float64) for side in (first, second))
+    if a.shape != b.shape:
+        raise InputError(f"the two solutions differ in shape: {a.shape} and {b.shape}")
+    return match_products(matmul(a.T, b), (a * a).sum(axis=0), (b * b).sum(axis=0))
+
+
+def match_products(cross: Matrix, first_squares: Vector, second_squares: Vector) -> Match:
+    from scipy.optimize import linear_sum_assignment
+
+    congruence = cross * reciprocal(np.sqrt(np.abs(np.outer(first_squares, second_squares))))
+    rows, order = linear_sum_assignment(-np.abs(congruence))
+    matched = congruence[rows, order]
+    return Match(order, np.where(matched < 0, -1.0, 1.0), np.abs(matched))

@@ -1,0 +1,71 @@
+"""What a solution says of itself: correlated factors, and a general one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.arrays import Vector
+from varilens.native import matmul
+from varilens.rotation.printing import factor_names
+from varilens.rotation.result import Rotation
+
+_COLLINEAR = 0.9
+_COLLAPSED = 0.97
+_SMALLEST_EIGENVALUE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Correlations:
+    """Φ in summary. Each pair is (factor, factor, correlation), for |φ| of 0.9 or more."""
+
+    spectrum: Vector
+    mean_absolute: float
+    collinear_pairs: tuple[tuple[float, ...], ...]
+
+
+def correlations(rotation: Rotation) -> Correlations:
+    rows, columns = np.triu_indices(len(rotation.phi), 1)
+    values = rotation.phi[rows, columns]
+    close = [n for n in np.argsort(-np.abs(values))[:100] if abs(values[n]) >= _COLLINEAR]
+    return Correlations(
+        np.linalg.eigvalsh(rotation.phi)[::-1].copy(),
+        float(np.abs(values).sum() / max(len(values), 1)),
+        tuple((int(rows[n]), int(columns[n]), float(values[n])) for n in close),
+    )
+
+
+def collapse(rotation: Rotation) -> str | None:
+    """Name the factors, if any, that have all but merged."""
+    names, phi = factor_names(rotation), rotation.phi
+    off_diagonal = np.abs(np.triu(phi, 1))
+    first, second = np.unravel_index(off_diagonal.argmax(), phi.shape)
+    cure = "try fewer factors, a smaller gamma or an orthogonal rotation"
+    if off_diagonal[first, second] >= _COLLAPSED:
+        return (
+            f"factors {names[first]} and {names[second]} are nearly collinear "
+            f"(correlation {phi[first, second]:.3f}); {cure}"
+        )
+    values, vectors = np.linalg.eigh(phi)
+    if values[0] >= _SMALLEST_EIGENVALUE:
+        return None
+    involved = ", ".join(names[j] for j in sorted(np.argsort(-np.abs(vectors[:, 0]))[:4]))
+    return (
+        f"the factors are nearly collinear, {involved} most of all "
+        f"(Φ has an eigenvalue of {values[0]:.1e}); {cure}"
+    )
+
+
+def general_factor_hint(rotation: Rotation) -> str | None:
+    """Speak up if nearly every row shares one dominant direction that has no column of its own."""
+    if len(rotation.transform) < 3 or rotation.method == "biquartimin":
+        return None
+    values, vectors = np.linalg.eigh(rotation._gram)
+    scores = matmul(rotation.loadings, vectors[:, -1:].astype(rotation.loadings.dtype))
+    agreeing = max(np.mean(scores > 0), np.mean(scores < 0))
+    if agreeing < 0.9 or values[-1] < 3 * values[-2]:
+        return None
+    return (
+        f"This solution may hide a general factor: {agreeing:.0%} of the rows lie on the same side "
+        f"of one direction, which holds {values[-1] / values.sum():.0%} of the common variance. "
+        "The method biquartimin gives it a column of its own."
+    )

@@ -1,0 +1,78 @@
+"""How simple a structure is (section 2.2 of the paper)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varilens.arrays import Indices, Matrix, Vector, as_matrix, reciprocal, row_blocks
+
+SALIENT = 0.3
+
+
+@dataclass(frozen=True)
+class Simplicity:
+    """Means over the rows that are not empty.
+
+    Attributes:
+        top_share: The largest squared loading over the sum of them.
+        complexity: Hofmann's (Σλ²)²/Σλ⁴: about how many factors a row loads on.
+        no_salient: The share of rows with no loading of 0.3 or more in size; likewise
+            `one_salient` and `cross_loading` (two or more).
+        giant_share: The share of rows whose largest loading is on `giant_axis`, the commonest.
+    """
+
+    rows: int
+    top_share: float
+    complexity: float
+    no_salient: float
+    one_salient: float
+    cross_loading: float
+    giant_axis: int
+    giant_share: float
+
+
+@dataclass(frozen=True, eq=False)
+class RowIndices:
+    top_share: Vector
+    complexity: Vector
+    salient: Indices
+    primary: Indices
+
+    @classmethod
+    def of(cls, blocks: Iterable[Matrix]) -> "RowIndices":
+        return cls(*map(np.concatenate, zip(*map(_of_block, blocks), strict=True)))
+
+    def summary(self, among: Vector | bool = True) -> Simplicity:
+        chosen = (self.top_share > 0) & among
+        count = max(int(chosen.sum()), 1)
+        salient = np.bincount(np.minimum(self.salient[chosen], 2), minlength=3) / count
+        primary = np.bincount(self.primary[chosen], minlength=1)
+        return Simplicity(
+            int(chosen.sum()),
+            float(self.top_share[chosen].sum() / count),
+            float(self.complexity[chosen].sum() / count),
+            float(salient[0]),
+            float(salient[1]),
+            float(salient[2]),
+            int(primary.argmax()),
+            float(primary.max() / count),
+        )
+
+
+def simplicity(pattern: ArrayLike) -> Simplicity:
+    """The simple-structure indices of a loading matrix."""
+    matrix = as_matrix(pattern, "the pattern")
+    return RowIndices.of(matrix[block] for block in row_blocks(*matrix.shape)).summary()
+
+
+def _of_block(block: Matrix) -> tuple[Vector, Vector, Indices, Indices]:
+    squares = block * block
+    total = squares.sum(axis=1, dtype=np.float64)
+    return (
+        squares.max(axis=1) * reciprocal(total),
+        total**2 * reciprocal(np.einsum("ij,ij->i", squares, squares, dtype=np.float64)),
+        np.count_nonzero(squares >= SALIENT * SALIENT, axis=1),
+        squares.argmax(axis=1),
+    )

@@ -1,0 +1,56 @@
+"""A solution as text, laid out as R prints loadings."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from varilens.arrays import Matrix
+from varilens.visible import visible
+
+if TYPE_CHECKING:
+    from varilens.rotation.result import Rotation
+
+_MAX_ROWS, _MAX_COLUMNS = 200, 16
+
+
+def factor_names(rotation: "Rotation") -> list[str]:
+    return list(rotation.column_names or (f"F{j}" for j in range(len(rotation.transform))))
+
+
+def loadings_table(rotation: "Rotation", cutoff: float) -> str:
+    rows, columns = rotation.loadings.shape
+    factors = factor_names(rotation)[:_MAX_COLUMNS]
+    names = rotation.row_names or [str(i) for i in range(min(rows, _MAX_ROWS))]
+    pattern = rotation.loadings[:_MAX_ROWS] @ rotation.transform[:, :_MAX_COLUMNS]
+    shares = rotation.variance / rows
+    parts = [
+        _grid("Loadings:", names[:_MAX_ROWS], factors, pattern, cutoff),
+        _grid(
+            "Variance explained:",
+            ["SS loadings", "Proportion Var", "Cumulative Var"],
+            factors,
+            np.array([rotation.variance, shares, shares.cumsum()])[:, :_MAX_COLUMNS],
+        ),
+    ]
+    if rotation.oblique:
+        phi = rotation.phi[:_MAX_COLUMNS, :_MAX_COLUMNS]
+        parts.append(_grid("Factor correlations:", factors, factors, phi))
+    if pattern.shape != (rows, columns):
+        parts.append(f"Showing {len(pattern)} of {rows:,} rows, {len(factors)} of {columns} factors.")
+    return "\n\n".join(parts)
+
+
+def _grid(
+    title: str, rows: Sequence[str], columns: Sequence[str], values: Matrix, cutoff: float = 0
+) -> str:
+    cells = [["", *map(visible, columns)]] + [
+        [visible(name), *("" if abs(value) < cutoff else f"{value:z.3f}" for value in row)]
+        for name, row in zip(rows, values, strict=True)
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    lines = (
+        " ".join([name.ljust(first), *map(str.rjust, row, [max(6, w) for w in widths])]).rstrip()
+        for name, *row in cells
+    )
+    return "\n".join([title, *lines])

@@ -1,0 +1,124 @@
+"""The native solver's side of `rotate`: how much to search, and when to stop."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from varilens.arrays import (
+    Matrix,
+    Vector,
+    real_number,
+    reciprocal,
+    require_memory,
+    row_lengths,
+    valid_seed,
+    whole_number,
+)
+from varilens.errors import InputError
+from varilens.native import kernels, thread_count
+from varilens.progress import progress_bar
+from varilens.rotation.criteria import Criterion
+from varilens.rotation.result import STOPS
+
+LARGE = 2e7  # rows × columns², the cost of a step
+_TIGHT = 1e-10
+_PLATEAU = 8e-7  # times columns², in median stiffnesses
+_STEP_BUDGET = 2e6  # for all the default starts together
+_TYPICAL_STEPS = 120
+
+
+class Found(NamedTuple):
+    transform: Matrix
+    value: float
+    gradient_norm: float
+    stop: str
+    history: Vector
+    cubes: Vector
+
+
+def is_large(loadings: Matrix) -> bool:
+    return loadings.size * loadings.shape[1] > LARGE
+
+
+def search(
+    loadings: Matrix,
+    criterion: Criterion,
+    *,
+    oblique: bool,
+    keep_ones: bool,
+    normalize: bool,
+    starts: int | None,
+    first: Matrix | None,
+    seed: int,
+    tol: float | None,
+    max_iter: int | None,
+    progress: bool,
+) -> tuple[list[Found], BaseException | None]:
+    """Return what each start found, and the exception, if any, that cut the search short."""
+    rows, columns = loadings.shape
+    large, threads = is_large(loadings), thread_count()
+    if starts is None:
+        most = 1 if first is not None else 50 if criterion._rugged else 3
+        starts = max(1, min(most, int(_STEP_BUDGET / (rows * columns**2))))
+    starts = whole_number(starts, "starts", 1, 100_000)
+    if max_iter is None:
+        max_iter = 2_000 if large else 20_000
+    require_memory(
+        8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
+    )
+
+    lengths = row_lengths(loadings)
+    longest = float(lengths.max())
+    if not 1e-30 < longest < 1e30 and loadings.any():
+        raise InputError("the longest row's length must lie between 1e-30 and 1e30; rescale")
+    # Rows no longer than one keep fourth powers in range; a power of two rounds nothing.
+    scale = 1.0 if normalize else 2.0 ** -math.frexp(longest)[1]
+    unit = scale**-criterion._degree
+
+    with _reporter(str(criterion), starts, unit, progress) as report:
+        found, error = kernels.rotate(
+            loadings,
+            reciprocal(lengths) if normalize else np.full(rows, scale),
+            criterion._spec(rows, columns, oblique, scale),
+            2 if keep_ones else int(oblique),
+            large,
+            _TIGHT if tol is None else real_number(tol, "tol", 0),
+            _PLATEAU * columns**2 if large and tol is None else 0,
+            min(max(columns // 20, 10), 30),
+            whole_number(max_iter, "max_iter", 1, 10**9),
+            starts,
+            valid_seed(seed),
+            first,
+            report,
+            threads,
+        )
+    stops = list(STOPS)
+    return [
+        Found(transform, value * unit, norm, stops[stop], history * unit, cubes)
+        for transform, value, norm, stop, history, cubes in found
+    ], error
+
+
+@contextmanager
+def _reporter(
+    label: str, starts: int, unit: float, show: bool
+) -> Iterator[Callable[[int, int, float, float], None] | None]:
+    if not show:
+        yield None
+        return
+    expected = float(_TYPICAL_STEPS)
+
+    def report(start: int, step: int, value: float, distance: float) -> None:
+        nonlocal expected
+        # Gains fall roughly as the cube of the step count, once the first strides are over.
+        if step > 40 and math.isfinite(distance):
+            expected += 0.2 * (step * max(distance, 1) ** (1 / 3) - expected)
+        bar.set_postfix_str(f"step {step}, criterion {value * unit:.6g}", refresh=False)
+        bar.update(max(start + step / max(expected, step + 1) - bar.n, 0))
+
+    with progress_bar(label, starts, show) as bar:
+        bar.smoothing = 0
+        yield report

@@ -1,0 +1,1 @@
+"""Atomic, versioned results and caches on disk. Nothing else writes them."""

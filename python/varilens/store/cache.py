@@ -1,0 +1,107 @@
+"""A cache of work that can be done again, with a cap on its size."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from varilens.errors import InputError
+from varilens.store.records import FORMAT_VERSION
+
+_ABOUT = "about.txt"
+_DEFAULT_GB = "20"
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    last_used: float
+    about: str
+
+
+def root() -> Path:
+    return Path(os.environ.get("VARILENS_CACHE") or user_cache_path("varilens"))
+
+
+def capacity() -> float:
+    setting = os.environ.get("VARILENS_CACHE_GB", _DEFAULT_GB)
+    try:
+        return float(setting) * 1e9
+    except ValueError:
+        raise InputError(f"VARILENS_CACHE_GB must be a number, not {setting!r}") from None
+
+
+def key_of(*parts: Any) -> str:
+    """A digest of arrays and JSON values."""
+    digest = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        about = [part.shape, part.dtype.str] if is_array else part
+        digest.update(json.dumps(about, sort_keys=True).encode() + b"\n")
+        if is_array:
+            digest.update(part.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def entries() -> list[Entry]:
+    """What the cache holds, least recently used first."""
+    found = []
+    for about in root().glob(f"v*-*/{_ABOUT}"):
+        with suppress(FileNotFoundError):  # another run may be evicting it
+            size = sum(path.stat().st_size for path in about.parent.rglob("*"))
+            found.append(Entry(about.parent, size, about.stat().st_mtime, about.read_text("utf-8")))
+    return sorted(found, key=lambda entry: entry.last_used)
+
+
+def remove(entry: Entry) -> bool:
+    """Delete an entry, unless a run is using it."""
+    try:
+        with FileLock(f"{entry.path}.lock", timeout=0):
+            shutil.rmtree(entry.path, ignore_errors=True)
+    except Timeout:
+        return False
+    return True
+
+
+@contextmanager
+def open_entry(key: str, about: str) -> Iterator[Path]:
+    """Hold an entry's folder. A second run that wants it waits, and then finds the work done."""
+    path = root() / f"v{FORMAT_VERSION}-{key}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        path.mkdir(exist_ok=True)
+        for leftover in path.glob(".*"):
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        (path / _ABOUT).write_text(about, encoding="utf-8", errors="replace")
+        yield path
+
+
+def make_room(held: Path, size: int) -> None:
+    """Evict old entries until `size` more bytes fit in the entry `held`, or refuse."""
+    found = entries()
+    others = [entry for entry in found if entry.path != held]
+    total = size + sum(entry.size for entry in found)
+    needed = total - sum(entry.size for entry in others)
+    if needed > capacity():
+        raise InputError(
+            f"this run needs {needed / 1e9:.2g} GB of cache and the cap is {capacity() / 1e9:g} GB;"
+            " ask for fewer tokens or layers, or raise VARILENS_CACHE_GB"
+        )
+    for entry in others:
+        if total > capacity() and remove(entry):
+            total -= entry.size
+    if size > (free := shutil.disk_usage(held).free):
+        raise InputError(
+            f"this run needs {size / 1e9:.2g} GB in {root()} and {free / 1e9:.2g} GB is free; "
+            "run `varilens cache --clear`, or point VARILENS_CACHE at another disk"
+        )
