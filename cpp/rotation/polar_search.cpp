@@ -7,11 +7,10 @@ namespace varilens {
 namespace {
 
 constexpr Index kPlainSteps = 5;  // the first steps are too long to extrapolate
-constexpr double kShift = 0.02;  // of the median stiffness
+constexpr double kShift = 0.01;  // of the median stiffness
 
-// Gains come in bursts, as axes find better clusters, so an early lull is not believed. For this
-// many windows the search explores, in the coarsest arithmetic, unless it all but stands still.
-constexpr Index kExploringWindows = 5;
+// Gains come in bursts, as axes find better clusters, so an early lull is not believed. The search
+// first explores, in the coarsest arithmetic, for a set number of steps or until it stands still.
 constexpr double kStandstill = 1e-3;  // of the plateau rule's gain
 
 // The polar factor of −LᵀG. A small shift of its diagonal moves no fixed point, and bounds the
@@ -66,7 +65,7 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
     const bool ended = trail.ends_at(best);
     trail.rules.plateau = plateau;
     if (ended && !(exploring && trail.stop == Stop::kPlateau && trail.has_steps())) return;
-    if (exploring && (ended || step + 1 >= kExploringWindows * trail.rules.window)) {
+    if (exploring && (ended || step + 1 >= trail.rules.exploring_steps)) {
       if (geometry.pass().bits() == 32 && ended) return;
       geometry.pass().set_bits(std::max(geometry.pass().bits(), 16));
       refined_at = trail.steps() + 1;

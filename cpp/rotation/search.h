@@ -14,6 +14,7 @@ struct Rules {
   double gradient;  // stop when Point::gradient_norm falls to this
   double plateau;   // or when `window` steps gain less than this many median stiffnesses
   Index window;
+  Index exploring_steps;  // of a polar search
   Index max_steps;
 };
 

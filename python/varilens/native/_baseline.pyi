@@ -15,7 +15,7 @@ def evaluate(
 ) -> tuple[float, Matrix]: ...
 def rotate(
     values: Matrix, row_scale: Vector, criterion: tuple[Any, ...], family: int, large: bool, gradient: float,
-    plateau: float, window: int, max_steps: int, starts: int, seed: int, first_start: Matrix | None,
+    plateau: float, window: int, exploring_steps: int, max_steps: int, starts: int, seed: int, first_start: Matrix | None,
     progress: Callable[[int, int, float, float], None] | None, threads: int, /,
 ) -> tuple[list[tuple[Matrix, float, float, int, Vector, Vector]], BaseException | None]: ...
 def run_block(

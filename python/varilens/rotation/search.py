@@ -27,7 +27,7 @@ LARGE = 2e7  # rows × columns², the cost of a step
 _TIGHT = 1e-10
 _PLATEAU = 8e-7  # times columns², in median stiffnesses
 _STEP_BUDGET = 2e6  # for all the default starts together
-_TYPICAL_STEPS = 120
+_EXPLORING_BUDGET = 4.5e12  # like starts, exploring steps are more where they are cheap
 
 
 class Found(NamedTuple):
@@ -66,6 +66,8 @@ def search(
     starts = whole_number(starts, "starts", 1, 100_000)
     if max_iter is None:
         max_iter = 2_000 if large else 20_000
+    window = min(max(columns // 20, 10), 30)
+    exploring = min(max(int(_EXPLORING_BUDGET / (rows * columns**2)), 5 * window), 10 * window)
     require_memory(
         8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
     )
@@ -78,7 +80,7 @@ def search(
     scale = 1.0 if normalize else 2.0 ** -math.frexp(longest)[1]
     unit = scale**-criterion._degree
 
-    with _reporter(str(criterion), starts, unit, progress) as report:
+    with _reporter(str(criterion), starts, exploring + window, unit, progress) as report:
         found, error = kernels.rotate(
             loadings,
             reciprocal(lengths) if normalize else np.full(rows, scale),
@@ -87,7 +89,8 @@ def search(
             large,
             _TIGHT if tol is None else real_number(tol, "tol", 0),
             _PLATEAU * columns**2 if large and tol is None else 0,
-            min(max(columns // 20, 10), 30),
+            window,
+            exploring,
             whole_number(max_iter, "max_iter", 1, 10**9),
             starts,
             valid_seed(seed),
@@ -104,17 +107,17 @@ def search(
 
 @contextmanager
 def _reporter(
-    label: str, starts: int, unit: float, show: bool
+    label: str, starts: int, typical_steps: int, unit: float, show: bool
 ) -> Iterator[Callable[[int, int, float, float], None] | None]:
     if not show:
         yield None
         return
-    expected = float(_TYPICAL_STEPS)
+    expected = float(typical_steps)
 
     def report(start: int, step: int, value: float, distance: float) -> None:
         nonlocal expected
-        # Gains fall roughly as the cube of the step count, once the first strides are over.
-        if step > 40 and math.isfinite(distance):
+        # Gains fall roughly as the cube of the step count, once exploring is over.
+        if step > 0.9 * typical_steps and math.isfinite(distance):
             expected += 0.2 * (step * max(distance, 1) ** (1 / 3) - expected)
         bar.set_postfix_str(f"step {step}, criterion {value * unit:.6g}", refresh=False)
         bar.update(max(start + step / max(expected, step + 1) - bar.n, 0))

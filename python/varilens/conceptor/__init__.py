@@ -1,0 +1,1 @@
+"""Fitting, algebra, transport and steering rules. Nothing here knows of models."""

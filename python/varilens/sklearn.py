@@ -1,0 +1,95 @@
+"""A scikit-learn transformer: principal components, rotated to simple structure."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from varilens.arrays import Matrix, one_of, whole_number
+from varilens.errors import InputError
+from varilens.native import gram, matmul
+from varilens.rotation.criteria import Criterion
+from varilens.rotation.extraction import principal_axes
+from varilens.rotation.rotate import rotate
+
+__all__ = ["RotatedPCA"]
+
+
+class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Use it where you would use PCA or FastICA.
+
+    Args:
+        n_components: By default, the rank of the centred data.
+        method: As for `varilens.rotate`, and likewise `oblique`, `normalize` and `starts`.
+        simple: "samples" makes each sample use few components, as ICA does. "features" makes each
+            feature load on few, as factor analysis does, and gives scores of unit variance.
+
+    Attributes:
+        components_: Components × features; `transform(X)` is `(X - mean_) @ components_.T`.
+        mixing_: Features × components. With simple="features" these are the loadings.
+        rotation_: The `Rotation`.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        method: str | Criterion = "varimax",
+        simple: str = "samples",
+        oblique: bool | None = None,
+        normalize: bool | None = None,
+        starts: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.simple = simple
+        self.oblique = oblique
+        self.normalize = normalize
+        self.starts = starts
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> "RotatedPCA":
+        data = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        by_feature = one_of(self.simple, "simple", ("samples", "features")) == "features"
+        self.mean_ = data.mean(axis=0, dtype=np.float64)
+        centred = data - self.mean_
+        variances, axes = principal_axes(gram(centred) / (len(data) - 1))
+        rank = int((variances > 1e-12 * variances[0]).sum())
+        if rank == 0:
+            raise InputError("the samples are all identical")
+        asked = rank if self.n_components is None else self.n_components
+        count = self._n_features_out = whole_number(asked, "n_components", 1, rank)
+        axes, spreads = axes[:, :count], np.sqrt(variances[:count])
+        self.rotation_ = rotate(
+            axes * spreads if by_feature else matmul(centred, axes),
+            self.method,
+            oblique=self.oblique,
+            normalize=self.normalize,
+            starts=self.starts,
+            seed=check_random_state(self.random_state).randint(2**31 - 1),
+        )
+        turn = self.rotation_.transform
+        scoring = np.linalg.inv(turn).T / spreads[:, None] if by_feature else turn
+        self.components_ = (axes @ scoring).T
+        self.mixing_ = axes @ np.linalg.inv(scoring).T
+        self.explained_variance_ratio_ = (
+            self.rotation_.variance / self.rotation_.variance.sum() * (spreads**2).sum()
+        ) / variances.sum()
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        data = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        return matmul(data - self.mean_, self.components_.T).astype(data.dtype, copy=False)
+
+    def inverse_transform(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return check_array(X) @ self.mixing_.T + self.mean_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,74 @@
+"""Steering for a stock `transformers` model, for those too large for our own pass."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from varilens.basis import Basis
+from varilens.conceptor.steering import Change, Steer, edits_of
+from varilens.errors import InputError
+
+__all__ = ["steering"]
+
+
+@contextmanager
+def steering(model: Any, steer: Steer | Sequence[Steer], basis: Basis | None = None) -> Iterator[None]:
+    """Steer every forward pass and `generate` of a PyTorch model inside the `with` block.
+
+    Positions are the model's own position ids, so left padding is allowed for. "New" positions
+    are those that follow a filled key-value cache, which `generate` uses by default.
+
+    Args:
+        basis: The model's basis, if it is a stock export of a rebased model.
+    """
+    base, config = model.base_model, model.config
+    blocks = getattr(base, "h", None) or getattr(base, "layers", None)
+    if blocks is None:
+        raise InputError(f"cannot find the blocks of {type(model).__name__}")
+    if getattr(config, "varilens", False) and basis is None:
+        raise InputError("this model was rebased: pass its basis, load_model(folder).basis")
+    steers = [steer] if isinstance(steer, Steer) else steer
+    changes = edits_of(steers, basis, None, config.hidden_size, np.float64)
+    if max(changes, default=0) > len(blocks):
+        raise InputError(f"layer must be from 0 to {len(blocks)}, not {max(changes)}")
+    call: dict[str, Any] = {}
+
+    def note_positions(_: Any, __: Any, keywords: dict[str, Any]) -> None:
+        cache = keywords.get("past_key_values")
+        call.update(past=cache.get_seq_length() if cache else 0, ids=keywords.get("position_ids"))
+
+    def steered(stream: Any, layer_changes: list[Change]) -> Any:
+        positions = call["ids"]
+        if positions is None:
+            positions = call["past"] + torch.arange(stream.shape[1])
+        positions = positions.to(stream.device)[..., None]
+        wide = torch.promote_types(stream.dtype, torch.float32)
+        for change in layer_changes:
+            read, write, shift = (
+                torch.as_tensor(part, dtype=wide, device=stream.device) for part in change[1:4]
+            )
+            rows = stream.to(wide)
+            changed = (change.keep * rows + rows @ read @ write + shift).to(stream.dtype)
+            first = change.first_position(0 if call["past"] else np.iinfo(np.int32).max)
+            stream = torch.where(positions >= first, changed, stream)
+        return stream
+
+    def before(layer: int, _: Any, arguments: Any) -> Any:
+        return (steered(arguments[0], changes[layer]), *arguments[1:])
+
+    def after(layer: int, _: Any, __: Any, output: Any) -> Any:
+        return before(layer, _, output) if isinstance(output, tuple) else steered(output, changes[layer])
+
+    with ExitStack() as hooks:
+        hooks.enter_context(base.register_forward_pre_hook(note_positions, with_kwargs=True))
+        for layer in changes:
+            hooks.enter_context(
+                blocks[layer - 1].register_forward_hook(partial(after, layer))
+                if layer
+                else blocks[0].register_forward_pre_hook(partial(before, layer))
+            )
+        yield
