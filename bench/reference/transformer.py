@@ -60,7 +60,9 @@ def gpt2(w, config, ids, unembed=True):
     h = w["wte.weight"][ids] + w["wpe.weight"][: len(ids)]
     for n in range(config["n_layer"]):
         qkv = np.split(linear(norm(h, f"h.{n}.ln_1"), f"h.{n}.attn.c_attn"), 3, axis=-1)
-        h = h + linear(attention(*(by_head(x, config["n_head"]) for x in qkv)), f"h.{n}.attn.c_proj")
+        h = h + linear(
+            attention(*(by_head(x, config["n_head"]) for x in qkv)), f"h.{n}.attn.c_proj"
+        )
         hidden = gelu(linear(norm(h, f"h.{n}.ln_2"), f"h.{n}.mlp.c_fc"))
         h = h + linear(hidden, f"h.{n}.mlp.c_proj")
     return norm(h, "ln_f") @ w.get("lm_head.weight", w["wte.weight"]).T if unembed else h
@@ -84,7 +86,9 @@ def llama(w, config, ids):
             by_head(linear(x, f"{layer}.self_attn.{name}_proj"), groups).repeat(heads // groups, 0)
             for name in "kv"
         )
-        h = h + linear(attention(rotary(q, theta), rotary(k, theta), v), f"{layer}.self_attn.o_proj")
+        h = h + linear(
+            attention(rotary(q, theta), rotary(k, theta), v), f"{layer}.self_attn.o_proj"
+        )
         x = norm(h, f"{layer}.post_attention_layernorm")
         gate, up = linear(x, f"{layer}.mlp.gate_proj"), linear(x, f"{layer}.mlp.up_proj")
         h = h + linear(gate / (1 + np.exp(-gate)) * up, f"{layer}.mlp.down_proj")

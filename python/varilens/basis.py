@@ -120,7 +120,7 @@ class Basis:
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.matrix.tobytes()).hexdigest()[:16]
+        return fingerprint_of(self.matrix)
 
     def then(self, other: "Basis") -> "Basis":
         """This change of basis followed by another."""
@@ -156,6 +156,11 @@ class Basis:
     def __repr__(self) -> str:
         kind = "orthogonal" if self.orthogonal else f"oblique, condition {self.condition:,.0f}"
         return f"Basis({self.width} axes, {kind}, {self.fingerprint})"
+
+
+def fingerprint_of(axes: Matrix) -> str:
+    """The prefix stops a spreadsheet from taking it for a number."""
+    return "axes-" + hashlib.sha256(np.asarray(axes, np.float64).tobytes()).hexdigest()[:12]
 
 
 def _complement(columns: Matrix) -> Matrix:

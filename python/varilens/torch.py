@@ -16,7 +16,9 @@ __all__ = ["steering"]
 
 
 @contextmanager
-def steering(model: Any, steer: Steer | Sequence[Steer], basis: Basis | None = None) -> Iterator[None]:
+def steering(
+    model: Any, steer: Steer | Sequence[Steer], basis: Basis | None = None
+) -> Iterator[None]:
     """Steer every forward pass and `generate` of a PyTorch model inside the `with` block.
 
     Positions are the model's own position ids, so left padding is allowed for. "New" positions
@@ -61,7 +63,11 @@ def steering(model: Any, steer: Steer | Sequence[Steer], basis: Basis | None = N
         return (steered(arguments[0], changes[layer]), *arguments[1:])
 
     def after(layer: int, _: Any, __: Any, output: Any) -> Any:
-        return before(layer, _, output) if isinstance(output, tuple) else steered(output, changes[layer])
+        return (
+            before(layer, _, output)
+            if isinstance(output, tuple)
+            else steered(output, changes[layer])
+        )
 
     with ExitStack() as hooks:
         hooks.enter_context(base.register_forward_pre_hook(note_positions, with_kwargs=True))

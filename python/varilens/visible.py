@@ -1,6 +1,7 @@
 """Text made safe and distinct to look at. A byte of a split character is a surrogate escape."""
 
 import unicodedata
+from collections.abc import Iterable
 
 
 def visible(text: str) -> str:
@@ -13,6 +14,14 @@ def token_label(token: str) -> str:
     label = visible(token.replace("\\", "\\\\")).replace("␣", r"\u2423").replace(" ", "␣")
     is_mark = bool(label) and unicodedata.category(label[0]).startswith("M")
     return "◌" + label if is_mark else label or "∅"
+
+
+def short_label(tokens: Iterable[str]) -> str:
+    """A few of an axis's top tokens, passing over mere variants of spacing and case."""
+    distinct: dict[str, str] = {}
+    for token in tokens:
+        distinct.setdefault(token.strip(" ").lower(), token.strip(" ") or token)
+    return " · ".join(map(token_label, list(distinct.values())[:4]))
 
 
 def _character(character: str) -> str:

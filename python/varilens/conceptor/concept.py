@@ -76,7 +76,9 @@ def fit_layer(rows: Rows, labels: Sequence[str], contrast: Sequence[str]) -> Con
         try:
             classes[label] = Conceptor.fit(rows[names == label])
         except InputError as error:
-            raise InputError(f"the examples labelled {label!r}, at layer {rows.layer}: {error}") from None
+            raise InputError(
+                f"the examples labelled {label!r}, at layer {rows.layer}: {error}"
+            ) from None
     arrow = classes[contrast[0]].center - classes[contrast[1]].center
     pooled = Conceptor.fit(rows[np.isin(names, contrast)])
     return ConceptLayer(replace(rows, values=arrow), pooled, classes)

@@ -90,7 +90,9 @@ def edits_of(
             read, write, shift = basis.carry_read(read), write @ basis.matrix, shift @ basis.matrix
         read, write = (np.asfortranarray(matrix, dtype) for matrix in (read, write))
         changes.setdefault(steer.layer or 0, []).append(
-            Change(keep, read, write, shift.astype(dtype), steer.positions == "new", steer.keep_first)
+            Change(
+                keep, read, write, shift.astype(dtype), steer.positions == "new", steer.keep_first
+            )
         )
     return changes
 

@@ -26,7 +26,7 @@ from varilens.model.generation import Sampling, generate
 from varilens.model.network import Edit, Network, batches, last_rows
 from varilens.model.rewrite import mean_remover, rewrite
 from varilens.model.tokenizer import Tokenizer
-from varilens.model.weights import Weights
+from varilens.model.weights import Weights, digest
 from varilens.progress import progress_bar
 from varilens.store.records import PathLike
 
@@ -218,6 +218,12 @@ class Model:
         basis, a = None if self._naive else self.basis, self._architecture
         metric = metric_of(basis, a.width, self._centred, a.epsilon, self.embeddings.dtype)
         return Network(a, self._weights, metric)
+
+    @cached_property
+    def _identity(self) -> tuple[str, ...]:
+        """All that determines the states. Rewritten weights may have been rounded in saving."""
+        rewritten = digest(self._weights, self._architecture) if self.basis else ""
+        return (self.fingerprint, rewritten, self.embeddings.dtype.name)
 
     def _need_tokenizer(self) -> Tokenizer:
         if self._tokenizer is None:

@@ -46,7 +46,9 @@ class Network:
         a, weights = self.architecture, self.weights
         counts = [len(ids) for ids in sequences]
         pasts = [cache.length for cache in caches] if caches else [0] * len(counts)
-        positions = np.concatenate([past + np.arange(n) for past, n in zip(pasts, counts, strict=True)])
+        positions = np.concatenate(
+            [past + np.arange(n) for past, n in zip(pasts, counts, strict=True)]
+        )
         owners = np.repeat(np.arange(len(counts)), counts)
         stream = weights.embeddings[np.concatenate(sequences)]
         if weights.positions is not None:

@@ -4,7 +4,6 @@ A saved model has its family's tensor names, and its basis in a file beside them
 architecture would run it wrongly, its config has a model type that `transformers` refuses.
 """
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ from varilens.model.architecture import architecture_of
 from varilens.model.checkpoint import CONFIG, WEIGHTS, Checkpoint
 from varilens.model.model import Model
 from varilens.model.tokenizer import Tokenizer, token_texts
-from varilens.model.weights import Affine, Linear, Weights, read_weights, stored_tensors
+from varilens.model.weights import Affine, Linear, Weights, digest, read_weights, stored_tensors
 from varilens.store.folders import new_folder
 from varilens.store.records import PathLike, load_record, save_record, write_tensors
 
@@ -65,7 +64,7 @@ def load_model(source: PathLike, dtype: str = "float64") -> Model:
     return Model(
         checkpoint.name,
         checkpoint.revision,
-        saved.fingerprint if saved else _fingerprint(weights, architecture),
+        saved.fingerprint if saved else digest(weights, architecture),
         saved.basis if saved else None,
         architecture,
         weights,
@@ -74,16 +73,6 @@ def load_model(source: PathLike, dtype: str = "float64") -> Model:
         {_TOKENIZER_CONFIG: settings.read_bytes()} if settings else {},
         bool(saved and saved.mean_free),
     )
-
-
-def _fingerprint(weights: Weights, architecture: Any) -> str:
-    """A digest of every weight as float32, so that it does not depend on the precision in use."""
-    digest = hashlib.sha256(repr(architecture).encode())
-    for tensor in stored_tensors(weights, architecture, unit_gains=False).values():
-        rows = np.atleast_2d(tensor.T if tensor.flags.f_contiguous else tensor)
-        for first in range(0, len(rows), 256):
-            digest.update(np.ascontiguousarray(rows[first : first + 256], np.float32).data)
-    return digest.hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,8 @@ A weight is inputs × outputs, so that it acts as h @ weight, and its columns ar
 The tuples mirror the structs in cpp/transformer.
 """
 
+import hashlib
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -91,7 +93,9 @@ def _block_parts(a: Architecture, index: int) -> Iterator[tuple[list[str], int, 
         yield [f"{names.block}.{index}.{name}" for name in part.split()], inputs, outputs
 
 
-def read_weights(checkpoint: Checkpoint, a: Architecture, dtype: DTypeLike, folded: bool) -> Weights:
+def read_weights(
+    checkpoint: Checkpoint, a: Architecture, dtype: DTypeLike, folded: bool
+) -> Weights:
     """With `folded`, a norm's tensors may be absent."""
 
     def required(name: str, *shape: int) -> Matrix:
@@ -164,6 +168,18 @@ def stored_tensors(weights: Weights, a: Architecture, unit_gains: bool) -> dict[
             else:
                 add_linear(parts, outputs, part)
     return {name: tensor for name, tensor in tensors.items() if tensor is not None}
+
+
+def digest(weights: Weights, a: Architecture) -> str:
+    """Of the settings and of every weight as float32, whatever the precision in use."""
+    frequencies = None if a.frequencies is None else [f"{f:.6g}" for f in a.frequencies]
+    settings = [a.heads, a.groups, a.activation, a.epsilon, a.attention_scales, frequencies]
+    total = hashlib.sha256(json.dumps(settings).encode())
+    for tensor in stored_tensors(weights, a, unit_gains=False).values():
+        rows = np.atleast_2d(tensor.T if tensor.flags.f_contiguous else tensor)
+        for first in range(0, len(rows), 256):
+            total.update(np.ascontiguousarray(rows[first : first + 256], np.float32).data)
+    return total.hexdigest()[:16]
 
 
 def _unwrapped(name: str) -> str:

@@ -44,7 +44,9 @@ def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
     loadings, factors = rotation.loadings, len(rotation.transform)
     if factors < 2 or not loadings.any():
         raise InputError("a bifactor solution needs a general factor and at least one group")
-    general = np.concatenate([block[:, 0] for _, block in rotation._blocks(rotation.transform[:, :1])])
+    general = np.concatenate(
+        [block[:, 0] for _, block in rotation._blocks(rotation.transform[:, :1])]
+    )
     total = (loadings.sum(axis=0, dtype=np.float64) ** 2).sum() + (1 - rotation.communalities).sum()
     standardised = rotation.communalities.max() <= 1 + 1e-5 and total > 0
     checked = factors <= _CHECKED_FACTORS if check is None else check

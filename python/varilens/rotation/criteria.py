@@ -137,7 +137,10 @@ class Geomin(Criterion):
         real_number(self.delta, "delta", 1e-300)
 
     def _spec(self, rows: int, columns: int, oblique: bool, scale: float) -> Spec:
-        return ("geomin", real_number(self.delta * scale**2, "delta / a row's squared length", 1e-20, 1e6))
+        return (
+            "geomin",
+            real_number(self.delta * scale**2, "delta / a row's squared length", 1e-20, 1e6),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +166,17 @@ class Target(Criterion):
 
 BY_NAME: dict[str, Callable[[], Criterion]] = {
     cls.__name__.lower(): cls
-    for cls in (Varimax, Quartimax, Equamax, Parsimax, Promax, Quartimin, Oblimin, Geomin, Biquartimin)
+    for cls in (
+        Varimax,
+        Quartimax,
+        Equamax,
+        Parsimax,
+        Promax,
+        Quartimin,
+        Oblimin,
+        Geomin,
+        Biquartimin,
+    )
 }
 
 

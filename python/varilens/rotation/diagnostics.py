@@ -62,7 +62,7 @@ def general_factor_hint(rotation: Rotation) -> str | None:
     values, vectors = np.linalg.eigh(rotation._gram)
     scores = matmul(rotation.loadings, vectors[:, -1:].astype(rotation.loadings.dtype))
     agreeing = max(np.mean(scores > 0), np.mean(scores < 0))
-    if agreeing < 0.9 or values[-1] < 3 * values[-2]:
+    if agreeing < 0.9 or values[-1] <= 3 * values[-2]:
         return None
     return (
         f"This solution may hide a general factor: {agreeing:.0%} of the rows lie on the same side "

@@ -72,11 +72,15 @@ def extract(table: ArrayLike, mode: str = "q", factors: int | None = None) -> Ex
     return extract_in_place(as_matrix(table, "the table"), mode, factors, spare_table=False)
 
 
-def extract_in_place(table: Matrix, mode: str, factors: int | None, spare_table: bool) -> Extraction:
+def extract_in_place(
+    table: Matrix, mode: str, factors: int | None, spare_table: bool
+) -> Extraction:
     """As `extract`. With `spare_table`, a full rotation's loadings overwrite the table."""
     one_of(mode, "mode", MODES)
     rows, width = table.shape
-    require_memory(48 * width**2 + (mode == "full" and not spare_table) * table.nbytes, "extraction")
+    require_memory(
+        48 * width**2 + (mode == "full" and not spare_table) * table.nbytes, "extraction"
+    )
     mean = table.mean(axis=0, dtype=np.float64) if mode == "r" else np.zeros(width)
     if mode == "full":
         if factors not in (None, width):

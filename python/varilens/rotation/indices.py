@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varilens.arrays import Indices, Matrix, Vector, as_matrix, reciprocal, row_blocks
+from varilens.native import matmul
 
 SALIENT = 0.3
 
@@ -41,7 +42,11 @@ class RowIndices:
     primary: Indices
 
     @classmethod
-    def of(cls, blocks: Iterable[Matrix]) -> "RowIndices":
+    def of(cls, matrix: Matrix, transform: Matrix | None = None) -> "RowIndices":
+        """Of the matrix, or of matrix @ transform without forming it."""
+        blocks: Iterable[Matrix] = (matrix[block] for block in row_blocks(*matrix.shape))
+        if transform is not None:
+            blocks = (matmul(block, transform.astype(matrix.dtype)) for block in blocks)
         return cls(*map(np.concatenate, zip(*map(_of_block, blocks), strict=True)))
 
     def summary(self, among: Vector | bool = True) -> Simplicity:
@@ -63,8 +68,7 @@ class RowIndices:
 
 def simplicity(pattern: ArrayLike) -> Simplicity:
     """The simple-structure indices of a loading matrix."""
-    matrix = as_matrix(pattern, "the pattern")
-    return RowIndices.of(matrix[block] for block in row_blocks(*matrix.shape)).summary()
+    return RowIndices.of(as_matrix(pattern, "the pattern")).summary()
 
 
 def _of_block(block: Matrix) -> tuple[Vector, Vector, Indices, Indices]:

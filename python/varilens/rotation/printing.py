@@ -37,7 +37,9 @@ def loadings_table(rotation: "Rotation", cutoff: float) -> str:
         phi = rotation.phi[:_MAX_COLUMNS, :_MAX_COLUMNS]
         parts.append(_grid("Factor correlations:", factors, factors, phi))
     if pattern.shape != (rows, columns):
-        parts.append(f"Showing {len(pattern)} of {rows:,} rows, {len(factors)} of {columns} factors.")
+        parts.append(
+            f"Showing {len(pattern)} of {rows:,} rows, {len(factors)} of {columns} factors."
+        )
     return "\n\n".join(parts)
 
 

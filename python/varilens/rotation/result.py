@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -139,6 +140,9 @@ class Rotation:
     def __str__(self) -> str:
         return f"{self.describe()}\n\n{self.table()}"
 
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))  # for notebooks
+
     def __repr__(self) -> str:
         return "Rotation({} × {}: {})".format(*self.loadings.shape, self.describe())
 
@@ -154,5 +158,3 @@ def variance_explained(cross_products: Matrix, transform: Matrix, oblique: bool)
     """The column sums of pattern × structure, from the input's Gram matrix."""
     dual = np.linalg.inv(transform).T if oblique else transform
     return (matmul(cross_products, transform) * dual).sum(axis=0)
-
-

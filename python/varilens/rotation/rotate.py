@@ -179,6 +179,5 @@ def _optima(found: list[Found], tolerance: float) -> tuple[Optimum, ...]:
 
 def _labels(frame: Any, axis: str) -> tuple[str, ...] | None:
     """A DataFrame's row or column names."""
-    if not (hasattr(frame, "columns") and hasattr(frame, axis)):
-        return None
-    return tuple(map(str, getattr(frame, axis)))
+    labels = getattr(frame, axis, None) if hasattr(frame, "columns") else None
+    return None if labels is None else tuple(map(str, labels))

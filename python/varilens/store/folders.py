@@ -47,7 +47,7 @@ def check_destination(folder: PathLike, overwrite: bool) -> None:
 def new_folder(
     folder: PathLike, kind: str, summary: dict[str, Any], overwrite: bool
 ) -> Iterator[Path]:
-    """Yield a hidden folder to fill, then move it into place with its summary."""
+    """Yield a hidden folder to fill, then move it into place with `summary` as it then is."""
     check_destination(folder, overwrite)
     folder = Path(folder).resolve()
     partial = partial_name(folder)

@@ -6,6 +6,8 @@ import os
 import types
 import typing
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,19 +56,25 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
-def write_tensors(path: Path, tensors: dict[str, Matrix], metadata: dict[str, str]) -> None:
-    """Write the whole file or none of it."""
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden name to write to, so that the file appears whole or not at all."""
     partial = partial_name(path)
     try:
-        contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-        save_file(contiguous, partial, metadata)
-        partial.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
+        yield partial
         sync(partial)
         partial.replace(path)
-    except SafetensorError as error:
-        raise OSError(f"could not write {path}: {error}") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_tensors(path: Path, tensors: dict[str, Matrix], metadata: dict[str, str]) -> None:
+    with new_file(path) as partial:
+        try:
+            save_file({k: np.ascontiguousarray(v) for k, v in tensors.items()}, partial, metadata)
+        except SafetensorError as error:
+            raise OSError(f"could not write {path.name}: {error}") from None
+        partial.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
 
 
 def save_record(path: PathLike, kind: str, record: Any, *, overwrite: bool = False) -> None:

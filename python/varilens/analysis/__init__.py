@@ -1,0 +1,1 @@
+"""Arrays and text in, frozen findings out. No printing and no plotting."""

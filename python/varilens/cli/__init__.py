@@ -1,0 +1,47 @@
+"""The command line. Each command imports the library only once it runs, so that --help is quick."""
+
+import warnings
+from typing import Any
+
+import click
+
+from varilens import __version__
+from varilens.cli import cache, concept, layer, rebase, report, reproduce, rotate, steer, table
+from varilens.errors import InputError
+from varilens.visible import visible
+
+
+class _Commands(click.Group):
+    """A user's mistake is one line and exit status 1; Ctrl-C is 130."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda text, *_, **__: click.echo(
+                    f"Warning: {visible(str(text))}", err=True
+                )
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError, MemoryError) as error:
+            raise click.ClickException(visible(str(error) or "out of memory")) from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Factor rotation for language models. Start with: varilens table gpt2"""
+
+
+for _module in (table, rotate, rebase, layer, concept, steer, reproduce, report, cache):
+    main.add_command(_module.command)

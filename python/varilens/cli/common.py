@@ -1,0 +1,162 @@
+"""Options that commands share, and how a result reaches the user."""
+
+import functools
+import itertools
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import varilens as vl
+
+Decorator = Callable[[Any], Any]
+
+
+def options(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda f, add: add(f), reversed(decorators), function)
+
+
+class Numbers(click.ParamType):  # type: ignore[type-arg]
+    """Separated by commas. Whole numbers may be ranges, as in 2,5,8-12."""
+
+    name = "list"
+
+    def __init__(self, whole: bool) -> None:
+        self.whole = whole
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[Any]:
+        numbers: list[Any] = []
+        try:
+            for part in value.split(","):
+                ends = re.fullmatch(r"\s*(\d{1,4})-(\d{1,4})\s*", part) if self.whole else None
+                numbers += (
+                    range(int(ends[1]), int(ends[2]) + 1)
+                    if ends
+                    else [(int if self.whole else float)(part)]
+                )
+        except ValueError:
+            self.fail(f"{value!r} is not a list such as {'2,5,8-12' if self.whole else '0.5,1,2'}")
+        return numbers
+
+
+output = options(
+    click.option("--out", metavar="DIR", help="The result's folder.  [default: a new one here]"),
+    click.option("--overwrite", is_flag=True, help="Replace an earlier result in that folder."),
+    click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),
+    click.option("--quiet", is_flag=True, help="Show no progress."),
+    click.option("--seed", default=0),
+    click.option("--threads", type=int, help="[default: all cores]"),
+)
+names = click.option("--names", metavar="FILE", help="Your names for axes: an edited axes.csv.")
+corpus = options(
+    click.option(
+        "--corpus",
+        multiple=True,
+        metavar="PATH",
+        help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own text]",
+    ),
+    click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 16384]"),
+    click.option("--window", type=int, help="Tokens read at a time.  [default: 128]"),
+    click.option("--keep-first", is_flag=True, help="Keep position 0 of each window."),
+    click.option("--factors", default=60, help="The number of axes."),
+)
+examples = options(
+    click.option(
+        "--examples",
+        multiple=True,
+        metavar="FILE",
+        help="Labelled sentences; or repeat it, with a text file for each class; or sentiment, tense or formality.",
+    ),
+    click.option("--contrast", nargs=2, metavar="A B", help="The two labels to compare."),
+)
+rotation = options(
+    click.option(
+        "--method",
+        default="varimax",
+        help="varimax, quartimax, equamax, parsimax, promax, quartimin, oblimin, geomin, biquartimin or crawford-ferguson.",
+    ),
+    click.option("--oblique/--orthogonal", default=None, help="[default: by method]"),
+    click.option(
+        "--normalize/--no-normalize", default=None, help="Kaiser's.  [default: by method]"
+    ),
+    click.option("--power", type=float, help="For promax.  [default: 4]"),
+    click.option("--variant", help="For promax: r, psych or spss.  [default: r]"),
+    click.option("--gamma", type=float, help="For oblimin.  [default: 0]"),
+    click.option("--delta", type=float, help="For geomin.  [default: 0.01]"),
+    click.option("--kappa", type=float, help="For crawford-ferguson.  [default: 0]"),
+    click.option("--starts", type=int, help="[default: several, if they are cheap]"),
+    click.option("--start", metavar="DIR", help="Go on from an earlier or interrupted result."),
+    click.option("--tol", type=float, help="Search until the gradient norm is this small."),
+    click.option("--max-iter", type=int, help="The most steps for each start."),
+)
+_SETTINGS = {
+    "power": "Promax",
+    "variant": "Promax",
+    "gamma": "Oblimin",
+    "delta": "Geomin",
+    "kappa": "CrawfordFerguson",
+}
+
+
+def given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what the user did not give, so that the library's defaults hold."""
+    return {key: value for key, value in arguments.items() if value is not None and value != ()}
+
+
+def with_criterion(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Fold --method and its settings into one criterion."""
+    arguments = given(arguments)
+    name = arguments["method"].lower().replace("-", "").replace("_", "")
+    settings = {key: arguments.pop(key) for key in _SETTINGS if key in arguments}
+    for key in settings:
+        if _SETTINGS[key].lower() != name:
+            raise vl.InputError(f"--{key} is a setting of {_SETTINGS[key].lower()}, not of {name}")
+    owner = next((cls for cls in _SETTINGS.values() if cls.lower() == name), None)
+    return arguments | ({"method": getattr(vl, owner)(**settings)} if owner else {})
+
+
+def unused(name: str) -> str:
+    candidates = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+    return next(candidate for candidate in candidates if not Path(candidate).exists())
+
+
+def default_folder(command: str, source: str) -> str:
+    return unused(f"varilens-{command}-" + re.sub(r"[^\w.-]+", "-", Path(source).name))
+
+
+def run(
+    call: Callable[..., Any], source: str, folder: str | None, arguments: dict[str, Any]
+) -> None:
+    """Call the library with the remaining arguments, then save and show its result."""
+    from varilens.api.results import save_unfinished
+    from varilens.readers.names import read_names
+    from varilens.store.folders import check_destination
+
+    arguments = given(arguments)
+    out, overwrite = arguments.pop("out", folder), arguments.pop("overwrite")
+    as_json, names = arguments.pop("as_json"), arguments.pop("names", None)
+    progress = not arguments.pop("quiet")
+    # Whatever can fail at the end is tried first.
+    if out:
+        check_destination(out, overwrite)
+    if names:
+        read_names(names)
+    try:
+        study = call(source, progress=progress, **arguments)
+    except vl.Interrupted as interrupt:
+        kept = unused(f"{Path(out or 'varilens')}-unfinished")
+        save_unfinished(interrupt.rotation, kept)
+        click.echo(f"\nTo go on from here, run the same command with --start {kept}", err=True)
+        raise
+    if out:
+        study.save(out, names=names, overwrite=overwrite)
+    show(study, out, as_json)
+
+
+def show(study: Any, out: str | None, as_json: bool) -> None:
+    click.echo(json.dumps(study.summary, indent=2) if as_json else str(study))
+    if out:
+        click.echo(f"\nOpen {Path(out, 'report.html')}", err=as_json)

@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+import varilens as vl
+from varilens.cli import common
+
+
+@click.command("rebase")
+@click.argument("model")
+@click.option(
+    "--basis",
+    required=True,
+    metavar="DIR",
+    help="A result of table, layer or concept; a matrix file; random or random-keep-ones.",
+)
+@click.option(
+    "--prompt", "prompts", multiple=True, metavar="TEXT", help="To verify on; may be repeated."
+)
+@click.option(
+    "--dtype", help="Of the saved weights.  [default: float32 if orthogonal, else float64]"
+)
+@click.option(
+    "--final-gain-apart", is_flag=True, help="Keep the tables tied in an orthogonal basis."
+)
+@click.option("--mean-free", is_flag=True, help="Take SliceGPT's one-way route.")
+@common.options(common.names, common.output)
+def command(model: str, out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
+    """Rewrite a model in new axes, prove it unchanged, save it and read its weights."""
+    out = out or common.default_folder("rebase", model)
+    study = vl.rebase(model, out=out, progress=not quiet, **common.given(arguments))
+    common.show(study, out, as_json)

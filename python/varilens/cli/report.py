@@ -1,0 +1,17 @@
+import click
+
+import varilens as vl
+from varilens.cli import common
+
+
+@click.command("report")
+@click.argument("folder")
+@common.names
+def command(folder: str, names: str | None) -> None:
+    """Draw a result's report.html again, with your names for its axes.
+
+    Without --names, a names.csv in FOLDER is used.
+    """
+    from varilens.api.study import rewrite_page
+
+    click.echo(f"Open {rewrite_page(vl.load(folder), folder, names)}")

@@ -1,0 +1,19 @@
+from typing import Any
+
+import click
+
+from varilens.cli import common
+
+
+@click.command("reproduce")
+@click.option(
+    "--corpus", metavar="DIR", help="The paper's six books.  [default: the model's own text]"
+)
+@click.option("--sections", type=common.Numbers(whole=True), help="Such as 3,5-6.  [default: 3-6]")
+@common.output
+def command(out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
+    """Run the paper's experiments on GPT-2, and check each of its numerical claims."""
+    from varilens.paper.reproduce import reproduce
+
+    out = out or common.unused("varilens-reproduce")
+    common.show(reproduce(out, progress=not quiet, **common.given(arguments)), out, as_json)

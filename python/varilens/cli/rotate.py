@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+import varilens as vl
+from varilens.cli import common
+
+
+@click.command("rotate")
+@click.argument("file")
+@click.option("--target", metavar="FILE", help="Rotate toward this matrix; NA is unspecified.")
+@click.option("--cutoff", default=0.1, help="Leave smaller loadings blank.")
+@click.option("--header/--no-header", default=None, help="[default: from the file]")
+@click.option("--row-names/--no-row-names", default=None, help="[default: from the file]")
+@common.options(common.rotation, common.output)
+def command(file: str, target: str | None, **arguments: Any) -> None:
+    """Rotate a loading matrix, as R or SPSS would.
+
+    FILE is CSV, TSV, white-space columns or .npy. Nothing is written without --out.
+    """
+    from varilens.readers.matrix import read_matrix
+
+    arguments = common.with_criterion(arguments)
+    if target:
+        if arguments["method"] not in ("varimax", "target"):
+            raise vl.InputError("--target is a method of its own; leave out --method")
+        layout = {key: arguments.get(key) for key in ("header", "row_names")}
+        goal, own = read_matrix(target, allow_missing=True, **layout), read_matrix(file, **layout)
+        if goal.index and own.index and goal.index != own.index:
+            raise vl.InputError(f"the rows of {target} and {file} differ in their names or order")
+        arguments["method"] = vl.Target(goal.values)
+    common.run(vl.study_matrix, file, None, arguments)

@@ -1,0 +1,1 @@
+"""Findings in; words, tables, figures and a page out. No numerics."""

@@ -1,0 +1,1 @@
+"""Figures. Call each inside `style.styled()`."""

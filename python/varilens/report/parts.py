@@ -1,0 +1,107 @@
+"""What a report is made of. Each kind of result has a module that fills these in."""
+
+import csv
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from varilens.visible import visible
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Names = Mapping[tuple[str, int], str]  # users' names, by fingerprint and axis
+
+
+class Link(NamedTuple):
+    text: str
+    target: str  # in the explorer, such as "axis=12"
+
+
+class Bar(NamedTuple):
+    value: float  # from 0 to 1
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+
+    def write_csv(self, path: Path) -> None:
+        # The byte-order mark is what makes Excel read UTF-8.
+        with path.open("w", newline="", encoding="utf-8-sig") as file:
+            writer = csv.writer(file)
+            writer.writerow(map(_csv_cell, self.columns))
+            writer.writerows(map(_csv_cell, row) for row in self.rows)
+
+    def text(self) -> str:
+        """Aligned for a terminal."""
+        cells = [[visible(shown(cell)) for cell in row] for row in [self.columns, *self.rows]]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    figure: "Callable[[], Figure] | None" = None
+    table: Table | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """The costly parts are functions, called only when a page or folder is made."""
+
+    title: str
+    findings: list[str]
+    summary: dict[str, Any]
+    terminal: str
+    sections: list[Section]
+    tables: dict[str, Table] = field(default_factory=dict)
+    explorer: Callable[[], dict[str, Any]] | None = None
+    explorer_after: int = 0  # the number of sections that come before it
+
+
+def shown(cell: Any) -> str:
+    """A cell as a reader sees it."""
+    if isinstance(cell, Link | Bar):
+        return cell.text if isinstance(cell, Link) else f"{cell.value:.2f}"
+    if cell is None:
+        return "–"
+    if isinstance(cell, bool | np.bool_):
+        return "yes" if cell else "no"
+    if isinstance(cell, float | np.floating):
+        return f"{cell:,.0f}" if 100 <= abs(cell) < 1e7 else f"{cell:z#.3g}"
+    return f"{cell:,}" if isinstance(cell, int | np.integer) else str(cell)
+
+
+def plain(value: Any) -> Any:
+    """A value for strict JSON."""
+    if dataclasses.is_dataclass(value):
+        value = {item.name: getattr(value, item.name) for item in dataclasses.fields(value)}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def listed(items: Iterable[Any]) -> str:
+    return ", ".join(map(str, items)) or "none"
+
+
+def _csv_cell(cell: Any) -> Any:
+    if isinstance(cell, Link | Bar):
+        cell = cell[0]
+    if not isinstance(cell, str):
+        return cell
+    text = visible(cell)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text  # not a formula
