@@ -72,7 +72,11 @@ void run_stage(Geometry<S>& geometry, Solution& solution, const Search& search) 
   };
   if (solution.trail.values.empty()) solution.trail.values.push_back(point.value());
   try {
-    search(geometry, point, solution.trail);
+    if (point.gradient_norm() <= solution.trail.rules.gradient) {
+      solution.trail.stop = Stop::kGradient;
+    } else {
+      search(geometry, point, solution.trail);
+    }
   } catch (const Interrupted&) {
     keep();
     throw;
@@ -91,7 +95,9 @@ void run(Team team, const Problem& problem, const Plan& plan, Solution& solution
     Geometry<float> geometry(team, problem, plan.family);
     const auto rough_stage = [&](int bits, const auto& search) {
       geometry.pass().set_bits(k < kWide ? 32 : bits);
-      if (trail.values.empty() || trail.has_steps()) run_stage(geometry, solution, search);
+      if (trail.values.empty() || (trail.has_steps() && trail.stop != Stop::kGradient)) {
+        run_stage(geometry, solution, search);
+      }
     };
     if (polar) rough_stage(8, polar_search);
     rough_stage(16, quasi_newton_search<float>);
@@ -103,12 +109,9 @@ void run(Team team, const Problem& problem, const Plan& plan, Solution& solution
   trail.rules = plan.rules;
   Geometry<double> geometry(team, problem, plan.family);
   run_stage(geometry, solution, [&](Geometry<double>&, Point<double>& point, Trail&) {
-    if (point.gradient_norm() <= plan.rules.gradient) {
-      trail.stop = Stop::kGradient;
-    } else if (!(to_plateau && trail.stop == Stop::kPlateau)) {
-      trail.stop = Stop::kLimit;
-      if (trail.has_steps()) quasi_newton_search(geometry, point, trail);
-    }
+    if (to_plateau && trail.stop == Stop::kPlateau) return;
+    trail.stop = Stop::kLimit;
+    if (trail.has_steps()) quasi_newton_search(geometry, point, trail);
   });
 }
 

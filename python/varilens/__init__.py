@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from varilens.model.model import Model as Model
     from varilens.model.storage import load_model as load_model
     from varilens.native import using_threads as using_threads
+    from varilens.paper.reproduce import reproduce as reproduce
     from varilens.rotation.bifactor import bifactor as bifactor
     from varilens.rotation.congruence import match_columns as match_columns
     from varilens.rotation.criteria import CrawfordFerguson as CrawfordFerguson
@@ -66,6 +67,7 @@ _PUBLIC = {
     "api.rebase": ["rebase"],
     "api.steer": ["steer"],
     "api.results": ["load"],
+    "paper.reproduce": ["reproduce"],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import varilens as vl
 from varilens.cli import common
 
 
@@ -13,7 +14,5 @@ from varilens.cli import common
 @common.output
 def command(out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Run the paper's experiments on GPT-2, and check each of its numerical claims."""
-    from varilens.paper.reproduce import reproduce
-
     out = out or common.unused("varilens-reproduce")
-    common.show(reproduce(out, progress=not quiet, **common.given(arguments)), out, as_json)
+    common.show(vl.reproduce(out, progress=not quiet, **common.given(arguments)), out, as_json)

@@ -1,0 +1,113 @@
+"""`varilens reproduce`: sections 3 to 6, their exhibits, and the ledger."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import varilens as vl
+from varilens.api.study import PAGE, provenance
+from varilens.arrays import whole_number
+from varilens.paper import section3, section4, section5, section6
+from varilens.paper.ledger import VERDICTS, Entry, ledger
+from varilens.paper.steps import MODEL, Steps
+from varilens.readers.corpus import corpus_files
+from varilens.report.figures.style import styled
+from varilens.report.page import render
+from varilens.report.parts import Report, Section, Table, listed, plain
+from varilens.store.folders import check_destination, new_folder
+from varilens.store.records import PathLike
+
+_COLUMNS = ["Section", "Claim", "Paper", "Ours", "Tolerance", "Within it", "Verdict", "Note"]
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction:
+    ledger: list[Entry]
+    _report: Report
+    provenance: dict[str, Any]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return plain(self._report.summary | {"provenance": self.provenance})
+
+    def __repr__(self) -> str:
+        return self._report.terminal
+
+
+def reproduce(
+    out: PathLike,
+    *,
+    corpus: PathLike | None = None,
+    sections: Sequence[int] = (3, 4, 5, 6),
+    overwrite: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Reproduction:
+    """Run the paper's experiments on GPT-2, and write its exhibits and a ledger of its claims.
+
+    Args:
+        corpus: A folder of the paper's six books. Without it, section 6 uses the model's own text.
+    """
+    numbers = sorted({whole_number(section, "a section", 3, 6) for section in sections})
+    check_destination(out, overwrite)
+    if corpus is not None:
+        corpus_files(corpus)  # to fail now, and not after sections 3 to 5
+    steps = Steps(MODEL, seed, progress)
+    measured: dict[str, Any] = {}
+    exhibits: dict[str, Section] = {}
+    with vl.using_threads(threads), warnings.catch_warnings():
+        # The paper's promax is ill-conditioned on purpose, and the ledger says by how much.
+        warnings.filterwarnings("ignore", ".*(nearly collinear|condition number)")
+        for number in numbers:
+            outcome = section6.run(steps, corpus) if number == 6 else (section3, section4, section5)[number - 3].run(steps)
+            measured |= outcome.measured
+            exhibits |= outcome.exhibits
+
+    entries = ledger(measured, numbers)
+    report = _report(entries, exhibits, numbers, corpus is None)
+    result = Reproduction(entries, report, provenance(MODEL, corpus=corpus, sections=numbers, seed=seed))
+    with new_folder(out, "reproduction", result.summary, overwrite) as folder:
+        Table(_COLUMNS, map(astuple, entries)).write_csv(folder / "ledger.csv")
+        for name, exhibit in exhibits.items():
+            _write_exhibit(exhibit, folder / name)
+        (folder / PAGE).write_text(render(report, result.provenance), encoding="utf-8")
+    return result
+
+
+def _write_exhibit(exhibit: Section, stem: Path) -> None:
+    if exhibit.table:
+        exhibit.table.write_csv(stem.with_suffix(".csv"))
+    if exhibit.figure:
+        with styled():
+            figure = exhibit.figure()
+            for suffix in (".png", ".pdf"):
+                figure.savefig(stem.with_suffix(suffix))
+
+
+def _ledger_table(entries: list[Entry]) -> Table:
+    rows = [[e.section, e.claim, *(f"{x:.5g}" for x in (e.paper, e.ours, e.tolerance)), e.within, e.verdict, e.note] for e in entries]
+    return Table(_COLUMNS, rows)
+
+
+def _report(entries: list[Entry], exhibits: dict[str, Section], sections: list[int], own_text: bool) -> Report:
+    same, differs, other = ([e for e in entries if e.verdict == verdict] for verdict in VERDICTS)
+    findings = [
+        f"Of the {len(same) + len(differs)} claims that can be checked on the paper's own data, "
+        f"{len(same)} are reproduced and {len(differs)} differ. Sections run: {listed(sections)}.",
+        f"{len(other)} more rest on sentences, prompts or passages that the paper did not publish. "
+        f"On ours, {sum(e.within for e in other)} of them fall within tolerance.",
+        "The paper's text never describes Table 4 or Figure 3, so they are not rebuilt.",
+    ]
+    if own_text and 6 in sections:
+        findings.append("Section 6 ran on text sampled from the model, not on the paper's six books.")
+    brief = Table(["Differs", "Paper", "Ours"], [[e.claim, f"{e.paper:.5g}", f"{e.ours:.5g}"] for e in differs])
+    return Report(
+        "The paper, reproduced",
+        findings,
+        {"reproduced": len(same), "differs": len(differs), "different_data": len(other), "ledger": entries},
+        "\n".join(findings) + f"\n\n{brief.text()}" * bool(differs),
+        [*exhibits.values(), Section("The ledger", "Tolerances were fixed before the first run.", table=_ledger_table(entries))],
+    )

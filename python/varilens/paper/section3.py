@@ -1,0 +1,148 @@
+"""Section 3: rotating the lookup table."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import varilens as vl
+from varilens.paper.steps import Outcome, Steps
+from varilens.report import matrix
+from varilens.report.figures import rotation as figures
+from varilens.report.parts import Section, Table
+from varilens.visible import token_label
+
+
+def run(steps: Steps) -> Outcome:
+    measured: dict[str, Any] = {}
+    exhibits: dict[str, Section] = {}
+    for part in (_full_table, _q_mode, _bifactor, _r_mode):
+        outcome = part(steps)
+        measured |= outcome.measured
+        exhibits |= outcome.exhibits
+    return Outcome(measured, exhibits)
+
+
+def _axes_table(study: Any, axes: Any) -> Table:
+    rows = [[j, study.top.values[j, 0], " ".join(map(token_label, study.top_tokens(j)))] for j in axes]
+    return Table(["Axis", "Top loading", "Top tokens"], rows)
+
+
+def _primary_group_share(study: Any) -> float:
+    """The commonest largest loading, once the general factor is set aside."""
+    ids = study.token_axes.ids
+    return float(np.bincount(np.where(ids[:, 0] == 0, ids[:, 1], ids[:, 0])).max() / len(ids))
+
+
+def _full_table(steps: Steps) -> Outcome:
+    lengths = np.linalg.norm(vl.load_model(steps.model, "float32").embeddings, axis=1)
+    varimax, promax = steps.table("varimax"), steps.table("promax")
+    history, spectrum = varimax.rotation.history, promax.correlations.spectrum
+
+    def youth(study: Any) -> set[str]:
+        return set(study.top_tokens(next(j for j, _ in study.cross_loadings("youth") if " youth" in study.top_tokens(j, 20))))
+
+    measured = {
+        "shortest_row": lengths.min(),
+        "longest_row": lengths.max(),
+        "mean_cosine": varimax.mean_cosine,
+        "tokens": len(varimax.tokens),
+        "width": varimax.basis.width,
+        "late_gain": 1 - history[-31:][0] / history[-1],
+        "example_share_before": varimax.top_share_before[varimax.examples].mean(),
+        "example_share_after": varimax.top_share_after[varimax.examples].mean(),
+        "top_share_before": varimax.before.top_share,
+        "top_share": varimax.after.top_share,
+        "one_salient": varimax.after.one_salient,
+        "words_one_salient": varimax.words_after.one_salient,
+        "words": varimax.words_after.rows,
+        "families": varimax.families.sum(),
+        "giant": varimax.after.giant_share,
+        "words_giant": varimax.words_after.giant_share,
+        "promax_one_salient": promax.after.one_salient,
+        "promax_cross": promax.after.cross_loading,
+        "promax_giant": promax.after.giant_share,
+        "youth_shared": len(youth(varimax) & youth(promax)),
+        "promax_phi": promax.correlations.mean_absolute,
+        "promax_phi_1": spectrum[0],
+        "promax_phi_2": spectrum[1],
+        "promax_phi_last": np.log10(spectrum[-1]),
+        "promax_doublet": promax.rotation.phi.min(),
+    }
+    labels = [token_label(varimax.tokens[i]) for i in varimax.examples]
+    indices = {"Trained": varimax.before, "Varimax": varimax.after, "Promax": promax.after}
+    exhibits = {
+        "figure1": Section("Figure 1. Six tokens, before and after varimax", figure=partial(figures.before_and_after, varimax, labels)),
+        "table1": Section("Table 1. Every 32nd varimax factor", table=_axes_table(varimax, range(0, len(varimax.variance), 32))),
+        "table2": Section("Table 2. Simple structure", table=matrix.simplicity_table(indices)),
+    }
+    return Outcome(measured, exhibits)
+
+
+def _q_mode(steps: Steps) -> Outcome:
+    varimax, promax = steps.table("varimax", factors=30), steps.table("promax", factors=30)
+    values, phi, giant = varimax.eigenvalues, promax.rotation.phi, promax.after.giant_axis
+    neighbours = np.sort(np.abs(phi[giant]))[-7:-1]
+    measured = {
+        "q_eigen_1": values[0],
+        "q_eigen_2": values[1],
+        "q_share_1": values[0] / values.sum(),
+        "q_share_2": values[1] / values.sum(),
+        "q_giant": varimax.after.giant_share,
+        "q_promax_first": promax.primary_counts[giant],
+        "q_promax_phi_low": neighbours[0],
+        "q_promax_phi_high": neighbours[-1],
+    }
+    exhibits = {
+        "figure2a": Section("Figure 2a. Q-mode eigenvalues", figure=partial(figures.scree, values / values.sum(), 30)),
+        "figure2b": Section("Figure 2b. Q-mode promax", figure=partial(figures.factor_correlations, phi, promax.correlations.spectrum)),
+    }
+    return Outcome(measured, exhibits)
+
+
+def _bifactor(steps: Steps) -> Outcome:
+    study, full = steps.table("biquartimin", factors=30, starts=11), steps.table("biquartimin")
+    found, groups, rows = study.bifactor, study.rotation.pattern[:, 1:], len(study.tokens)
+    best, worst = (study.rotation.optima[n].criterion / rows for n in (0, -1))
+    measured = {
+        "bi_best": best,
+        "bi_worst": worst,
+        "bi_spread": worst / best - 1,
+        "target_general": found.target_general,
+        "target_groups": found.target_groups,
+        "general_positive": (found.general > 0).sum(),
+        "general_mean": found.general.mean(),
+        "general_5": np.quantile(found.general, 0.05),
+        "general_95": np.quantile(found.general, 0.95),
+        "general_zipf": study.zipf_correlation,
+        "general_ecv": found.ecv,
+        "group_top_low": np.abs(groups).max(axis=0).min(),
+        "group_top_high": np.abs(groups).max(),
+        "group_salient": 1 - vl.simplicity(groups).no_salient,
+        "full_general_mean": full.bifactor.general.mean(),
+        "full_general_low": full.bifactor.general.min(),
+        "full_general_high": full.bifactor.general.max(),
+        "full_general_share": full.bifactor.ecv,
+        "full_group_giant": _primary_group_share(full),
+    }
+    for word in ("the", "and", "a", "in"):
+        measured[f"general_{word}"] = full.bifactor.general[full.tokens.index(f" {word}")]
+    table = [[key.replace("_", " "), value] for key, value in measured.items()]
+    exhibits = {
+        "figure2c": Section("Figure 2c. The general factor", figure=partial(figures.general_loadings, found.general, study.zipf)),
+        "table3": Section("Table 3. The bifactor solutions", table=Table(["Quantity", "Value"], table)),
+        "group_factors": Section("The 29 group factors", table=_axes_table(study, range(1, 30))),
+    }
+    return Outcome(measured, exhibits)
+
+
+def _r_mode(steps: Steps) -> Outcome:
+    sizes = np.abs(steps.table("promax", mode="r").rotation.pattern)
+    first = sizes[:, 0] > 0.4
+    measured = {
+        "r_median": np.median(sizes.max(axis=1)),
+        "r_above": np.mean(sizes.max(axis=1) > 0.4),
+        "r_first": first.sum(),
+        "r_outliers": first[[138, 447]].sum(),
+    }
+    return Outcome(measured, {})
