@@ -1,12 +1,18 @@
 """What several test modules need: reference data, planted structure, skipping with a reason."""
 
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import varilens as vl
+from varilens.cli import main
+from varilens.model.checkpoint import Checkpoint
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -44,3 +50,29 @@ def scrambled(pattern, seed=1):
 def aligned(pattern, like):
     match = vl.match_columns(like, pattern)
     return pattern[:, match.order] * match.signs
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def python(code, **environment):
+    """Run code in a new interpreter, and return what it printed."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | environment,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def hub_folder(name):
+    """A real model's folder, downloaded if need be."""
+    try:
+        return Checkpoint(name).find("model.safetensors").parent
+    except vl.InputError as error:
+        unavailable(str(error))

@@ -27,9 +27,13 @@ def ledger(measured: dict[str, Any], sections: list[int]) -> list[Entry]:
     entries = []
     for row in csv.DictReader(CLAIMS.read_text(encoding="utf-8").splitlines()):
         if int(row["section"][0]) in sections:
-            paper, ours, tolerance = (float(x) for x in (row["paper"], measured[row["key"]], row["tolerance"]))
+            paper, ours, tolerance = (
+                float(x) for x in (row["paper"], measured[row["key"]], row["tolerance"])
+            )
             within = abs(ours - paper) <= tolerance * (1 + 1e-9)
             verdict = VERDICTS[not within] if row["same_data"] == "yes" else VERDICTS[2]
             note = "" if within else row["note"]
-            entries.append(Entry(row["section"], row["claim"], paper, ours, tolerance, within, verdict, note))
+            entries.append(
+                Entry(row["section"], row["claim"], paper, ours, tolerance, within, verdict, note)
+            )
     return entries

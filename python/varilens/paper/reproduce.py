@@ -62,13 +62,19 @@ def reproduce(
         # The paper's promax is ill-conditioned on purpose, and the ledger says by how much.
         warnings.filterwarnings("ignore", ".*(nearly collinear|condition number)")
         for number in numbers:
-            outcome = section6.run(steps, corpus) if number == 6 else (section3, section4, section5)[number - 3].run(steps)
+            outcome = (
+                section6.run(steps, corpus)
+                if number == 6
+                else (section3, section4, section5)[number - 3].run(steps)
+            )
             measured |= outcome.measured
             exhibits |= outcome.exhibits
 
     entries = ledger(measured, numbers)
     report = _report(entries, exhibits, numbers, corpus is None)
-    result = Reproduction(entries, report, provenance(MODEL, corpus=corpus, sections=numbers, seed=seed))
+    result = Reproduction(
+        entries, report, provenance(MODEL, corpus=corpus, sections=numbers, seed=seed)
+    )
     with new_folder(out, "reproduction", result.summary, overwrite) as folder:
         Table(_COLUMNS, map(astuple, entries)).write_csv(folder / "ledger.csv")
         for name, exhibit in exhibits.items():
@@ -88,11 +94,23 @@ def _write_exhibit(exhibit: Section, stem: Path) -> None:
 
 
 def _ledger_table(entries: list[Entry]) -> Table:
-    rows = [[e.section, e.claim, *(f"{x:.5g}" for x in (e.paper, e.ours, e.tolerance)), e.within, e.verdict, e.note] for e in entries]
+    rows = [
+        [
+            e.section,
+            e.claim,
+            *(f"{x:.5g}" for x in (e.paper, e.ours, e.tolerance)),
+            e.within,
+            e.verdict,
+            e.note,
+        ]
+        for e in entries
+    ]
     return Table(_COLUMNS, rows)
 
 
-def _report(entries: list[Entry], exhibits: dict[str, Section], sections: list[int], own_text: bool) -> Report:
+def _report(
+    entries: list[Entry], exhibits: dict[str, Section], sections: list[int], own_text: bool
+) -> Report:
     same, differs, other = ([e for e in entries if e.verdict == verdict] for verdict in VERDICTS)
     findings = [
         f"Of the {len(same) + len(differs)} claims that can be checked on the paper's own data, "
@@ -102,12 +120,29 @@ def _report(entries: list[Entry], exhibits: dict[str, Section], sections: list[i
         "The paper's text never describes Table 4 or Figure 3, so they are not rebuilt.",
     ]
     if own_text and 6 in sections:
-        findings.append("Section 6 ran on text sampled from the model, not on the paper's six books.")
-    brief = Table(["Differs", "Paper", "Ours"], [[e.claim, f"{e.paper:.5g}", f"{e.ours:.5g}"] for e in differs])
+        findings.append(
+            "Section 6 ran on text sampled from the model, not on the paper's six books."
+        )
+    brief = Table(
+        ["Differs", "Paper", "Ours"],
+        [[e.claim, f"{e.paper:.5g}", f"{e.ours:.5g}"] for e in differs],
+    )
     return Report(
         "The paper, reproduced",
         findings,
-        {"reproduced": len(same), "differs": len(differs), "different_data": len(other), "ledger": entries},
+        {
+            "reproduced": len(same),
+            "differs": len(differs),
+            "different_data": len(other),
+            "ledger": entries,
+        },
         "\n".join(findings) + f"\n\n{brief.text()}" * bool(differs),
-        [*exhibits.values(), Section("The ledger", "Tolerances were fixed before the first run.", table=_ledger_table(entries))],
+        [
+            *exhibits.values(),
+            Section(
+                "The ledger",
+                "Tolerances were fixed before the first run.",
+                table=_ledger_table(entries),
+            ),
+        ],
     )

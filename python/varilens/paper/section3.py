@@ -24,7 +24,9 @@ def run(steps: Steps) -> Outcome:
 
 
 def _axes_table(study: Any, axes: Any) -> Table:
-    rows = [[j, study.top.values[j, 0], " ".join(map(token_label, study.top_tokens(j)))] for j in axes]
+    rows = [
+        [j, study.top.values[j, 0], " ".join(map(token_label, study.top_tokens(j)))] for j in axes
+    ]
     return Table(["Axis", "Top loading", "Top tokens"], rows)
 
 
@@ -40,7 +42,15 @@ def _full_table(steps: Steps) -> Outcome:
     history, spectrum = varimax.rotation.history, promax.correlations.spectrum
 
     def youth(study: Any) -> set[str]:
-        return set(study.top_tokens(next(j for j, _ in study.cross_loadings("youth") if " youth" in study.top_tokens(j, 20))))
+        return set(
+            study.top_tokens(
+                next(
+                    j
+                    for j, _ in study.cross_loadings("youth")
+                    if " youth" in study.top_tokens(j, 20)
+                )
+            )
+        )
 
     measured = {
         "shortest_row": lengths.min(),
@@ -72,8 +82,14 @@ def _full_table(steps: Steps) -> Outcome:
     labels = [token_label(varimax.tokens[i]) for i in varimax.examples]
     indices = {"Trained": varimax.before, "Varimax": varimax.after, "Promax": promax.after}
     exhibits = {
-        "figure1": Section("Figure 1. Six tokens, before and after varimax", figure=partial(figures.before_and_after, varimax, labels)),
-        "table1": Section("Table 1. Every 32nd varimax factor", table=_axes_table(varimax, range(0, len(varimax.variance), 32))),
+        "figure1": Section(
+            "Figure 1. Six tokens, before and after varimax",
+            figure=partial(figures.before_and_after, varimax, labels),
+        ),
+        "table1": Section(
+            "Table 1. Every 32nd varimax factor",
+            table=_axes_table(varimax, range(0, len(varimax.variance), 32)),
+        ),
         "table2": Section("Table 2. Simple structure", table=matrix.simplicity_table(indices)),
     }
     return Outcome(measured, exhibits)
@@ -94,8 +110,14 @@ def _q_mode(steps: Steps) -> Outcome:
         "q_promax_phi_high": neighbours[-1],
     }
     exhibits = {
-        "figure2a": Section("Figure 2a. Q-mode eigenvalues", figure=partial(figures.scree, values / values.sum(), 30)),
-        "figure2b": Section("Figure 2b. Q-mode promax", figure=partial(figures.factor_correlations, phi, promax.correlations.spectrum)),
+        "figure2a": Section(
+            "Figure 2a. Q-mode eigenvalues",
+            figure=partial(figures.scree, values / values.sum(), 30),
+        ),
+        "figure2b": Section(
+            "Figure 2b. Q-mode promax",
+            figure=partial(figures.factor_correlations, phi, promax.correlations.spectrum),
+        ),
     }
     return Outcome(measured, exhibits)
 
@@ -129,8 +151,13 @@ def _bifactor(steps: Steps) -> Outcome:
         measured[f"general_{word}"] = full.bifactor.general[full.tokens.index(f" {word}")]
     table = [[key.replace("_", " "), value] for key, value in measured.items()]
     exhibits = {
-        "figure2c": Section("Figure 2c. The general factor", figure=partial(figures.general_loadings, found.general, study.zipf)),
-        "table3": Section("Table 3. The bifactor solutions", table=Table(["Quantity", "Value"], table)),
+        "figure2c": Section(
+            "Figure 2c. The general factor",
+            figure=partial(figures.general_loadings, found.general, study.zipf),
+        ),
+        "table3": Section(
+            "Table 3. The bifactor solutions", table=Table(["Quantity", "Value"], table)
+        ),
         "group_factors": Section("The 29 group factors", table=_axes_table(study, range(1, 30))),
     }
     return Outcome(measured, exhibits)

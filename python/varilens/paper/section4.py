@@ -14,7 +14,9 @@ from varilens.report.parts import Section, Table
 def run(steps: Steps) -> Outcome:
     bases = {name: steps.table(name).basis for name in ("varimax", "promax")}
     model = vl.load_model(steps.model)
-    bases = {"random, fixing ones": vl.Basis.random(model.width, keep_ones=True, seed=steps.seed)} | bases
+    bases = {
+        "random, fixing ones": vl.Basis.random(model.width, keep_ones=True, seed=steps.seed)
+    } | bases
     original = Behaviour(model, DEFAULT_PROMPTS)
     ordinary, metric = (
         [original.check(name, model.in_basis(basis, naive=naive)) for name, basis in bases.items()]
@@ -24,7 +26,9 @@ def run(steps: Steps) -> Outcome:
     measured = {
         "condition": promax.condition,
         "metric_condition": np.log10(np.linalg.cond(promax.phi)),
-        "structure_identity": np.log10(_structure_error(model.in_basis(promax, final_gain_apart=True))),
+        "structure_identity": np.log10(
+            _structure_error(model.in_basis(promax, final_gain_apart=True))
+        ),
         "naive_agreement": max(check.agreement for check in ordinary[1:]),
         "naive_error": np.log10(min(check.logit_error for check in ordinary[1:])),
         "ones_naive_same": ordinary[0].same_continuations,
@@ -33,7 +37,13 @@ def run(steps: Steps) -> Outcome:
     table = Table(
         ["Basis", "Norm", "Largest logit error", "Same top token", "Same greedy text"],
         [
-            [check.name, norm, f"{check.logit_error:.1e}", f"{check.agreement:.0%}", check.same_continuations]
+            [
+                check.name,
+                norm,
+                f"{check.logit_error:.1e}",
+                f"{check.agreement:.0%}",
+                check.same_continuations,
+            ]
             for pair in zip(ordinary, metric, strict=True)
             for norm, check in zip(("ordinary", "metric"), pair, strict=True)
         ],
@@ -44,7 +54,10 @@ def run(steps: Steps) -> Outcome:
 def _structure_error(model: Any) -> float:
     """Relative to the largest entry, between the output table and the input table times Φ."""
     errors = [
-        np.abs(model.embeddings[first : first + 4096] @ model.basis.phi - model.unembeddings[first : first + 4096]).max()
+        np.abs(
+            model.embeddings[first : first + 4096] @ model.basis.phi
+            - model.unembeddings[first : first + 4096]
+        ).max()
         for first in range(0, len(model.embeddings), 4096)
     ]
     return float(max(errors) / model.unembeddings.max())

@@ -64,7 +64,10 @@ def run(steps: Steps) -> Outcome:
     }
     table = Table(
         ["Conceptor in the promax basis", "λ", "Quota", "Mean output error", "Worst coordinate"],
-        [[name, _ridge(fit), fit.quota, *(f"{e:.2g}" for e in found[name])] for name, fit in fits.items()],
+        [
+            [name, _ridge(fit), fit.quota, *(f"{e:.2g}" for e in found[name])]
+            for name, fit in fits.items()
+        ],
     )
     gains = {name: fit.gains[:100] for name, fit in fits.items()}
     return Outcome(

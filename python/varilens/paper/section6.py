@@ -24,7 +24,9 @@ RECIPE: dict[str, Any] = {
 
 
 def run(steps: Steps, corpus: Any) -> Outcome:
-    study = vl.study_concept(steps.model, corpus=corpus, seed=steps.seed, progress=steps.progress, **RECIPE)
+    study = vl.study_concept(
+        steps.model, corpus=corpus, seed=steps.seed, progress=steps.progress, **RECIPE
+    )
     outcomes = [part(study) for part in (_layers, _profile, _subspace)]
     return Outcome(
         {key: value for outcome in outcomes for key, value in outcome.measured.items()},
@@ -55,16 +57,41 @@ def _layers(study: Any) -> Outcome:
     rows = []
     for n, r in readings.items():
         measured |= {f"capture_{n}": r.capture.value, f"shuffled_{n}": r.capture.null_mean}
-        measured |= {f"wide_{n}": r.wide_capture.value, f"rotated_{n}": r.rotated_concentration.value}
-        bands = [f"{b.value:.2f} ({b.null_mean:.2f}, {b.null_high:.2f})" for b in (r.capture, r.wide_capture, matched[n])]
+        measured |= {
+            f"wide_{n}": r.wide_capture.value,
+            f"rotated_{n}": r.rotated_concentration.value,
+        }
+        bands = [
+            f"{b.value:.2f} ({b.null_mean:.2f}, {b.null_high:.2f})"
+            for b in (r.capture, r.wide_capture, matched[n])
+        ]
         rows.append([n, *bands, r.unrotated_concentration.value, r.rotated_concentration.value])
-    table = Table(["Layer", "Capture, 60", "Capture, 300", "Matched capture", "Concentration, unrotated", "Rotated"], rows)
+    table = Table(
+        [
+            "Layer",
+            "Capture, 60",
+            "Capture, 300",
+            "Matched capture",
+            "Concentration, unrotated",
+            "Rotated",
+        ],
+        rows,
+    )
     return Outcome(
         measured,
         {
-            "table7": Section("Table 7. The arrow by layer", "In brackets, the shuffled mean and 95th percentile.", table=table),
-            "figure5a": Section("Figure 5a. Against the whole corpus", figure=partial(figures.capture, study)),
-            "figure5b": Section("Figure 5b. Against the matched reference set", figure=partial(figures.verdicts, study)),
+            "table7": Section(
+                "Table 7. The arrow by layer",
+                "In brackets, the shuffled mean and 95th percentile.",
+                table=table,
+            ),
+            "figure5a": Section(
+                "Figure 5a. Against the whole corpus", figure=partial(figures.capture, study)
+            ),
+            "figure5b": Section(
+                "Figure 5b. Against the matched reference set",
+                figure=partial(figures.verdicts, study),
+            ),
         },
     )
 
@@ -84,8 +111,14 @@ def _profile(study: Any) -> Outcome:
         "trace_inside": reading.profile.trace_shares["pooled"],
     }
     labels = [f"{j}: {explorer.context_label(reading.axes, j)}" for j in aligned]
-    draw = partial(figures.gain_profile, labels, {"sentiment (96 rows)": sentiment, "neutral (16 rows)": neutral})
-    return Outcome(measured, {"figure6": Section("Figure 6. Two conceptors on layer 12's axes", figure=draw)})
+    draw = partial(
+        figures.gain_profile,
+        labels,
+        {"sentiment (96 rows)": sentiment, "neutral (16 rows)": neutral},
+    )
+    return Outcome(
+        measured, {"figure6": Section("Figure 6. Two conceptors on layer 12's axes", figure=draw)}
+    )
 
 
 def _subspace(study: Any) -> Outcome:
@@ -119,15 +152,27 @@ def _subspace(study: Any) -> Outcome:
         "d_in_sample_next": abs(inner.in_sample_d[by_alignment[1]]),
         "axis_cosine": inner.cosines.mean(),
     }
-    folds = Table(["Direction", *(f"Fold {n + 1}" for n in range(len(inner.cosines)))], [[name, *d] for name, d in inner.held_out.items()])
+    folds = Table(
+        ["Direction", *(f"Fold {n + 1}" for n in range(len(inner.cosines)))],
+        [[name, *d] for name, d in inner.held_out.items()],
+    )
     contexts = Table(
         ["Axis", "Arrow", "Highest contexts"],
-        [[j, inner.arrow_on_axes[j], " | ".join(f"{c.before[-18:]}[{c.token}]" for c in inner.axes.top[j][:4])] for j in by_alignment],
+        [
+            [
+                j,
+                inner.arrow_on_axes[j],
+                " | ".join(f"{c.before[-18:]}[{c.token}]" for c in inner.axes.top[j][:4]),
+            ]
+            for j in by_alignment
+        ],
     )
     return Outcome(
         measured,
         {
-            "figure7": Section("Figure 7. Inside the conceptor at layer 8", figure=partial(figures.subspace, inner)),
+            "figure7": Section(
+                "Figure 7. Inside the conceptor at layer 8", figure=partial(figures.subspace, inner)
+            ),
             "table8": Section("Table 8. Held-out Cohen's d", table=folds),
             "table9": Section("Table 9. The rotated axes' contexts", table=contexts),
         },

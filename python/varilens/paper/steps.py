@@ -33,7 +33,9 @@ class Steps:
             # Promax begins with varimax, which is at hand; a loose tolerance leaves it as it is.
             reuse = method == "promax" and not options
             start = {"start": self.table("varimax"), "tol": 1.0} if reuse else {}
-            return vl.study_table(self.model, method, seed=self.seed, progress=self.progress, **start, **options)
+            return vl.study_table(
+                self.model, method, seed=self.seed, progress=self.progress, **start, **options
+            )
 
         return self._cached([method, options], compute)
 

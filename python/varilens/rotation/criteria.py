@@ -26,6 +26,10 @@ class Criterion:
         """The native criterion, for loadings multiplied by `scale`."""
         raise NotImplementedError
 
+    def _opening(self, oblique: bool) -> "Criterion | None":
+        """What to rotate a wide matrix by first, if this criterion cannot take polar steps."""
+        return Varimax()
+
     def __str__(self) -> str:
         settings = ", ".join(
             f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
@@ -46,6 +50,9 @@ class Varimax(Criterion):
 
     def _spec(self, rows: int, columns: int, oblique: bool, scale: float) -> Spec:
         return _quartic(False, 0, 1 / rows)
+
+    def _opening(self, oblique: bool) -> None:
+        return None
 
 
 class Quartimax(Varimax):
@@ -125,6 +132,9 @@ class Biquartimin(Criterion):
     def _spec(self, rows: int, columns: int, oblique: bool, scale: float) -> Spec:
         return _quartic(oblique, 1, 0, general=True)
 
+    def _opening(self, oblique: bool) -> Criterion | None:
+        return self if oblique else None
+
 
 @dataclass(frozen=True)
 class Geomin(Criterion):
@@ -162,6 +172,9 @@ class Target(Criterion):
                 f"the target's shape is {self.matrix.shape} and the loadings' is {(rows, columns)}"
             )
         return ("target", self.matrix * scale)
+
+    def _opening(self, oblique: bool) -> None:
+        return None
 
 
 BY_NAME: dict[str, Callable[[], Criterion]] = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from varilens.rotation.criteria import Criterion
 from varilens.rotation.result import STOPS
 
 LARGE = 2e7  # rows × columns², the cost of a step
+_WIDE = 128  # columns, from which short steps from the identity find only poor optima
 _TIGHT = 1e-10
 _PLATEAU = 8e-7  # times columns², in median stiffnesses
 _STEP_BUDGET = 2e6  # for all the default starts together
@@ -66,11 +67,30 @@ def search(
     starts = whole_number(starts, "starts", 1, 100_000)
     if max_iter is None:
         max_iter = 2_000 if large else 20_000
+    # An oblique criterion's stiffness is that of shearing the axes, far above that of turning them.
+    plateau = _PLATEAU * columns**2 / (10 if oblique else 1)
     window = min(max(columns // 20, 10), 30)
     exploring = min(max(int(_EXPLORING_BUDGET / (rows * columns**2)), 5 * window), 10 * window)
     require_memory(
         8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
     )
+
+    if large and columns >= _WIDE and first is None and (opening := criterion._opening(oblique)):
+        shared: dict[str, Any] = {"keep_ones": keep_ones, "normalize": normalize, "seed": seed}
+        found, error = search(
+            loadings,
+            opening,
+            oblique=False,
+            starts=1,
+            first=None,
+            tol=None,
+            max_iter=max_iter,
+            progress=progress,
+            **shared,
+        )
+        if error:
+            return found, error
+        first = found[0].transform
 
     lengths = row_lengths(loadings)
     longest = float(lengths.max())
@@ -81,14 +101,14 @@ def search(
     unit = scale**-criterion._degree
 
     with _reporter(str(criterion), starts, exploring + window, unit, progress) as report:
-        found, error = kernels.rotate(
+        raw, error = kernels.rotate(
             loadings,
             reciprocal(lengths) if normalize else np.full(rows, scale),
             criterion._spec(rows, columns, oblique, scale),
             2 if keep_ones else int(oblique),
             large,
             _TIGHT if tol is None else real_number(tol, "tol", 0),
-            _PLATEAU * columns**2 if large and tol is None else 0,
+            plateau if large and tol is None else 0,
             window,
             exploring,
             whole_number(max_iter, "max_iter", 1, 10**9),
@@ -101,7 +121,7 @@ def search(
     stops = list(STOPS)
     return [
         Found(transform, value * unit, norm, stops[stop], history * unit, cubes)
-        for transform, value, norm, stop, history, cubes in found
+        for transform, value, norm, stop, history, cubes in raw
     ], error
 
 

@@ -1,0 +1,102 @@
+"""The paper's recipe for section 6, against the same job in PyTorch and scikit-learn."""
+
+import sys
+import tempfile
+from typing import Any
+
+import numpy as np
+
+import varilens as vl
+from bench import common
+from varilens.paper.section6 import LAYERS, RECIPE
+from varilens.readers.corpus import sample_windows
+from varilens.readers.examples import read_examples
+
+NAME, BOOKS = common.MODELS["gpt2"], common.SHARED / "text/books"
+
+
+def with_peers() -> None:
+    """In float32, like ours. It leaves out our held-out tests, report and cache."""
+    import torch
+    from sklearn.decomposition import PCA
+    from sklearn.decomposition._factor_analysis import _ortho_rotation
+    from sklearn.preprocessing import normalize
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(NAME), AutoModel.from_pretrained(NAME)
+    model.ln_f = torch.nn.Identity()
+
+    def states(batch: Any) -> Any:
+        with torch.inference_mode():
+            hidden = model(
+                torch.tensor(np.array(batch)), output_hidden_states=True, use_cache=False
+            ).hidden_states
+        return np.stack([hidden[layer].flatten(0, 1).numpy() for layer in LAYERS])
+
+    windows = sample_windows(BOOKS, tokenizer.encode, RECIPE["tokens"], 128)
+    corpus = np.hstack([states(windows[n : n + 8]) for n in range(0, len(windows), 8)])
+    examples = np.stack(
+        [
+            states([tokenizer.encode(row.text)])[:, -1]
+            for row in read_examples("sentiment").rows[:96]
+        ],
+        1,
+    )
+    signs = np.tile([1, -1], 48)
+    labellings = np.vstack(
+        [signs, np.random.default_rng(0).permuted(np.tile(signs, (500, 1)), axis=1)]
+    )
+    periods = np.concatenate(windows) == tokenizer.encode(".")[0]
+    for rows, last in zip(corpus, examples, strict=True):
+        unit, arrows = normalize(rows - rows.mean(axis=0)), normalize(labellings @ last)
+        components = PCA(300, svd_solver="covariance_eigh").fit(unit).components_
+        scores = _ortho_rotation(normalize(unit @ components[:60].T))
+        np.argpartition(scores, [6, -14], axis=1)
+        matched = PCA(60).fit(normalize(rows[periods] - rows[periods].mean(axis=0))).components_
+        print(
+            [
+                ((arrows @ axes.T) ** 2).sum(axis=1)[0]
+                for axes in (components[:60], components, matched)
+            ]
+        )
+
+
+def ours() -> None:
+    vl.study_concept(NAME, corpus=BOOKS, **RECIPE)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        sys.exit({"ours": ours, "peers": with_peers}[sys.argv[1]]())
+    common.announce()
+    with tempfile.TemporaryDirectory() as folder:
+        run = ("-m", "bench.concept")
+        jobs = {
+            "PyTorch and scikit-learn": (*run, "peers"),
+            "varilens": (*run, "ours"),
+            "varilens again, from its cache: all but the pass": (*run, "ours"),
+        }
+        for tokens in (41_984, 419_840):
+            options = (
+                "--corpus",
+                BOOKS,
+                "--tokens",
+                tokens,
+                "--out",
+                f"{folder}/{tokens}",
+                "--quiet",
+            )
+            jobs[f"varilens layer, layer 1, {tokens:,} tokens"] = (
+                "-m",
+                "varilens",
+                "layer",
+                NAME,
+                "--layer",
+                1,
+                *options,
+            )
+        rows = (
+            [name, *common.in_process(*job, VARILENS_CACHE=f"{folder}/cache")]
+            for name, job in jobs.items()
+        )
+        common.print_table(["Job", "Seconds", "Peak GB"], rows)

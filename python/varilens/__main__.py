@@ -1,0 +1,3 @@
+from varilens.cli import main
+
+main(prog_name="varilens")

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import varilens as vl
+from tests.support import clusters, scrambled
+
+FAMILIES = [
+    ["play", "plays", "played", "player", "playing"],
+    ["work", "works", "worked", "worker", "working"],
+    ["red", "blue", "green", "pink", "grey"],
+]
+WORDS = [family[n] for n in range(5) for family in FAMILIES]
+
+
+def test_planted_families_are_found():
+    study = vl.study_table(scrambled(clusters(15, 3, 0.02)), vocabulary=WORDS)
+    assert sorted(sorted(study.top_tokens(j, 5)) for j in range(3)) == sorted(map(sorted, FAMILIES))
+    assert study.families.sum() == 2
+    assert study.after.top_share > 0.99 > study.before.top_share
+    axis, loading = study.cross_loadings("worker")[0]
+    assert "work" in study.top_tokens(axis, 5)
+    assert loading == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"factors": 5}, {"mode": "r", "factors": 5}, {"negate": True}, {"keep_ones": True}],
+)
+def test_every_mode_gives_a_basis_and_a_page(gpt2, options):
+    study = vl.study_table(gpt2, **options)
+    assert_allclose(gpt2.in_basis(study.basis).logits([1, 2]), gpt2.logits([1, 2]), atol=1e-9)
+    assert "Explore the axes" in study.html()
+
+
+def test_a_rebased_model_has_the_same_table(gpt2, oblique):
+    ours, theirs = vl.study_table(gpt2), vl.study_table(gpt2.in_basis(oblique))
+    assert theirs.rotation.criterion == pytest.approx(ours.rotation.criterion, rel=1e-6)
+
+
+def test_negation_is_liu_ungar_and_sedocs(gpt2):
+    study, table = vl.study_table(gpt2, negate=True), gpt2.embeddings
+    second = table.T @ table / len(table)
+    wanted = table - table @ np.linalg.solve(second + np.eye(24) / 4, second)
+    assert_allclose(
+        study.rotation.loadings, wanted / np.linalg.norm(wanted, axis=1, keepdims=True), atol=1e-5
+    )
+    assert study.treatments[-1].mean_cosine < study.treatments[0].mean_cosine / 2
+
+
+def test_word_intrusion_is_one_at_chance(rng):
+    vectors = clusters(400, 20, 0.02)
+    assert vl.word_intrusion(vectors, vectors) > 3
+    assert vl.word_intrusion(rng.normal(size=(400, 20)), vectors) == pytest.approx(1, abs=0.1)

@@ -1,0 +1,162 @@
+"""Each kernel against NumPy. test_builds.py runs this file on every instruction set."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import varilens as vl
+from bench.reference import rotation as reference
+from bench.reference import transformer
+from tests.support import aligned, clusters, scrambled
+from varilens.basis import metric_of
+from varilens.native import gram, kernels, matmul
+from varilens.rotation.criteria import criterion_of
+
+sizes = st.sampled_from([1, 2, 5, 8, 9, 17, 33, 70, 130])
+dtypes = st.sampled_from([np.float32, np.float64])
+layouts = st.sampled_from([np.ascontiguousarray, np.asfortranarray, lambda a: a[::-1, ::-1]])
+
+
+@given(sizes, sizes | st.just(1100), sizes, dtypes, layouts, layouts)
+def test_product(rows, depth, columns, dtype, left, right):
+    rng = np.random.default_rng(rows)
+    a, b = (
+        left(rng.normal(size=(rows, depth)).astype(dtype)),
+        right(rng.normal(size=(depth, columns)).astype(dtype)),
+    )
+    assert_allclose(matmul(a, b), a.astype(float) @ b, atol=4 * depth * np.finfo(dtype).eps, rtol=0)
+
+
+@given(st.integers(1, 500), sizes, dtypes)
+def test_gram(rows, columns, dtype):
+    rng = np.random.default_rng(rows)
+    a, scale = rng.normal(size=(rows, columns)).astype(dtype), rng.random(rows)
+    assert_allclose(gram(a, scale), (a * scale[:, None]).T @ (a * scale[:, None]), atol=1e-11)
+
+
+def criteria(rows, columns):
+    goal = np.where(clusters(rows, columns) > 0, np.nan, 0.1)
+    return [
+        ("varimax", reference.varimax),
+        ("quartimax", reference.quartimax),
+        (vl.CrawfordFerguson(0.3), partial(reference.crawford_ferguson, kappa=0.3)),
+        ("equamax", partial(reference.crawford_ferguson, kappa=columns / (2 * rows))),
+        (vl.Oblimin(0.4), partial(reference.oblimin, gamma=0.4)),
+        ("quartimin", reference.oblimin),
+        ("biquartimin", reference.biquartimin),
+        (vl.Geomin(0.02), partial(reference.geomin, delta=0.02)),
+        (vl.Target(goal), partial(reference.target, goal=goal)),
+    ]
+
+
+def evaluate(table, method, transform, oblique=True, bits=64, threads=2):
+    spec = criterion_of(method)._spec(*table.shape, oblique, 1.0)
+    return kernels.evaluate(table, np.ones(len(table)), spec, transform, bits, threads)
+
+
+# Each tolerance is some tens of roundings: 2⁻⁵², 2⁻²³, 2⁻¹⁵·√k and 2⁻⁷.
+@pytest.mark.parametrize(("bits", "tolerance"), [(64, 1e-13), (32, 1e-5), (16, 2e-3), (8, 0.1)])
+@pytest.mark.parametrize("shape", [(7, 3), (403, 17), (601, 131)])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_pass(shape, bits, tolerance, threads):
+    table, turn = reference.unit_rows(clusters(*shape, 0.1)), vl.Basis.random(shape[1]).matrix
+    for method, oracle in criteria(*shape):
+        value, gradient = oracle(table @ turn)
+        cross = (table @ turn).T @ gradient
+        ours = evaluate(table, method, turn, True, bits, threads)
+        assert ours[0] == pytest.approx(value, rel=tolerance), method
+        assert np.linalg.norm(ours[1] - cross) < tolerance * np.linalg.norm(cross), method
+
+
+def test_orthogonal_fast_path_equals_the_general_one():
+    table, turn = clusters(200, 9, 0.2), vl.Basis.random(9).matrix
+    for method, _ in criteria(200, 9):
+        (value, fast), (wanted, general) = (evaluate(table, method, turn, o) for o in (False, True))
+        assert value == pytest.approx(wanted, rel=1e-13)
+        assert_allclose(fast - fast.T, general - general.T, atol=1e-11)
+
+
+def test_gradients_by_finite_differences(rng):
+    table, turn = clusters(30, 4, 0.3), np.eye(4) + rng.normal(size=(4, 4)) / 5
+    step = 1e-6 * rng.normal(size=(4, 4))
+    for method, _ in criteria(30, 4):
+        ahead, behind = (evaluate(table, method, turn + sign * turn @ step)[0] for sign in (1, -1))
+        slope = np.vdot(evaluate(table, method, turn)[1], step)
+        assert (ahead - behind) / 2 == pytest.approx(slope, rel=1e-6), method
+
+
+@pytest.mark.parametrize("method", ["varimax", "oblimin"])
+def test_a_large_problem_recovers_planted_structure(method):
+    planted = clusters(1400, 131, 0.002)
+    fit = vl.rotate(scrambled(planted), method)
+    assert fit.stop == "plateau"
+    assert np.abs(aligned(fit.pattern, planted) - planted).max() < 0.02
+
+
+@pytest.mark.parametrize("rows", [1, 50])
+@pytest.mark.parametrize("centred", [True, False])
+def test_metric_norm(rng, rows, centred):
+    basis, h = vl.Basis(rng.normal(size=(140, 140))), rng.normal(size=(rows, 140)) + 1
+    wanted = transformer.layer_norm(h, 1, 0, 1e-5) if centred else transformer.rms_norm(h, 1, 1e-5)
+
+    def error(known):
+        metric = metric_of(known, 140, centred, 1e-5, float)
+        return np.abs(
+            kernels.normalize(h @ basis.matrix, metric, (None, None), 2) - wanted @ basis.matrix
+        ).max()
+
+    assert error(basis) < 1e-10
+    assert error(None) > 1
+
+
+def test_an_orthogonal_basis_pays_for_no_metric():
+    assert metric_of(vl.Basis.random(8), 8, True, 1e-5, float).factor is None
+
+
+def test_forward_pass(model):
+    ids = np.arange(1, 61) * 7
+    wanted = transformer.logits(*transformer.load(model.name), ids)
+    assert_allclose(model.logits(ids), wanted, atol=1e-10, rtol=0)
+    assert_allclose(vl.load_model(model.name, "float32").logits(ids), wanted, atol=1e-4, rtol=0)
+
+
+def test_the_cache_gives_what_a_full_pass_gives(model):
+    ids = [5, 9, 200]
+    written = model.generate(ids, 12)
+    assert written == model.logits(ids + written).argmax(axis=1)[2:-1].tolist()
+
+
+def test_bad_arguments_raise_instead_of_crashing(gpt2):
+    a, ones, varimax = np.ones((4, 3)), np.ones(4), ("quartic", 1, 0, 0.25, 0, False, True)
+    block, metric, stream = gpt2._weights.blocks[0], gpt2._network.metric, np.ones((2, 24))
+
+    def run_block(stream=stream, block=block, sequences=((2, 0, None),), heads=4, rotary=None):
+        kernels.run_block(stream, block, metric, sequences, rotary, heads, 4, 6, 1.0, 0, 1)
+
+    run_block()
+    for call in [
+        lambda: kernels.matmul(a, a, 1),
+        lambda: kernels.matmul(a, a.T.astype(np.float32), 1),
+        lambda: kernels.matmul(a, a.T, 0),
+        lambda: kernels.matmul(None, a, 1),
+        lambda: kernels.gram(a, ones[:3], 1),
+        lambda: kernels.gram(a.T, ones[:3], 1),
+        lambda: kernels.gram(a[:0], ones[:0], 1),
+        lambda: kernels.evaluate(a, ones, varimax, np.eye(4), 64, 1),
+        lambda: kernels.evaluate(a, ones, ("target", np.eye(3)), np.eye(3), 64, 1),
+        lambda: kernels.evaluate(a, ones, ("geomin",), np.eye(3), 64, 1),
+        lambda: kernels.normalize(a, metric, (None, None), 1),
+        lambda: run_block(stream=a),
+        lambda: run_block(heads=0),
+        lambda: run_block(block=block[:3]),
+        lambda: run_block(sequences=((3, 0, None),)),
+        lambda: run_block(sequences=((2, 1, None),)),
+        lambda: run_block(sequences=((2, 1, np.ones((2, 48))),)),
+        lambda: run_block(rotary=np.ones((1, 6))),
+    ]:
+        with pytest.raises((ValueError, IndexError)):
+            call()
