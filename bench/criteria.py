@@ -84,9 +84,18 @@ def full_table() -> Iterator[list[Any]]:
         goal, slow = common.long_baseline(f"gpt2-{method}", 300, baseline)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", vl.VarilensWarning)
-            fit = vl.rotate(table, method, max_iter=60)
-        seconds, reached = common.time_to_reach(goal, fit, method)
+            for steps in (5, 10, 15, 20, 30, 60, None):  # the default run, cut off ever later
+                seconds, fit = common.timed(partial(vl.rotate, table, method, max_iter=steps))
+                if (reached := fit.criterion) <= goal:
+                    break
         yield [method, f"{goal:.7g}", slow, f"{reached:.7g}", seconds, slow / seconds]
+
+
+def commands() -> Iterator[list[Any]]:
+    for method in ("biquartimin", "promax", "oblimin"):
+        with tempfile.TemporaryDirectory() as folder:
+            options = ("--method", method, "--out", f"{folder}/out", "--quiet")
+            yield [method, *common.command("table", common.MODELS["gpt2"], *options)]
 
 
 if __name__ == "__main__":
@@ -113,3 +122,4 @@ if __name__ == "__main__":
             "Ratio",
         ]
         common.print_table(heads, full_table())
+        common.print_table(["varilens table gpt2 --method", "Seconds", "Peak GB"], commands())

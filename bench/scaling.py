@@ -1,10 +1,15 @@
 """How near the machine's limit we run, and how cost grows with threads and size."""
 
+import ctypes
+import os
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +23,12 @@ from varilens.rotation.criteria import criterion_of
 warnings.simplefilter("ignore", vl.VarilensWarning)
 
 
-def step_seconds(table: Matrix, method: str = "varimax", steps: int = 6) -> float:
+def step_seconds(
+    table: Matrix,
+    method: str = "varimax",
+    steps: int = 6,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
     """The median time from one step to the next, seen through the solver's progress calls."""
     ticks: list[float] = []
 
@@ -26,7 +36,7 @@ def step_seconds(table: Matrix, method: str = "varimax", steps: int = 6) -> floa
         pass
 
     def tick(*_: Any) -> None:
-        ticks.append(time.perf_counter())
+        ticks.append(clock())
         if len(ticks) > steps:
             raise Enough
 
@@ -84,6 +94,20 @@ def by_threads() -> Iterator[list[Any]]:
         yield [name, one, two, one / two, operations / two / 1e9]
 
 
+def serial_share() -> None:
+    """Run with serial_clock.c preloaded, which counts the time spent in parallel regions."""
+    clock, table = ctypes.CDLL(None).parallel_seconds, common.unit_table("gpt2")
+    clock.restype = ctypes.c_double
+    with vl.using_threads(2):
+        outside = step_seconds(table, steps=20, clock=lambda: time.perf_counter() - clock())
+    with vl.using_threads(1):
+        whole = step_seconds(table, steps=20)
+    print(
+        f"\nSerial part of a varimax step: {1e3 * outside:.1f} of {1e3 * whole:.0f} ms on one "
+        "thread"
+    )
+
+
 def by_size() -> Iterator[list[Any]]:
     rng = np.random.default_rng(0)
     for rows, width in ((50_000, 768), (500_000, 768), (128_256, 2_048), (128_256, 4_096)):
@@ -96,7 +120,7 @@ def by_size() -> Iterator[list[Any]]:
                 block[:] = rng.standard_normal(block.shape, np.float32) ** 3
             table.flush()
             run = (
-                "import sys, numpy as np, pathlib; from bench.scaling import step_seconds;"
+                "import numpy as np, pathlib; from bench.scaling import step_seconds;"
                 f"seconds = step_seconds(np.load('{folder}/table.npy', mmap_mode='r'), steps=2);"
                 f"pathlib.Path('{folder}/seconds').write_text(str(seconds))"
             )
@@ -111,6 +135,14 @@ def by_size() -> Iterator[list[Any]]:
 
 if __name__ == "__main__":
     common.announce()
+    with tempfile.TemporaryDirectory() as scratch:
+        source, library = Path(__file__).with_name("serial_clock.c"), f"{scratch}/clock.so"
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", source, "-o", library, "-Wl,--no-as-needed", "-lgomp"],
+            check=True,
+        )
+        measure = [sys.executable, "-c", "from bench.scaling import serial_share; serial_share()"]
+        subprocess.run(measure, env=os.environ | {"LD_PRELOAD": library}, check=True)
     starts = {
         "import varilens": ("-c", "import varilens"),
         "varilens --help": ("-m", "varilens", "--help"),

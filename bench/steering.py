@@ -66,7 +66,7 @@ def results() -> Iterator[list[Any]]:
     ids = list(map(model.encode, PROMPTS))
 
     def measure(steers: list[Any]) -> list[str]:
-        """Each prompt is steered toward each label. A hit is text that the judge gives that label."""
+        """Each prompt is steered toward each label. A hit is text that is judged to have it."""
         hits, costs = [], []
         for seed, (label, steer) in enumerate(zip(LABELS, steers, strict=True)):
             written = model.generate(ids, 16, temperature=0.8, top_k=40, seed=seed, steer=steer)

@@ -55,13 +55,15 @@ py::tuple evaluate(py::handle values, py::handle row_scale, const py::tuple& spe
 
 // Returns the solutions and the exception, if any, that cut them short.
 py::tuple rotate(py::handle values, py::handle row_scale, const py::tuple& spec, int family,
-                 bool large, double gradient, double plateau, Index window, Index exploring_steps, Index max_steps, Index starts,
-                 std::uint64_t seed, py::handle first_start, py::handle progress, int threads) {
+                 bool large, double gradient, double plateau, Index window, Index exploring_steps,
+                 Index max_steps, Index starts, std::uint64_t seed, py::handle first_start,
+                 py::handle progress, int threads) {
   const Table table = table_of(values, row_scale);
   const auto criterion = criterion_of(spec, table);
   require(starts >= 1 && window >= 1, "starts and window must be at least 1");
   require(family >= 0 && family <= int(Family::kKeepOnes), "unknown family of transforms");
-  Plan plan{Family(family), large, {gradient, plateau, window, exploring_steps, max_steps}, starts, seed, {}};
+  Plan plan{Family(family), large, {gradient, plateau, window, exploring_steps, max_steps},
+            starts,         seed,  {}};
   if (!first_start.is_none()) {
     plan.first_start = row_view<const double>(first_start, table.cols, table.cols).matrix();
   }

@@ -8,7 +8,9 @@ namespace {
 
 template <class S>
 Metric<S> metric_of(const py::tuple& fields, Index d) {
-  Metric<S> metric{optional_vector<S>(fields[0], d), optional_vector<S>(fields[1], d), {},
+  Metric<S> metric{optional_vector<S>(fields[0], d),
+                   optional_vector<S>(fields[1], d),
+                   {},
                    fields[3].cast<double>()};
   require(!metric.mean_reader == !metric.ones, "centring needs both of its vectors");
   if (!fields[2].is_none()) metric.factor = strided_view<const S>(fields[2], d, d);

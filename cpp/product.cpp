@@ -3,7 +3,7 @@
 namespace varilens {
 namespace {
 
-constexpr Index kDepth = 1024;    // rows of a panel that fit in the L2 cache beside the rest
+constexpr Index kDepth = 1024;     // rows of a panel that fit in the L2 cache beside the rest
 constexpr Index kTaskRows = 1536;  // enough to pay for packing a panel
 constexpr Index kFewRows = 8;      // too few to pay for it
 

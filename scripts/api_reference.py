@@ -66,7 +66,8 @@ def entry(name: str, thing: Any, constructed: bool = True) -> str:
 def page() -> str:
     parts = [
         "# API reference",
-        "Made from the docstrings by `python scripts/api_reference.py > docs/api.md`. These names, and "
+        "Made from the docstrings by `python scripts/api_reference.py > docs/api.md`. These "
+        "names, and "
         "the commands' flags, are the public surface; module paths and anything else are private.",
         "## Functions and classes",
         *(entry(f"vl.{name}", getattr(vl, name)) for name in vl.__all__),

@@ -12,8 +12,8 @@ template <class S>
 struct LoadingBlock {
   View<const S> loadings;
   View<S> gradient;
-  Index offset;              // of the block's first row in the table
-  const S* column_terms;     // what Criterion::column_terms returned, padded too
+  Index offset;           // of the block's first row in the table
+  const S* column_terms;  // what Criterion::column_terms returned, padded too
 };
 
 // Sums down each column of the whole of L, with G the gradient.

@@ -30,8 +30,7 @@ void Pass<S>::set_column_terms() {
                                        view(gram_transform_).middle_cols(first, count).row(i);
     }
   });
-  column_terms_.head(k) =
-      problem_.criterion.column_terms(squares).template cast<S>();
+  column_terms_.head(k) = problem_.criterion.column_terms(squares).template cast<S>();
 }
 
 template <class S>
@@ -94,9 +93,8 @@ void Pass<S>::evaluate(const Matrix<S>& transform, Evaluation<S>& result) {
     worker.powers.setZero(3, whole_vectors<S>(k));
     worker.value = 0;
   });
-  problem_.table.each_block(team_, [&](Index share, Index first, Index count) {
-    add_block(share, first, count);
-  });
+  problem_.table.each_block(
+      team_, [&](Index share, Index first, Index count) { add_block(share, first, count); });
 
   result.cross.resize(k, k);
   each_run(team_, k, k, [&](Index first, Index count) {

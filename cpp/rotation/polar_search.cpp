@@ -7,7 +7,7 @@ namespace varilens {
 namespace {
 
 constexpr Index kPlainSteps = 5;  // the first steps are too long to extrapolate
-constexpr double kShift = 0.01;  // of the median stiffness
+constexpr double kShift = 0.01;   // of the median stiffness
 
 // Gains come in bursts, as axes find better clusters, so an early lull is not believed. The search
 // first explores, in the coarsest arithmetic, for a set number of steps or until it stands still.

@@ -7,6 +7,9 @@
 namespace varilens {
 namespace {
 
+// An oblique transform this large has merged factors, and some criteria fall for ever that way.
+constexpr double kCollapsed = 1e4;
+
 template <class S>
 double dot(const Matrix<S>& a, const Matrix<S>& b) {
   return a.cwiseProduct(b).sum();
@@ -119,6 +122,10 @@ void quasi_newton_search(Geometry<S>& geometry, Point<S>& point, Trail& trail) {
     memory.remember(line.step, point.gradient, line.reached.gradient);
     std::swap(point, line.reached);
     if (trail.ends_at(point)) return;
+    if (point.inverse.size() && point.transform.cwiseAbs().maxCoeff() > kCollapsed) {
+      trail.stop = Stop::kPrecision;
+      return;
+    }
   }
 }
 

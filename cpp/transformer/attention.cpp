@@ -60,7 +60,8 @@ void attend(Team team, const Batch<S>& batch, Heads heads, double scale, View<S>
       return matrix.middle_rows(sequence.first, sequence.count).middle_cols(head * size, size);
     };
     const auto turned = [&](View<S> head) {
-      if (batch.rotary.data) apply_rotary(batch.rotary.middle_rows(sequence.first, head.rows), head);
+      if (batch.rotary.data)
+        apply_rotary(batch.rotary.middle_rows(sequence.first, head.rows), head);
       return head;
     };
     const auto with_past = [&](View<S> fresh, Index slot) {

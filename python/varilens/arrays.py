@@ -34,7 +34,9 @@ def as_matrix(values: ArrayLike, what: str, *, allow_nan: bool = False) -> Matri
             raise TypeError(f"its type is {array.dtype}")
         if array.ndim != 2 or array.size == 0:
             raise ValueError(f"its shape is {array.shape}")
-        matrix = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CA")
+        matrix = np.require(
+            array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "A"]
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a non-empty matrix of real numbers: {error}") from None
     if matrix.shape[1] > MAX_WIDTH:
@@ -65,6 +67,11 @@ def reciprocal(values: Vector) -> Vector:
 def unit_rows(matrix: Matrix, out: Matrix | None = None) -> Matrix:
     scale = reciprocal(row_lengths(matrix)).astype(matrix.dtype)
     return np.multiply(matrix, scale[:, None], out=out)
+
+
+def triangular_factor(matrix: Matrix) -> Matrix:
+    """An upper triangular R with RᵀR = matrixᵀ·matrix."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def read_only(array: Matrix) -> Matrix:

@@ -16,6 +16,7 @@ from varilens.arrays import (
     Vector,
     as_matrix,
     read_only,
+    triangular_factor,
     unit_rows,
     valid_seed,
     whole_number,
@@ -188,7 +189,7 @@ def metric_of(
         mean_reader, ones = basis.inverse @ mean_reader, ones @ basis.matrix
         if not basis.orthogonal:
             # A triangular factor of Φ, found without squaring the condition number.
-            factor = np.asfortranarray(np.linalg.qr(basis.inverse.T, mode="r").T, dtype)
+            factor = np.asfortranarray(triangular_factor(basis.inverse.T).T, dtype)
     if not centred:
         return Metric(None, None, factor, epsilon)
     return Metric(mean_reader.astype(dtype), ones.astype(dtype), factor, epsilon)
@@ -229,8 +230,11 @@ class Rows(NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Matrix:
         return np.array(self.values, dtype=dtype, copy=copy)
 
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **keywords: Any) -> Any:
+        return getattr(ufunc, method)(*_plain(inputs), **_plain(keywords))
+
     def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
-        result = function(*_plain(arguments), **{k: _plain(v) for k, v in keywords.items()})
+        result = function(*_plain(arguments), **_plain(keywords))
         if function in (np.concatenate, np.vstack) and result.shape[-1] == self.shape[-1]:
             if len({_origin(part) for part in arguments[0]}) > 1:
                 raise InputError("rows of different bases, models or layers cannot be joined")
@@ -242,6 +246,8 @@ class Rows(NDArrayOperatorsMixin):
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(_plain, value))
     return value.values if isinstance(value, Rows) else value

@@ -15,5 +15,6 @@ def progress_bar(label: str, total: float, show: bool) -> Any:
         delay=0.5,
         mininterval=0.2 if sys.stderr.isatty() else 5,
         miniters=0,
-        bar_format="{desc} {percentage:3.0f}% |{bar:20}| {elapsed}, about {remaining} left{postfix}",
+        bar_format="{desc} {percentage:3.0f}% |{bar:20}| {elapsed}, about {remaining} "
+        "left{postfix}",
     )

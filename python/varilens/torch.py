@@ -40,7 +40,8 @@ def steering(
     call: dict[str, Any] = {}
 
     def note_positions(_: Any, __: Any, keywords: dict[str, Any]) -> None:
-        cache = keywords.get("past_key_values")
+        # The cache goes by different keywords in different releases of transformers.
+        cache = next((v for v in keywords.values() if hasattr(v, "get_seq_length")), None)
         call.update(past=cache.get_seq_length() if cache else 0, ids=keywords.get("position_ids"))
 
     def steered(stream: Any, layer_changes: list[Change]) -> Any:

@@ -18,7 +18,7 @@ def design_of(paired):
 
 
 def verdicts(seed, paired, planted=0):
-    """Six correlated layers of very different sizes, with `planted` added to one class in layer 3."""
+    """Six correlated layers of very different sizes, with a class moved in layer 3."""
     rng, design = np.random.default_rng(seed), design_of(paired)
     shared = rng.normal(size=(COUNT, WIDTH))[design.group] / 2
     rows = {n: (shared + rng.normal(size=(COUNT, WIDTH))) * 3**n for n in range(1, 7)}

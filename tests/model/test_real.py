@@ -67,7 +67,7 @@ def real():
 
 @pytest.fixture(scope="module")
 def bases(real):
-    """A few steps give bases as hard as the finished ones: the same condition number, near 2,500."""
+    """A few steps give bases as hard as the finished ones: a condition number in the thousands."""
     table = vl.extract(real.embeddings.astype(np.float32), "full").loadings
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", vl.VarilensWarning)

@@ -32,7 +32,8 @@ def file(tmp_path):
         ("a.csv", 'text,label\n"A ""fine"", film.",yes\nGood.,yes\nDull.,no\nBad.,no'),
         (
             "a.csv",
-            '\ufeffMy data;\n;\nLabel ; TEXT\nyes;"A ""fine"", film."\n\nYes;Good.\r\nno;Dull.\nNO;Bad.\n;',
+            '\ufeffMy data;\n;\nLabel ; TEXT\nyes;"A ""fine"", film."'
+            "\n\nYes;Good.\r\nno;Dull.\nNO;Bad.\n;",
         ),
         ("a.txt", 'A "fine", film.  \tyes\nGood.\tyes\nDull.\tno\nBad.\tno\n'),
         ("a.jsonl", "\n".join(json.dumps({"Text": t, "label": label}) for t, label in WANTED)),

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import varilens as vl
-from tests.support import aligned, clusters, scrambled
+from tests.support import aligned, clusters, python, scrambled
 from varilens.rotation.diagnostics import general_factor_hint
 from varilens.sklearn import RotatedPCA
 
@@ -85,9 +84,14 @@ def test_extraction_factors_the_correlations(rng, mode):
     assert_allclose(np.corrcoef(variables, scores.T)[:-3, -3:], fit.structure, atol=1e-10)
 
 
-@parametrize_with_checks([RotatedPCA(), RotatedPCA(simple="features")])
-def test_estimator(estimator, check):
-    check(estimator)
+@pytest.mark.parametrize("simple", ["samples", "features"])
+def test_the_estimator_passes_scikit_learns_checks(simple):
+    code = f"""
+        from sklearn.utils.estimator_checks import check_estimator
+        from varilens.sklearn import RotatedPCA
+        print({{result["status"] for result in check_estimator(RotatedPCA(simple="{simple}"))}})
+    """
+    assert python(code, SCIPY_ARRAY_API="1") == "{'passed'}\n"
 
 
 def test_the_estimator_unmixes_sparse_sources_where_pca_does_not(rng):

@@ -80,7 +80,8 @@ def test_free_space_is_checked_first(gpt2, corpus, monkeypatch):
 def test_two_runs_share_a_cache(gpt2_folder, corpus):
     code = f"""
         import varilens as vl
-        print(vl.study_layer({str(gpt2_folder)!r}, 2, corpus={str(corpus)!r}, factors=4).axes.fingerprint)
+        study = vl.study_layer({str(gpt2_folder)!r}, 2, corpus={str(corpus)!r}, factors=4)
+        print(study.axes.fingerprint)
     """
     with ThreadPoolExecutor(2) as pool:
         assert len(set(pool.map(python, [code] * 2))) == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -94,10 +94,10 @@ class States:
         self.count = int(chosen.sum())
         if self.count < 3:
             raise InputError(f"the corpus gives {self.count} rows, which is too few")
-        self.mean = sum(r.sum(axis=0, dtype=np.float64) for r, _ in selected(chunks, chosen))
-        self.mean /= self.count
-        self.shares, self.directions = principal_axes(sum(gram(r) for r, _ in self._unit_rows()))
-        self.shares /= self.count
+        sums = (rows.sum(axis=0, dtype=np.float64) for rows, _ in selected(chunks, chosen))
+        self.mean = reduce(np.add, sums) / self.count
+        products = reduce(np.add, (gram(rows) for rows, _ in self._unit_rows()))
+        self.shares, self.directions = principal_axes(products / self.count)
         self.rank = int((self.shares > 1e-9).sum())
 
     def leading(self, count: int) -> Matrix:

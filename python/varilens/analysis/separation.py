@@ -37,12 +37,12 @@ def auc(scores: Vector, positive: Vector) -> float:
 
 def separation(scores: Vector, design: Design, seed: int) -> Separation:
     rng, groups = np.random.default_rng(seed), design.group.max() + 1
-    draws = []
+    draws: list[tuple[float, float]] = []
     while len(draws) < _RESAMPLES:
         copies = np.bincount(rng.integers(groups, size=groups), minlength=groups)[design.group]
         resampled, positive = scores.repeat(copies), design.positive.repeat(copies)
         if 1 < positive.sum() < len(positive) - 1:
-            draws.append((cohens_d(resampled, positive), auc(resampled, positive)))
+            draws.append((float(cohens_d(resampled, positive)), auc(resampled, positive)))
     (d_low, auc_low), (d_high, auc_high) = np.quantile(draws, [0.025, 0.975], axis=0).tolist()
     d, area = float(cohens_d(scores, design.positive)), auc(scores, design.positive)
     return Separation(d, d_low, d_high, area, auc_low, auc_high)

@@ -18,6 +18,7 @@ from varilens.native import gram, matmul
 from varilens.rotation.extraction import extract_in_place
 from varilens.rotation.indices import Simplicity
 from varilens.rotation.result import Rotation
+from varilens.visible import short_label
 
 _TOP, _BOTTOM, _PER_TOKEN, _RELATED = 20, 10, 6, 5
 _MAX_WORDS = 50_000  # for word intrusion: the most frequent
@@ -67,6 +68,12 @@ class TableFindings(MatrixFindings):
         """The tokens at one pole of an axis: up to 20 at the top, or 10 at the bottom."""
         return [self.tokens[i] for i in (self.bottom if lowest else self.top).ids[axis, :count]]
 
+    @cached_property
+    def labels(self) -> list[str]:
+        """A few tokens from the stronger pole of each axis."""
+        leading = _stronger_poles(self.top, self.bottom)[1]
+        return [short_label(self.tokens[i] for i in ids) for ids in leading]
+
     def cross_loadings(self, token: str | int) -> list[tuple[int, float]]:
         """A token's six largest loadings, as (axis, loading). A word also finds " word"."""
         index = self._index(token)
@@ -114,6 +121,8 @@ def analyse_table(
     common = analyse_matrix(rotation, before, after, words if by_token else None)
     vectors, has_words = unit_rows(values[words]), by_token and len(words) > 0
     general = common.bifactor.general if common.bifactor and by_token else None
+    signs, leading = _stronger_poles(survey.poles.top, survey.poles.bottom)
+    survey.word_scores *= signs
     return TableFindings(
         **vars(common),
         tokens=tokens,
@@ -125,7 +134,7 @@ def analyse_table(
         bottom=survey.poles.bottom,
         token_axes=survey.token_axes,
         related=survey.related,
-        families=word_families(tokens, survey.poles.top.ids),
+        families=word_families(tokens, leading),
         zipf=zipf,
         words_before=before.summary(zipf > 0) if has_words else None,
         words_after=after.summary(zipf > 0) if has_words else None,
@@ -138,6 +147,13 @@ def analyse_table(
         else _correlation(general[zipf > 0], zipf[zipf > 0]),
         treatments=treatments,
     )
+
+
+def _stronger_poles(top: Ranking, bottom: Ranking) -> tuple[Vector, Indices]:
+    """Each axis's sign, and its tokens at that pole. Mostly the top, unless signs were not free."""
+    count = bottom.ids.shape[1]
+    is_top = top.values[:, :count].sum(axis=1) >= -bottom.values.sum(axis=1)
+    return np.where(is_top, 1, -1), np.where(is_top[:, None], top.ids[:, :count], bottom.ids)
 
 
 def _correlation(first: Vector, second: Vector) -> float | None:

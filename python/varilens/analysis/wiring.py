@@ -116,10 +116,10 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
         neurons["writes"].append(block.mlp_out.weight[:, :axes])
 
     logits = Poles(axes, _TOKENS_PER_AXIS, _TOKENS_PER_AXIS)
-    for rows in row_blocks(a.vocabulary, a.width):
-        head = weights.head.weight[:, rows]
+    for span in row_blocks(a.vocabulary, a.width):
+        head = weights.head.weight[:, span]
         head = head if weights.final_turn is None else matmul(weights.final_turn, head)
-        logits.add(response(weights.final_norm, head), np.arange(rows.start, rows.stop))
+        logits.add(response(weights.final_norm, head), np.arange(span.start, span.stop))
 
     def per_unit(links: dict[str, list[Matrix]]) -> dict[str, Ranking]:
         return {

@@ -1,6 +1,7 @@
 """`study_concept`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -82,10 +83,10 @@ def study_concept(
             concepts.append(
                 Labelled(one.name, [row.label for row in one.rows], ends, labels, design, rows)
             )
-        sampling = {"tokens": tokens, "window": window, "keep_first": keep_first}
+        sampling: dict[str, Any] = {"tokens": tokens, "window": window, "keep_first": keep_first}
         with corpus_states(
             model, corpus, depths, seed=seed, progress=progress, **sampling
-        ) as found:  # type: ignore[arg-type]
+        ) as found:
             findings = analyse_concept(concepts, *found, options)
     recorded = provenance(
         model.name,

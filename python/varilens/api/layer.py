@@ -72,10 +72,10 @@ def study_layer(
             raise InputError("rows need their tokens: give row_tokens, one for each row")
         model = model_of(model)
         (layer,) = model._check_layers([layer])
-        sampling = {"tokens": tokens, "window": window, "keep_first": keep_first}
+        sampling: dict[str, Any] = {"tokens": tokens, "window": window, "keep_first": keep_first}
         with corpus_states(
             model, corpus, [layer], seed=seed, progress=progress, **sampling
-        ) as found:  # type: ignore[arg-type]
+        ) as found:
             text, about, chunks = found
             origin = Rows(np.zeros(0), None, model.fingerprint, layer)
             findings = analyse_layer(

@@ -17,7 +17,7 @@ from varilens.model.storage import PRECISIONS, load_model, write_model
 from varilens.native import using_threads
 from varilens.progress import progress_bar
 from varilens.readers.matrix import read_matrix
-from varilens.report import explorer, table
+from varilens.report import explorer
 from varilens.store.folders import check_destination, new_folder
 from varilens.store.records import PathLike
 
@@ -106,7 +106,8 @@ def _axes_of(source: Any) -> tuple[Basis, str, list[str] | None]:
     if isinstance(source, str | Path):
         if not Path(source).exists():
             raise InputError(
-                f"the basis {source} is not a result's folder, a matrix file or one of {', '.join(_RANDOM)}"
+                f"the basis {source} is not a result's folder, a matrix file or one of "
+                f"{', '.join(_RANDOM)}"
             )
         source = (
             load(source)
@@ -114,7 +115,7 @@ def _axes_of(source: Any) -> tuple[Basis, str, list[str] | None]:
             else Basis.from_projection(read_matrix(source).values)
         )
     if isinstance(source, TableStudy):
-        return source.basis, source.fingerprint, table.labels(source)
+        return source.basis, source.fingerprint, source.labels
     if isinstance(source, RebaseStudy):
         return source.basis, source.fingerprint, list(source.wiring.labels)
     if isinstance(source, LayerStudy) or (isinstance(source, ConceptStudy) and not source.overlap):

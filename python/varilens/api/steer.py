@@ -17,13 +17,13 @@ from varilens.native import using_threads
 from varilens.readers.examples import Examples, ExampleSource, read_examples
 from varilens.store.records import PathLike
 
-# From bench/steering.py: each rule from a slight effect to where fluency fails.
+# From bench/steering.py: only the arrow steers reliably, and beyond 2 it costs fluency.
 STRENGTHS = {
-    "add": (1.0, 2.0, 4.0),
-    "amplify": (0.5, 1.0, 2.0),
-    "filter": (0.25, 0.5, 0.75),
-    "interpolate": (0.25, 0.5, 0.75),
-    "replace": (1.0, 1.5, 2.0),
+    "add": (0.5, 1.0, 2.0),
+    "amplify": (0.5, 1.0),
+    "filter": (0.25, 0.5),
+    "interpolate": (0.25, 0.5),
+    "replace": (1.0, 1.5),
 }
 DEFAULT_PROMPTS = ("The film was", "I had dinner there last night, and")
 

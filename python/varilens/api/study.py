@@ -73,8 +73,8 @@ class Study:
         return f"<{type(self).__name__}: {self._report().findings[0]}>"
 
     def _repr_html_(self) -> str:
-        size = "width:100%;height:800px;border:0"
-        return f'<iframe sandbox="allow-scripts" style="{size}" srcdoc="{html.escape(self.html())}"></iframe>'
+        frame = 'sandbox="allow-scripts" style="width:100%;height:800px;border:0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.html())}"></iframe>'
 
 
 def provenance(source: Any, revision: str | None = None, **options: Any) -> dict[str, Any]:

@@ -100,7 +100,7 @@ def study_matrix(
 
     Args:
         source: A CSV, TSV, white-space or .npy file, or anything that `rotate` takes.
-        header: Whether a file has column names, if it does not make that plain; likewise `row_names`.
+        header: Whether a file has column names, if that is not plain; likewise `row_names`.
         cutoff: Loadings under this are left blank in print.
         options: As for `rotate`. `start` may also be an earlier study, or its folder.
     """
@@ -110,6 +110,7 @@ def study_matrix(
         rotation = rotate(loadings, method, **with_start(options))
         findings = analyse_matrix(rotation, *row_indices(rotation))
     options.pop("progress", None)
+    options.setdefault("seed", 0)
     name = Path(source).name if is_file else "The matrix"
-    recorded = provenance(name, method=rotation.method, cutoff=cutoff, **{"seed": 0} | options)
+    recorded = provenance(name, method=rotation.method, cutoff=cutoff, **options)
     return MatrixStudy(provenance=recorded, **vars(findings))

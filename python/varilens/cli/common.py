@@ -56,7 +56,8 @@ corpus = options(
         "--corpus",
         multiple=True,
         metavar="PATH",
-        help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own text]",
+        help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own "
+        "text]",
     ),
     click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 16384]"),
     click.option("--window", type=int, help="Tokens read at a time.  [default: 128]"),
@@ -68,7 +69,8 @@ examples = options(
         "--examples",
         multiple=True,
         metavar="FILE",
-        help="Labelled sentences; or repeat it, with a text file for each class; or sentiment, tense or formality.",
+        help="Labelled sentences; or repeat it, with a text file for each class; or sentiment, "
+        "tense or formality.",
     ),
     click.option("--contrast", nargs=2, metavar="A B", help="The two labels to compare."),
 )
@@ -76,7 +78,8 @@ rotation = options(
     click.option(
         "--method",
         default="varimax",
-        help="varimax, quartimax, equamax, parsimax, promax, quartimin, oblimin, geomin, biquartimin or crawford-ferguson.",
+        help="varimax, quartimax, equamax, parsimax, promax, quartimin, oblimin, geomin, "
+        "biquartimin or crawford-ferguson.",
     ),
     click.option("--oblique/--orthogonal", default=None, help="[default: by method]"),
     click.option(

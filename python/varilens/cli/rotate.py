@@ -24,7 +24,7 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
     if target:
         if arguments["method"] not in ("varimax", "target"):
             raise vl.InputError("--target is a method of its own; leave out --method")
-        layout = {key: arguments.get(key) for key in ("header", "row_names")}
+        layout: dict[str, Any] = {key: arguments.get(key) for key in ("header", "row_names")}
         goal, own = read_matrix(target, allow_missing=True, **layout), read_matrix(file, **layout)
         if goal.index and own.index and goal.index != own.index:
             raise vl.InputError(f"the rows of {target} and {file} differ in their names or order")

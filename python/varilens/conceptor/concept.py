@@ -14,7 +14,7 @@ from varilens.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class ConceptLayer:
-    """`arrow` is the first contrasted class's mean less the second's; `pooled` is fitted to both."""
+    """`arrow` is the first contrasted class's mean less the second's; `pooled` fits both."""
 
     arrow: Rows
     pooled: Conceptor

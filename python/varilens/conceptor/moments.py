@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from varilens.arrays import Matrix, Vector, as_matrix
+from varilens.arrays import Matrix, Vector, as_matrix, triangular_factor
 from varilens.basis import Basis, Rows
 from varilens.errors import InputError
 
@@ -33,7 +33,7 @@ class Moments:
             count, mean = total, self.mean + gap * count / total
         tall = len(factor) > 2 * len(mean)
         self.count, self.mean = count, mean
-        self.factor = np.linalg.qr(factor, mode="r") if tall else factor
+        self.factor = triangular_factor(factor) if tall else factor
 
 
 def as_rows(rows: Any, basis: Basis | None = None) -> Rows:

@@ -159,7 +159,7 @@ def _stock_weights(model: Model) -> Weights | None:
     if weights.head.bias is None:
         return weights
     # The stock head has no bias, so the final norm must carry it: find the shift that gives it.
-    head, bias = (part.astype(np.float64, copy=False) for part in weights.head)
+    head, bias = weights.head.weight.astype(np.float64, copy=False), weights.head.bias
     shift = np.linalg.lstsq(head @ head.T, head @ bias, rcond=None)[0]
     shift += np.linalg.lstsq(head @ head.T, head @ (bias - shift @ head), rcond=None)[0]
     rounding = 1e4 * np.finfo(weights.embeddings.dtype).eps * np.abs(bias).max()

@@ -165,7 +165,7 @@ def stored_tensors(weights: Weights, a: Architecture, unit_gains: bool) -> dict[
         for (parts, _, outputs), part in zip(_block_parts(a, index), block, strict=True):
             if isinstance(part, Affine):
                 add_affine(parts[0], part)
-            else:
+            elif isinstance(part, Linear):
                 add_linear(parts, outputs, part)
     return {name: tensor for name, tensor in tensors.items() if tensor is not None}
 

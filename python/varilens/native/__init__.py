@@ -65,4 +65,4 @@ def matmul(a: Matrix, b: Matrix) -> Matrix:
 def gram(matrix: Matrix, row_scale: Vector | None = None) -> Matrix:
     """Return AᵀA in float64, for A the matrix with its rows scaled, without forming A."""
     scale = np.ones(len(matrix)) if row_scale is None else row_scale
-    return kernels.gram(np.require(matrix, None, "CA"), scale, thread_count())
+    return kernels.gram(np.require(matrix, None, ["C", "A"]), scale, thread_count())

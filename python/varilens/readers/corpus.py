@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ def documents(files: list[Path]) -> Iterator[str]:
 def unwrapped(text: str) -> str:
     """Join the lines of hard-wrapped paragraphs. A sentence or paragraph a line is left alone."""
     lines = [line.strip() for line in text.strip().split("\n")]
-    broken = [line for line, after in zip(lines, lines[1:], strict=False) if line and after]
+    broken = [line for line, after in pairwise(lines) if line and after]
     mid_sentence = sum(len(line) <= _WRAP_WIDTH and line[-1] not in ".!?\"'”’)" for line in broken)
     text = "\n".join(lines)
     if 2 * mid_sentence > len(broken):

@@ -69,7 +69,8 @@ def _check_classes(rows: list[Example]) -> None:
     counts = Counter(row.label for row in rows)
     if len(counts) < 2:
         raise InputError(
-            f"the examples have one class ({', '.join(counts) or 'none'}), and a concept needs two: "
+            f"the examples have one class ({', '.join(counts) or 'none'}), and a concept needs "
+            "two: "
             "give text and label columns, or one text file for each class"
         )
     if len(counts) > _MAX_LABELS:

@@ -116,7 +116,8 @@ def _parse(
     if len(heads) > width:
         raise InputError(f"the header has {len(heads)} cells and the rows below it have {width}")
 
-    names, rows, marks = [], [], set()
+    names, rows = [], []
+    marks: set[str] = set()
     for number, cells in itertools.islice(split_cells(lines, separator), start, None):
         if any(cells[:margin]) or len(cells) > margin + width:
             raise InputError(f"line {number} has more cells than the {width} of the first rows")
@@ -153,7 +154,7 @@ def _is_gaps(cells: list[str]) -> bool:
 
 def _counts_columns(cells: list[str], below: list[Line], sure: bool = False) -> bool:
     """Whether a row such as 0,1,2 is a header: pandas and SPSS number their columns."""
-    labelled = not _is_number(cells[0])
+    labelled = not (cells[0] and _is_value(cells[0]))
     counts = cells[1:] if labelled else cells
     if not any(counts == [str(n + base) for n in range(len(counts))] for base in (0, 1)):
         return False

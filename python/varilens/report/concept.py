@@ -60,9 +60,11 @@ def _findings(found: ConceptFindings) -> list[str]:
         else f"Use layer {verdicts.recommended}"
     )
     reference = (
-        f"The reference set is the corpus's {found.matched_rows:,} states at the tokens that end the examples ({ends})."
+        f"The reference set is the corpus's {found.matched_rows:,} states at the tokens that end "
+        f"the examples ({ends})."
         if found.matched
-        else f"The corpus has too few states like the examples' last tokens ({found.matched_rows:,} at {ends}), "
+        else "The corpus has too few states like the examples' last tokens "
+        f"({found.matched_rows:,} at {ends}), "
         "so prominence was judged against all its states. Give more text, or fewer factors."
     )
     return [
@@ -70,7 +72,8 @@ def _findings(found: ConceptFindings) -> list[str]:
         f"Decodable at layers: {listed(verdicts.decodable)}. With the layer chosen inside each "
         f"training fold, held-out d is {_d(verdicts.nested)} and AUC {_auc(verdicts.nested)}.",
         f"Prominent at layers: {listed(verdicts.prominent)}. {reference}",
-        f"From {found.examples:,} examples{f' (without {found.repeats} repeats)' * bool(found.repeats)}, "
+        f"From {found.examples:,} "
+        f"examples{f' (without {found.repeats} repeats)' * bool(found.repeats)}, "
         f"{found.shuffles} shuffles {'within pairs' if found.within_pairs else 'of all labels'}, "
         f"and {found.corpus_rows:,} tokens of {found.corpus}.",
     ]
@@ -113,7 +116,8 @@ def _sections(found: ConceptFindings, names: Names) -> list[Section]:
     sections = [
         Section(
             "Layer by layer",
-            "The arrow is the difference of the two classes' mean states. A concept is decodable where "
+            "The arrow is the difference of the two classes' mean states. A concept is decodable "
+            "where "
             "the arrow is longer than shuffled labels give and separates held-out examples, and "
             "prominent where more of it lies in the reference set's leading directions. The grey "
             "bands are for each layer alone; the p-values allow for all the layers tried.",
@@ -135,9 +139,12 @@ def _sections(found: ConceptFindings, names: Names) -> list[Section]:
         ),
         Section(
             "Inside the conceptor",
-            f"Its {len(inner.gains)} leading directions hold {(inner.arrow_on_axes**2).sum():.0%} of the arrow "
-            f"and {inner.trace_share:.0%} of the trace. Rotating them adds names, not separation: axis S{best} "
-            "is the one nearest the arrow. Each fold fits, chooses and signs its axes without its held-out rows.",
+            f"Its {len(inner.gains)} leading directions hold "
+            f"{(inner.arrow_on_axes**2).sum():.0%} of the arrow "
+            f"and {inner.trace_share:.0%} of the trace. Rotating them adds names, not "
+            f"separation: axis S{best} "
+            "is the one nearest the arrow. Each fold fits, chooses and signs its axes without "
+            "its held-out rows.",
             partial(figures.subspace, inner),
         ),
     ]
@@ -149,7 +156,8 @@ def _overlap_section(overlap: Overlap) -> Section:
     tables = (overlap.correlations, overlap.structure_d, overlap.pattern_d)
     return Section(
         "Several concepts",
-        "A structure score projects on one arrow, and picks up whatever correlates with it. A pattern "
+        "A structure score projects on one arrow, and picks up whatever correlates with it. A "
+        "pattern "
         "score holds the other concepts fixed. Each d is for held-out examples.",
         table=Table(
             ["Examples of", "Axis of", "Correlation of arrows", "d, structure", "d, pattern"],

@@ -50,7 +50,7 @@ def context_label(axes: Axes, index: int) -> str:
 def context_axes(
     axes: Axes, names: Names, prefix: str = "", more: Sequence[Sequence[Any]] = ()
 ) -> list[dict[str, Any]]:
-    """Each axis's figures are its share of the variance in percent, then one from each of `more`."""
+    """Each axis's figures are its percentage of the variance, then one from each of `more`."""
 
     def items(contexts: Sequence[Context]) -> list[Any]:
         return [

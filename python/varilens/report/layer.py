@@ -13,10 +13,12 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
     axes, count = found.axes, len(found.axes.variance)
     share, rotated = found.shares[:count].sum(), len(found.rotation.loadings)
     findings = [
-        f"{count} axes hold {share:.0%} of what this layer varies in, over {found.rows:,} tokens of {found.corpus}.",
+        f"{count} axes hold {share:.0%} of what this layer varies in, over {found.rows:,} tokens "
+        f"of {found.corpus}.",
         f"After rotation one axis carries {found.after.top_share:.0%} of a token's squared scores "
         f"on average, against {found.before.top_share:.0%} before.",
-        f"Rotation{f', of an even sample of {rotated:,} rows' * (rotated < found.rows)}: {found.rotation.describe()}.",
+        f"Rotation{f', of an even sample of {rotated:,} rows' * (rotated < found.rows)}: "
+        f"{found.rotation.describe()}.",
     ]
     leading = [
         [j, explorer.context_label(axes, j), f"{top[0].before[-30:]}[{top[0].token}]"]

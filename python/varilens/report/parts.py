@@ -77,7 +77,7 @@ def shown(cell: Any) -> str:
     if isinstance(cell, bool | np.bool_):
         return "yes" if cell else "no"
     if isinstance(cell, float | np.floating):
-        return f"{cell:,.0f}" if 100 <= abs(cell) < 1e7 else f"{cell:z#.3g}"
+        return f"{cell:,.0f}" if 100 <= abs(float(cell)) < 1e7 else f"{cell:z#.3g}"
     return f"{cell:,}" if isinstance(cell, int | np.integer) else str(cell)
 
 

@@ -20,8 +20,10 @@ def report(found: RebaseFindings, names: Names, source: str) -> Report:
     )
     same = metric.same_continuations and metric.agreement == 1
     findings = [
-        f"In this {kind} basis the model {'is unchanged' if same else 'has CHANGED'}: its logits move by at most "
-        f"{metric.logit_error:.1e}, and it writes {'the same' if metric.same_continuations else 'different'} text.",
+        f"In this {kind} basis the model {'is unchanged' if same else 'has CHANGED'}: its logits "
+        "move by at most "
+        f"{metric.logit_error:.1e}, and it writes "
+        f"{'the same' if metric.same_continuations else 'different'} text.",
         f"With the ordinary norm instead, the logits would move by {naive.logit_error:.2g}"
         + (
             ": this basis needs no special norm."

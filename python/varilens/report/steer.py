@@ -19,7 +19,8 @@ def report(found: SteerFindings, names: Names, source: str) -> Report:
     plain = typical.pop(None, None)
     steered = {strength: cost for strength, cost in sorted(typical.items()) if strength is not None}
     findings = [
-        f"Steered toward {found.toward!r} by the rule {found.rule}, at layer {listed(found.layers)}."
+        f"Steered toward {found.toward!r} by the rule {found.rule}, at layer "
+        f"{listed(found.layers)}."
     ]
     sections = [
         Section(

@@ -7,14 +7,10 @@ from varilens.analysis.table import TableFindings
 from varilens.report import explorer, matrix
 from varilens.report.figures import rotation as figures
 from varilens.report.parts import Link, Names, Report, Section, Table, listed
-from varilens.visible import short_label, token_label
+from varilens.visible import token_label
 
 _SAMPLED_AXES = 12
 _OUTLIER_LOADING = 0.4
-
-
-def labels(found: TableFindings) -> list[str]:
-    return [short_label(found.top_tokens(j)) for j in range(len(found.variance))]
 
 
 def report(found: TableFindings, names: Names, source: str) -> Report:
@@ -69,7 +65,8 @@ def _findings(found: TableFindings) -> list[str]:
     lines += matrix.structure_findings(found)
     if found.zipf_correlation is not None:
         lines.append(
-            f"Over ordinary words, the general loading correlates {found.zipf_correlation:.2f} with Zipf frequency."
+            f"Over ordinary words, the general loading correlates {found.zipf_correlation:.2f} "
+            "with Zipf frequency."
         )
     return [*lines, f"Rotation: {found.rotation.describe()}."]
 
@@ -106,13 +103,13 @@ def _sections(found: TableFindings) -> list[Section]:
         crossed = [
             [Link(token_label(found.tokens[i]), f"token={i}")]
             + [
-                Link(f"{value:+.2f} {short_label(found.top_tokens(j))}", f"axis={j}")
+                Link(f"{value:+.2f} {found.labels[j]}", f"axis={j}")
                 for j, value in found.cross_loadings(i)[:3]
             ]
             for i in dict.fromkeys(found.examples.tolist())
         ]
         heads = ["Token", "Largest", "Second", "Third"][: len(crossed[0])]
-        text = "The same tokens' largest loadings. A word often has one for its form and one for its meaning."
+        text = "The same tokens' largest loadings: often one for form and one for meaning."
         sections.insert(1, Section("Cross-loadings", text, table=Table(heads, crossed)))
     if found.treatments:
         rows = [
@@ -185,7 +182,7 @@ def _tokens_table(found: TableFindings) -> Table:
 
 
 def _explorer(found: TableFindings, names: list[str]) -> dict[str, Any]:
-    tokens, short = [token_label(token) for token in found.tokens], labels(found)
+    tokens, short = [token_label(token) for token in found.tokens], found.labels
     columns = {
         "Variance %": 100 * found.variance / found.variance.sum(),
         "Main for": found.primary_counts,

@@ -154,6 +154,8 @@ def _arrangement(
     keep_signs: bool,
 ) -> tuple[Matrix, Matrix]:
     """The order of the columns, and their signs once in that order."""
+    if len(transform) == 1:
+        return np.zeros(1, int), np.sign(transform[0])  # there is nothing to rotate
     flip = (found.cubes < 0) & (not keep_signs)
     if isinstance(criterion, Target):
         order = np.arange(len(transform))

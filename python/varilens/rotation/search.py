@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,22 +75,26 @@ def search(
         8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
     )
 
-    if large and columns >= _WIDE and first is None and (opening := criterion._opening(oblique)):
-        shared: dict[str, Any] = {"keep_ones": keep_ones, "normalize": normalize, "seed": seed}
+    opening = criterion if keep_ones else criterion._opening(oblique)
+    if large and columns >= _WIDE and first is None and opening:
         found, error = search(
             loadings,
             opening,
             oblique=False,
+            keep_ones=False,
+            normalize=normalize,
             starts=1,
             first=None,
+            seed=seed,
             tol=None,
             max_iter=max_iter,
             progress=progress,
-            **shared,
         )
         if error:
             return found, error
         first = found[0].transform
+        if keep_ones:  # with these signs, only one small turn is needed to fix the ones direction
+            first = first * np.where(first.sum(axis=0) < 0, -1, 1)
 
     lengths = row_lengths(loadings)
     longest = float(lengths.max())

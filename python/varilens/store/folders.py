@@ -17,6 +17,8 @@ SUMMARY = "summary.json"
 def read_summary(folder: PathLike) -> tuple[str, dict[str, Any]]:
     """Return the kind of result in a folder, and its summary."""
     path = Path(folder) / SUMMARY
+    if Path(folder).suffix == ".partial":
+        raise InputError(f"{folder} was left by a run that did not finish; delete it")
     if not path.is_file():
         raise InputError(f"{folder} is not a varilens result: it has no {SUMMARY}")
     try:
