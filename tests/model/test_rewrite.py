@@ -118,6 +118,7 @@ def test_reading_weights_finds_a_neurons_own_direction(gpt2):
 
     step = basis.inverse[0] - basis.inverse[0].mean()
     raised = weights["wte.weight"] @ (step * weights["ln_f.weight"])
+    raised -= raised.mean()
     assert wiring.axis(0)["raises"][0] == (
         wiring.tokens[raised.argmax()],
         pytest.approx(raised.max()),

@@ -29,6 +29,7 @@ def read(tmp_path, contents, **options):
         EXCEL.encode("cp1252"),
         EXCEL.encode("utf-8-sig"),
         "sep=;\n" + EXCEL,
+        FRAME.to_csv().replace("F3\n", "F3\n-,-,-,-\n"),
         "Table 2;;;\n;;;\n" + EXCEL.replace("\r\n", ";;\n\n") + ";;;\n",
         "Loadings, wave 2, 2024\n\n" + FRAME.to_csv(),
     ],
@@ -59,6 +60,7 @@ def test_numbered_and_bare_matrices(tmp_path, contents):
     ("contents", "message"),
     [
         ("", "empty"),
+        ("a,b,name\n0.1,0.2,x\n0.3,0.4,y", "only the first column"),
         ("a,b\nc,d", "no rows of numbers"),
         ("0.1,0.2\n0.3\n0.4,0.5", "line 2, value 2: the value is missing"),
         ("0.1,O.2\n0.3,0.4\n0.5,0.6", "line 1, value 2"),
@@ -85,6 +87,10 @@ def test_options_settle_doubt(tmp_path):
         read(tmp_path, "NA,0\n0,\nNA,0", allow_missing=True).values,
         [[np.nan, 0], [0, np.nan], [np.nan, 0]],
     )
+
+
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    assert read(tmp_path, "x,a,b\nr,0.5,−0.1\ns,0.2,0.3").values[0, 1] == -0.1
 
 
 def test_npy_is_never_unpickled(tmp_path):

@@ -72,7 +72,16 @@ class TableFindings(MatrixFindings):
     def labels(self) -> list[str]:
         """A few tokens from the stronger pole of each axis."""
         leading = _stronger_poles(self.top, self.bottom)[1]
-        return [short_label(self.tokens[i] for i in ids) for ids in leading]
+        labels = [short_label(self.tokens[i] for i in ids) for ids in leading]
+        if self.bifactor or self.has_giant:
+            axis, kind = (0, "general") if self.bifactor else (self.after.giant_axis, "giant")
+            labels[axis] = f"({kind} factor) {labels[axis]}"
+        return labels
+
+    @property
+    def has_giant(self) -> bool:
+        """Whether one of many axes is the main one for over 30% of the rows."""
+        return not self.bifactor and len(self.variance) >= 10 and self.after.giant_share > 0.3
 
     def cross_loadings(self, token: str | int) -> list[tuple[int, float]]:
         """A token's six largest loadings, as (axis, loading). A word also finds " word"."""

@@ -116,8 +116,10 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
         neurons["writes"].append(block.mlp_out.weight[:, :axes])
 
     logits = Poles(axes, _TOKENS_PER_AXIS, _TOKENS_PER_AXIS)
+    # Raising every logit alike changes nothing, so measure each against the vocabulary's mean.
+    typical = weights.head.weight.mean(axis=1, keepdims=True)
     for span in row_blocks(a.vocabulary, a.width):
-        head = weights.head.weight[:, span]
+        head = weights.head.weight[:, span] - typical
         head = head if weights.final_turn is None else matmul(weights.final_turn, head)
         logits.add(response(weights.final_norm, head), np.arange(span.start, span.stop))
 

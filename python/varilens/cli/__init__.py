@@ -1,5 +1,7 @@
 """The command line. Each command imports the library only once it runs, so that --help is quick."""
 
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -15,6 +17,8 @@ class _Commands(click.Group):
     """A user's mistake is one line and exit status 1; Ctrl-C is 130."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # tokens outrun some terminals
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda text, *_, **__: click.echo(

@@ -13,6 +13,7 @@ from varilens.readers.text import (
     header_key,
     json_objects,
     pick_columns,
+    plain_cell,
     read_text,
     split_cells,
 )
@@ -60,7 +61,8 @@ def read_examples(source: ExampleSource) -> Examples:
     for index, row in enumerate(rows):
         if not (row.text and row.label):
             raise InputError(f"{row.place} has no {'label' if row.text else 'text'}")
-        rows[index] = row._replace(label=spellings.setdefault(row.label.casefold(), row.label))
+        label = plain_cell(row.label)
+        rows[index] = row._replace(label=spellings.setdefault(label.casefold(), label))
     _check_classes(rows)
     return Examples(name, tuple(rows))
 
@@ -117,7 +119,7 @@ def _read_file(path: Path, several: bool) -> Iterator[Example]:
     else:
         rows = ((n, line.strip(), path.stem, "") for n, line in enumerate(lines, 1) if line.strip())
     for number, sentence, label, pair in rows:
-        yield Example(sentence, label, pair and f"{path}:{pair}", f"{path}, line {number},")
+        yield Example(sentence, label, pair and f"{path}:{plain_cell(pair)}", f"{path}, line {number},")
 
 
 def _unnamed_columns(lines: list[str]) -> dict[str, int]:
@@ -166,5 +168,4 @@ def _from_json(text: str, path: Path) -> Iterator[tuple[int, str, str, str]]:
 
 
 def _plain(value: Any) -> str:
-    whole = isinstance(value, float) and value.is_integer()
-    return "" if value is None else str(int(value) if whole else value).strip()
+    return "" if value is None else str(value).strip()

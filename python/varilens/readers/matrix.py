@@ -73,9 +73,10 @@ def _sample(lines: list[str], separator: str) -> list[Line]:
 
 
 def _separator(lines: list[str]) -> str:
-    def rows_of_numbers(separator: str) -> int:
-        rows = (cells[1:] for _, cells in _sample(lines, separator))
-        return sum(any(map(_is_number, cells)) and all(map(_is_value, cells[1:])) for cells in rows)
+    def rows_of_numbers(separator: str) -> tuple[int, int]:
+        rows = [cells[1:] for _, cells in _sample(lines, separator)]
+        numeric = [cells for cells in rows if any(map(_is_number, cells))]
+        return sum(all(map(_is_value, cells[1:])) for cells in numeric), len(numeric)
 
     # On a tie the comma comes last, as it may be a decimal mark.
     return max("\t;| ,", key=rows_of_numbers)
@@ -105,9 +106,9 @@ def _parse(
     if not body:
         raise InputError("found a header but no rows of numbers")
     width = max(map(len, body))
-    heads = sample[start - 1][1] if start else []
-    heads = heads[margin:] if not any(heads[:margin]) else heads
-    heads = heads if len(heads) >= max(width - 1, 1) else []
+    above = (cells if any(cells[:margin]) else cells[margin:] for _, cells in sample[:start][::-1])
+    # The header is the nearest row above with a different name for each column.
+    heads = next((cells for cells in above if len(set(cells)) == len(cells) >= width - 1), [])
     if allow_missing:
         width = max(width, len(heads))
     if row_names is None:
@@ -197,5 +198,6 @@ def _numbers(cells: list[str], line: int, allow_missing: bool, marks: set[str]) 
     for column, cell in enumerate(cells, 1):
         if not (_is_number(cell) or (allow_missing and _is_value(cell))):
             what = f"{cell[:40]!r} is not a number" if cell else "the value is missing"
-            raise InputError(f"line {line}, value {column}: {what}")
+            cure = " (only the first column may hold names)" * cell[:1].isalpha()
+            raise InputError(f"line {line}, value {column}: {what}{cure}")
     return np.array([float(p) if _is_number(p) else np.nan for p in plain])

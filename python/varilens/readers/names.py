@@ -1,7 +1,7 @@
 """Users' names for axes. Each row carries its axes' fingerprint, so it cannot land elsewhere."""
 
 from varilens.errors import InputError
-from varilens.readers.text import find_header, read_text, split_cells
+from varilens.readers.text import find_header, plain_cell, read_text, split_cells
 from varilens.store.records import PathLike
 
 _COLUMNS = {"basis": ("basis", "fingerprint"), "axis": ("axis",), "name": ("name",)}
@@ -20,6 +20,7 @@ def read_names(source: PathLike) -> dict[tuple[str, int], str]:
         if len(cells) > width:
             raise InputError(f"{where} has more cells than the header; put quotes around the name")
         basis, axis, name = ((cells + [""] * width)[places[role]] for role in _COLUMNS)
+        axis = plain_cell(axis)
         if not name:
             continue
         if not (axis.isdecimal() and basis.lower().startswith("axes-")):

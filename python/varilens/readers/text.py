@@ -3,11 +3,12 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from varilens.errors import InputError
 from varilens.store.records import PathLike
@@ -34,13 +35,8 @@ def read_text(source: PathLike) -> str:
     path = existing_file(source)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of 2 GB for a text file; split or convert it")
-    match = from_bytes(
-        path.read_bytes(),
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=100,
-        preemptive_behaviour=False,
-    ).best()
-    text = "\0" if match is None else str(match)
+    # A byte-order mark decides; otherwise the first of these that fits. Nothing is guessed.
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path} is not text in an encoding that varilens reads; save it as UTF-8")
     if not text.strip():
@@ -65,6 +61,11 @@ def split_cells(lines: Iterable[str], separator: str) -> Iterator[Line]:
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"line {reader.line_num} cannot be split into cells: {error}") from None
+
+
+def plain_cell(cell: str) -> str:
+    """One spelling for a label or an id: accents composed, and 1.0 as 1."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", cell))
 
 
 def header_key(name: str) -> str:

@@ -84,7 +84,7 @@ def structure_sections(found: MatrixFindings, zipf: Vector | None = None) -> lis
     sections, rotation = [], found.rotation
     if found.correlations:
         draw = partial(figures.factor_correlations, rotation.phi, found.correlations.spectrum)
-        text = "One large eigenvalue is what a general factor looks like after an oblique rotation."
+        text = "The diagonal is left blank. One large eigenvalue is how a general factor shows here."
         sections.append(Section("Correlations between axes", text, draw))
     if found.bifactor:
         draw = partial(figures.general_loadings, found.bifactor.general, zipf)
@@ -136,8 +136,8 @@ def report(found: MatrixFindings, source: str, cutoff: float) -> Report:
     return Report(
         f"{source}, rotated",
         [
-            f"After rotation the largest loading carries {found.after.top_share:.0%} of a row, on "
-            f"average, against {found.before.top_share:.0%} before.",
+            f"After rotation the largest loading carries {found.after.top_share:.1%} of a row, on "
+            f"average, against {found.before.top_share:.1%} before.",
             rotation.describe() + ".",
             *notes,
         ],

@@ -47,9 +47,9 @@ def _findings(found: TableFindings) -> list[str]:
         f"On these {axes} axes, one axis carries {after.top_share:.1%} of a {row}'s squared "
         f"loadings on average, against {before.top_share:.1%} before rotation, and "
         f"{after.one_salient:.0%} of {row}s have exactly one salient loading.",
-        f"{found.families.sum()} axes are word families. Axis {after.giant_axis} is the main axis "
+        f"Word families: {found.families.sum()} of the axes. Axis {after.giant_axis} is the main axis "
         f"of {after.giant_share:.0%} of all {row}s"
-        + (": a giant factor." if after.giant_share > 0.3 else "."),
+        + (": a giant factor." if found.has_giant else "."),
     ]
     if found.intrusion_after and found.intrusion_before:
         lines.append(
@@ -62,7 +62,9 @@ def _findings(found: TableFindings) -> list[str]:
         lines.append(
             f"Axis 0 rests on {len(outliers)} coordinates, led by: {listed(outliers[:10])}."
         )
-    lines += matrix.structure_findings(found)
+    structure = matrix.structure_findings(found)
+    # In a bifactor solution the general factor is the finding.
+    lines = [structure.pop(), *lines, *structure] if found.bifactor else lines + structure
     if found.zipf_correlation is not None:
         lines.append(
             f"Over ordinary words, the general loading correlates {found.zipf_correlation:.2f} "
@@ -204,6 +206,7 @@ def _explorer(found: TableFindings, names: list[str]) -> dict[str, Any]:
 
     return {
         "columns": list(columns),
+        "first": f"axis={found.families.argmax() if found.families.any() else len(names) // 2}",
         "note": ""
         if "Stability" in columns
         else "Stability is unknown: it needs two starts or more (--starts).",

@@ -26,7 +26,7 @@ const wholeColumns = data.columns.map((_, n) => data.axes.every((axis) => Number
 
 function figure(value, column) {
   if (value === null) return "–";
-  return wholeColumns[column] ? value.toLocaleString("en") : value.toFixed(2);
+  return wholeColumns[column] ? value.toLocaleString("en") : value.toFixed(2).replace("-0.00", "0.00");
 }
 
 // The list of axes
