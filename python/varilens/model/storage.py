@@ -107,9 +107,12 @@ def _token_table(
 ) -> TokenTable:
     if tokenizer is None:
         warn("the model has no tokenizer, so its tokens are shown by row number")
+    # An added token may have the same text as one in the vocabulary.
+    first: dict[str, int] = {}
+    texts = enumerate(token_texts(tokenizer, len(values)))
     return TokenTable(
         to_trained(values, basis).astype(np.float32, copy=False),
-        token_texts(tokenizer, len(values)),
+        tuple(text if first.setdefault(text, n) == n else f"{text}<row {n}>" for n, text in texts),
         bool(tokenizer and tokenizer.marks_spaces),
         revision,
     )

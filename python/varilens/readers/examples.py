@@ -119,7 +119,9 @@ def _read_file(path: Path, several: bool) -> Iterator[Example]:
     else:
         rows = ((n, line.strip(), path.stem, "") for n, line in enumerate(lines, 1) if line.strip())
     for number, sentence, label, pair in rows:
-        yield Example(sentence, label, pair and f"{path}:{plain_cell(pair)}", f"{path}, line {number},")
+        yield Example(
+            sentence, label, pair and f"{path}:{plain_cell(pair)}", f"{path}, line {number},"
+        )
 
 
 def _unnamed_columns(lines: list[str]) -> dict[str, int]:

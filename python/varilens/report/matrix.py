@@ -84,7 +84,9 @@ def structure_sections(found: MatrixFindings, zipf: Vector | None = None) -> lis
     sections, rotation = [], found.rotation
     if found.correlations:
         draw = partial(figures.factor_correlations, rotation.phi, found.correlations.spectrum)
-        text = "The diagonal is left blank. One large eigenvalue is how a general factor shows here."
+        text = (
+            "The diagonal is left blank. One large eigenvalue is how a general factor shows here."
+        )
         sections.append(Section("Correlations between axes", text, draw))
     if found.bifactor:
         draw = partial(figures.general_loadings, found.bifactor.general, zipf)

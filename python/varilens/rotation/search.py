@@ -75,9 +75,10 @@ def search(
         8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
     )
 
+    stopped = None
     opening = criterion if keep_ones else criterion._opening(oblique)
     if large and columns >= _WIDE and first is None and opening:
-        found, error = search(
+        found, stopped = search(
             loadings,
             opening,
             oblique=False,
@@ -90,8 +91,10 @@ def search(
             max_iter=max_iter,
             progress=progress,
         )
-        if error:
-            return found, error
+        if not found:
+            return found, stopped
+        if stopped:  # go on only to evaluate this criterion where the opening got to
+            starts, tol = 1, 1e300
         first = found[0].transform
         if keep_ones:  # with these signs, only one small turn is needed to fix the ones direction
             first = first * np.where(first.sum(axis=0) < 0, -1, 1)
@@ -126,7 +129,7 @@ def search(
     return [
         Found(transform, value * unit, norm, stops[stop], history * unit, cubes)
         for transform, value, norm, stop, history, cubes in raw
-    ], error
+    ], stopped or error
 
 
 @contextmanager
