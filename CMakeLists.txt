@@ -29,17 +29,16 @@ execute_process(
 # One module for each instruction set. In a single library the linker would merge their templates.
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
-set(all_kernels baseline)
+set(instruction_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND all_kernels avx2 avx512)
+  list(APPEND instruction_sets avx2 avx512)
 endif()
-set(VARILENS_KERNELS "${all_kernels}" CACHE STRING "Instruction sets to build; baseline is needed")
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS cpp/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 set_source_files_properties(${bindings} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
-foreach(set IN LISTS VARILENS_KERNELS)
+foreach(set IN LISTS instruction_sets)
   set(module _${set})
   pybind11_add_module(${module} NO_EXTRAS ${kernels} ${bindings})
   target_include_directories(${module} PRIVATE cpp)

@@ -89,12 +89,8 @@ def results() -> Iterator[list[Any]]:
     for rule, strengths in STRENGTHS.items():
         for strength in strengths:
             steers = [concept.steer(rule, strength, toward=label) for label in LABELS]
-            random = (
-                measure([turned_at_random(s, n) for n, s in enumerate(steers)])
-                if strength == strengths[-1]
-                else [None, None]
-            )
-            yield [rule, f"{strength:g}", *measure(steers), *random]
+            random = [turned_at_random(steer, seed) for seed, steer in enumerate(steers)]
+            yield [rule, f"{strength:g}", *measure(steers), *measure(random)]
 
 
 if __name__ == "__main__":

@@ -24,9 +24,8 @@ def corpus_files(source: CorpusSource) -> list[Path]:
     files = []
     for one in [source] if isinstance(source, str | Path) else source:  # type: ignore[union-attr]
         path = Path(one).expanduser()
-        inside = (
-            p for p in sorted(path.rglob("*")) if p.suffix.lower() in _SUFFIXES and p.is_file()
-        )
+        texts = (p for p in sorted(path.rglob("*")) if p.suffix.lower() in _SUFFIXES)
+        inside = (p for p in texts if p.is_file() and p.stat().st_size)
         shown = [p for p in inside if not any(n.startswith(".") for n in p.relative_to(path).parts)]
         if path.is_dir() and not shown:
             raise InputError(f"{path} holds no files that end in {', '.join(_SUFFIXES)}")

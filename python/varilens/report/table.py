@@ -47,8 +47,8 @@ def _findings(found: TableFindings) -> list[str]:
         f"On these {axes} axes, one axis carries {after.top_share:.1%} of a {row}'s squared "
         f"loadings on average, against {before.top_share:.1%} before rotation, and "
         f"{after.one_salient:.0%} of {row}s have exactly one salient loading.",
-        f"Word families: {found.families.sum()} of the axes. Axis {after.giant_axis} is the main axis "
-        f"of {after.giant_share:.0%} of all {row}s"
+        f"Word families: {found.families.sum()} of the axes. Axis {after.giant_axis} is the "
+        f"main axis of {after.giant_share:.0%} of all {row}s"
         + (": a giant factor." if found.has_giant else "."),
     ]
     if found.intrusion_after and found.intrusion_before:
