@@ -1,0 +1,86 @@
+// How each instruction set multiplies the small integers that share a 32-bit lane.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "tiles.h"
+
+namespace varilens {
+
+using Pair = std::int32_t;   // two 16-bit integers
+using Quad = std::uint32_t;  // four 8-bit integers: unsigned on the left, signed on the right
+
+// Limits on a vector of integers that keep its dot products from overflowing. Those on the length
+// work by Cauchy–Schwarz, and leave room for rounding.
+struct Limits {
+  float left_entry, right_entry, length;
+  int left_offset;  // makes the left side unsigned
+  Index depth;      // a longer vector is cut, and each part has a unit of its own
+};
+
+constexpr float kNoLimit = std::numeric_limits<float>::infinity();
+constexpr Index kUncut = Index(1) << 30;
+
+template <class Lane>
+constexpr Limits kLimits{kNoLimit, kNoLimit, 32700, 0, kUncut};
+
+// The dot products in `sums`, less what the left side's offset added to them.
+template <class Lane>
+Vector<Pair> dot_products(Vector<Lane> sums, Vector<Lane> offsets) {
+  return Vector<Pair>(sums - offsets);
+}
+
+#if defined(__AVX512F__)
+
+template <>
+inline constexpr Limits kLimits<Quad>{127, 127, kNoLimit, 128, kUncut};
+
+// The VNNI instructions are spelled out, because the rest of the build must run without them.
+template <>
+struct MultiplyAdd<Pair> {
+  static void apply(Vector<Pair>& sum, Vector<Pair> a, Vector<Pair> b) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  }
+};
+
+template <>
+struct MultiplyAdd<Quad> {
+  static void apply(Vector<Quad>& sum, Vector<Quad> a, Vector<Quad> b) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  }
+};
+
+#elif defined(__AVX2__)
+
+// Bytes pay here only if their sums stay in 16 bits. Those may wrap on the way, but a pair of
+// products saturates, so the left side has 7 bits.
+template <>
+inline constexpr Limits kLimits<Quad>{63, 127, 172, 64, 256};
+
+// A tile needs all 16 registers. Left to itself, the compiler multiplies ahead and spills.
+template <>
+struct MultiplyAdd<Pair> {
+  static void apply(Vector<Pair>& sum, Vector<Pair> a, Vector<Pair> b) {
+    Vector<Pair> part;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sum), "=&x"(part) : "x"(a), "x"(b));
+  }
+};
+
+template <>
+struct MultiplyAdd<Quad> {
+  static void apply(Vector<Quad>& sum, Vector<Quad> a, Vector<Quad> b) {
+    Vector<Quad> part;
+    asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sum), "=&x"(part) : "x"(a), "x"(b));
+  }
+};
+
+template <>
+inline Vector<Pair> dot_products<Quad>(Vector<Quad> sums, Vector<Quad> offsets) {
+  const __m256i halves = _mm256_sub_epi16(__m256i(sums), __m256i(offsets));
+  return Vector<Pair>(_mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
+}
+
+#endif
+
+}  // namespace varilens
