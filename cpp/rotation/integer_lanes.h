@@ -17,13 +17,14 @@ struct Limits {
   float left_entry, right_entry, length;
   int left_offset;  // makes the left side unsigned
   Index depth;      // a longer vector is cut, and each part has a unit of its own
+  bool halved;      // each half of a lane has its own sum, and so its own length
 };
 
 constexpr float kNoLimit = std::numeric_limits<float>::infinity();
 constexpr Index kUncut = Index(1) << 30;
 
 template <class Lane>
-constexpr Limits kLimits{kNoLimit, kNoLimit, 32700, 0, kUncut};
+constexpr Limits kLimits{kNoLimit, kNoLimit, 32700, 0, kUncut, false};
 
 // The dot products in `sums`, less what the left side's offset added to them.
 template <class Lane>
@@ -34,7 +35,7 @@ Vector<Pair> dot_products(Vector<Lane> sums, Vector<Lane> offsets) {
 #if defined(__AVX512F__)
 
 template <>
-inline constexpr Limits kLimits<Quad>{127, 127, kNoLimit, 128, kUncut};
+inline constexpr Limits kLimits<Quad>{127, 127, kNoLimit, 128, kUncut, false};
 
 // The VNNI instructions are spelled out, because the rest of the build must run without them.
 template <>
@@ -56,7 +57,7 @@ struct MultiplyAdd<Quad> {
 // Bytes pay here only if their sums stay in 16 bits. Those may wrap on the way, but a pair of
 // products saturates, so the left side has 7 bits.
 template <>
-inline constexpr Limits kLimits<Quad>{63, 127, 172, 64, 256};
+inline constexpr Limits kLimits<Quad>{63, 127, 175, 64, 256, true};
 
 // A tile needs all 16 registers. Left to itself, the compiler multiplies ahead and spills.
 template <>

@@ -105,6 +105,8 @@ class Products : public IntegerProducts {
     });
   }
 
+  static int half_of(Index entry) { return kLimit.halved ? int(entry / 2 % 2) : 0; }
+
   // The finest unit within the limits, from a vector's largest square and its sum of squares.
   template <Side side>
   static float unit_for(float largest, float total) {
@@ -123,13 +125,13 @@ class Products : public IntegerProducts {
   static View<Lane> quantize_columns(View<const float> matrix, Operand& operand) {
     const View<Lane> lanes = operand.memory.take(ceil_div(matrix.rows, kPerLane), matrix.cols);
     const Index padded = whole_vectors<float>(matrix.cols);
-    Row<float> largest = Row<float>::Zero(padded), total = largest;
+    Row<float> largest = Row<float>::Zero(padded), totals[2] = {largest, largest};
     for (Index i = 0; i < matrix.rows; ++i) {
       const auto squares = matrix.middle_cols(0, padded).row(i).square();
       if (kLimit.left_entry != kNoLimit) largest = largest.max(squares);
-      if (kLimit.length != kNoLimit) total += squares;
+      if (kLimit.length != kNoLimit) totals[half_of(i)] += squares;
     }
-    operand.units = largest.binaryExpr(total, &unit_for<side>);
+    operand.units = largest.binaryExpr(totals[0].max(totals[1]), &unit_for<side>);
     operand.offsets.setZero(padded);
     const Row<float> scales = operand.units.inverse();
     for (Index i = 0; i < lanes.rows; ++i) {
@@ -153,10 +155,14 @@ class Products : public IntegerProducts {
   static View<Lane> quantize_rows(View<const float> matrix, Operand& operand) {
     const View<Lane> lanes = operand.memory.take(matrix.rows, ceil_div(matrix.cols, kPerLane));
     operand.units.resize(matrix.rows);
+    const Row<float> halves =
+        Row<float>::NullaryExpr(matrix.cols, [](Index j) { return float(half_of(j)); });
     for (Index i = 0; i < matrix.rows; ++i) {
       const auto squares = matrix.row(i).square();
+      const float total = kLimit.length == kNoLimit ? 0 : squares.sum();
+      const float second = kLimit.halved ? (squares * halves).sum() : 0;
       operand.units[i] = unit_for<kLeft>(kLimit.left_entry == kNoLimit ? 0 : squares.maxCoeff(),
-                                         kLimit.length == kNoLimit ? 0 : squares.sum());
+                                         std::max(total - second, second));
       const float scale = 1 / operand.units[i];
       for (Index j = 0; j < matrix.cols; j += kWide) {
         const Vector<Lane> whole = rounded<kLeft>(load(&matrix(i, j)) * scale);

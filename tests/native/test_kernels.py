@@ -72,6 +72,18 @@ def test_pass(shape, bits, tolerance, threads):
         assert np.linalg.norm(ours[1] - cross) < tolerance * np.linalg.norm(cross), method
 
 
+@pytest.mark.parametrize("bits", [16, 8])
+@pytest.mark.parametrize("pattern", [[1, 1, 1, 1], [1, 1, 0, 0], [0, 0, 1, 1], [1, 0, 0, 0]])
+def test_integer_sums_survive_parallel_vectors(bits, pattern):
+    """Every dot product here is as large as its vectors' lengths allow."""
+    rows, columns = np.resize(pattern, 400) / 9, np.resize(pattern, 300) / 9
+    table, transform = np.outer(rows, columns), np.outer(columns, np.ones(300))
+    value, gradient = reference.oblimin(table @ transform)
+    ours = evaluate(table, "quartimin", transform, bits=bits)
+    assert ours[0] == pytest.approx(value, rel=0.2)
+    assert_allclose(ours[1], (table @ transform).T @ gradient, rtol=0.2)
+
+
 def test_orthogonal_fast_path_equals_the_general_one():
     table, turn = clusters(200, 9, 0.2), vl.Basis.random(9).matrix
     for method, _ in criteria(200, 9):
