@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,16 +96,16 @@ def long_baseline(name: str, steps: int, run: Callable[[], Iterator[Step]]) -> t
     return history["criterion"][steps], seconds * min(steps / _TIMED_STEPS, by_evaluations)
 
 
-def time_to_reach(
-    goal: float, fit: vl.Rotation, method: Any, repeats: int = 1
-) -> tuple[float, float]:
-    """Time the whole call again, cut off at the first step whose float64 criterion meets `goal`."""
+def time_to_reach(goal: float, fit: vl.Rotation, method: Any, repeats: int = 1) -> float:
+    """Time the whole call again, cut off at a step whose float64 criterion meets `goal`."""
+    steps, bias = 0, 0.0  # a search in integers thinks a little too well of itself
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", vl.VarilensWarning)
-        for steps in np.flatnonzero(fit.history[1:] <= goal)[:5] + 1:
-            seconds, cut = timed(
-                lambda n=steps: vl.rotate(fit.loadings, method, starts=1, max_iter=n), repeats
-            )
+        while (ahead := np.flatnonzero(fit.history[steps + 1 :] + bias <= goal)).size:
+            steps += int(ahead[0]) + 1
+            cut_off = partial(vl.rotate, fit.loadings, method, starts=1, max_iter=steps)
+            seconds, cut = timed(cut_off, repeats)
             if cut.criterion <= goal:
-                return seconds, cut.criterion
-    return np.nan, fit.criterion
+                return seconds
+            bias = min(cut.criterion - fit.history[steps], goal - fit.history[-1])
+    return np.nan

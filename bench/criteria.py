@@ -48,7 +48,7 @@ def thirty_factors() -> Iterator[list[Any]]:
             slow, history = peer(matrix, method)
             step = int(np.argmax(history <= history.min() * (1 + _SETTLED)))
             slow *= (step + 1) / len(history)
-            reached = common.time_to_reach(history[step], fit, method, 5)[0]
+            reached = common.time_to_reach(history[step], fit, method, 5)
             yield [
                 method,
                 name,

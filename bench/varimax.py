@@ -21,7 +21,7 @@ def full_tables() -> Iterator[list[Any]]:
         goal, slow = common.long_baseline(f"{name}-varimax", 600, baseline)
         seconds, fit = common.timed(partial(vl.rotate, table))
         index = -4 / len(table)  # from the criterion to the sum of variances of squared loadings
-        reached = common.time_to_reach(goal, fit, "varimax")[0]
+        reached = common.time_to_reach(goal, fit, "varimax")
         yield [
             name,
             f"{goal * index:.6f}",
@@ -65,7 +65,7 @@ def against_libraries() -> Iterator[list[Any]]:
             goal = reference.varimax(np.asarray(pattern))[0]
             reached = common.time_to_reach(
                 goal + 1e-12 * abs(goal), fit, "varimax", max(repeats, 3)
-            )[0]
+            )
             size = "{:,} × {}".format(*matrix.shape)
             yield [
                 size,
