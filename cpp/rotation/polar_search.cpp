@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "polar.h"
 #include "search.h"
@@ -40,10 +41,11 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
   Point<float> other;
   const Point<float>* current = &best;
   Matrix<float> turn, landing(k, k), last_landing = best.transform;
-  for (Index step = 0, refined_at = 0;; ++step) {
+  bool exploring = true, refined = false;
+  for (Index step = 0;; ++step) {
     set_turn(geometry, *current, turn);
     multiply(team, view(current->transform), view(turn), view(landing));
-    // Hardly damped and never restarted: momentum is what carries axes over the low ridges
+    // Hardly damped: momentum is what carries axes over the low ridges
     // between optima. The search that follows does the settling.
     const float momentum = step < kPlainSteps ? 0 : float(step) / float(step + 1);
     other.transform.resize(k, k);
@@ -55,21 +57,27 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
 
     geometry.settle(other);
     current = &other;
-    const bool refined = trail.steps() + 1 == refined_at;
-    if (other.value() < best.value() || refined) {  // coarser values do not compare
+    if (std::exchange(refined, false) ||
+        other.value() < best.value()) {  // coarser values do not compare
       std::swap(best, other);
       current = &best;
     }
-    const bool exploring = refined_at == 0;
     trail.rules.plateau = exploring ? kStandstill * plateau : plateau;
     const bool ended = trail.ends_at(best);
     trail.rules.plateau = plateau;
     if (ended && !(exploring && trail.stop == Stop::kPlateau && trail.has_steps())) return;
-    if (exploring && (ended || step + 1 >= trail.rules.exploring_steps)) {
-      if (geometry.pass().bits() == 32 && ended) return;
-      geometry.pass().set_bits(std::max(geometry.pass().bits(), 16));
-      refined_at = trail.steps() + 1;
-      trail.earliest_plateau = trail.steps() + trail.rules.window;
+    if (exploring && (ended || trail.steps() >= trail.rules.exploring_steps)) {
+      const int bits = geometry.pass().bits();
+      if (bits == 32 && ended) return;
+      // A standstill in 8 bits is their rounding, which the momentum has been gathering.
+      exploring = bits == 8 && ended;
+      if (exploring) {
+        current = &best;
+        step = -1;
+      }
+      geometry.pass().set_bits(std::max(bits, 16));
+      refined = bits == 8;
+      trail.earliest_plateau = trail.steps() + trail.rules.window + refined;
     }
   }
 }
