@@ -97,15 +97,18 @@ def long_baseline(name: str, steps: int, run: Callable[[], Iterator[Step]]) -> t
 
 
 def time_to_reach(goal: float, fit: vl.Rotation, method: Any, repeats: int = 1) -> float:
-    """Time the whole call again, cut off at a step whose float64 criterion meets `goal`."""
-    steps, bias = 0, 0.0  # a search in integers thinks a little too well of itself
+    """Time the whole call again, cut off at an early step whose float64 criterion meets `goal`."""
+    # A search in integers thinks a little too well of itself, so its history is only a bound.
+    early, late = max(int(np.argmax(fit.history <= goal)), 1), len(fit.history)
+    steps, best = early, np.nan
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", vl.VarilensWarning)
-        while (ahead := np.flatnonzero(fit.history[steps + 1 :] + bias <= goal)).size:
-            steps += int(ahead[0]) + 1
+        while late - early > late // 30:
             cut_off = partial(vl.rotate, fit.loadings, method, starts=1, max_iter=steps)
             seconds, cut = timed(cut_off, repeats)
             if cut.criterion <= goal:
-                return seconds
-            bias = min(cut.criterion - fit.history[steps], goal - fit.history[-1])
-    return np.nan
+                late, best = steps, seconds
+            else:
+                early = steps + 1
+            steps = (early + late) // 2
+    return best

@@ -69,8 +69,8 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
     if (exploring && (ended || trail.steps() >= trail.rules.exploring_steps)) {
       const int bits = geometry.pass().bits();
       if (bits == 32 && ended) return;
-      // A standstill in 8 bits is their rounding, which the momentum has been gathering.
-      exploring = bits == 8 && ended;
+      // An early standstill in 8 bits is their rounding, which the momentum has been gathering.
+      exploring = bits == 8 && 2 * trail.steps() < trail.rules.exploring_steps;
       if (exploring) {
         current = &best;
         step = -1;
