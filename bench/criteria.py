@@ -91,13 +91,6 @@ def full_table() -> Iterator[list[Any]]:
         yield [method, f"{goal:.7g}", slow, f"{reached:.7g}", seconds, slow / seconds]
 
 
-def commands() -> Iterator[list[Any]]:
-    for method in ("biquartimin", "promax", "oblimin"):
-        with tempfile.TemporaryDirectory() as folder:
-            options = ("--method", method, "--out", f"{folder}/out", "--quiet")
-            yield [method, *common.command("table", common.MODELS["gpt2"], *options)]
-
-
 if __name__ == "__main__":
     common.announce()
     if "--full-only" not in sys.argv:
@@ -122,4 +115,3 @@ if __name__ == "__main__":
             "Ratio",
         ]
         common.print_table(heads, full_table())
-        common.print_table(["varilens table gpt2 --method", "Seconds", "Peak GB"], commands())

@@ -1,7 +1,6 @@
 """Varimax: whole token tables against the paper's method, and smaller sizes against libraries."""
 
 import sys
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -105,8 +104,3 @@ if __name__ == "__main__":
             "Ratio",
         ]
         common.print_table(heads, full_tables())
-        with tempfile.TemporaryDirectory() as folder:
-            whole = common.command(
-                "table", common.MODELS["gpt2"], "--out", f"{folder}/out", "--quiet"
-            )
-        common.print_table(["Command", "Seconds", "Peak GB"], [["varilens table gpt2", *whole]])
