@@ -13,6 +13,7 @@ from varilens.readers.corpus import sample_windows
 from varilens.readers.examples import read_examples
 
 NAME, BOOKS = common.MODELS["gpt2"], common.SHARED / "text/books"
+LOAD = f"import varilens as vl; vl.load_model({NAME!r}, 'float32')"
 
 
 def with_peers() -> None:
@@ -75,6 +76,7 @@ if __name__ == "__main__":
             "PyTorch and scikit-learn": (*run, "peers"),
             "varilens": (*run, "ours"),
             "varilens again, from its cache: all but the pass": (*run, "ours"),
+            "of which loading the model": ("-c", LOAD),
         }
         for tokens in (41_984, 419_840):
             options = (

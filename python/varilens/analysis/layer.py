@@ -21,6 +21,7 @@ from varilens.rotation.result import Rotation
 
 HIGHEST, LOWEST = 14, 6
 MAX_ROTATED_ROWS = 65_536  # beyond this an even sample is rotated, so that memory stays flat
+_GRAM_ROWS = 8192
 _BEFORE, _AFTER, _REPEAT = 10, 3, 4
 
 
@@ -96,7 +97,7 @@ class States:
             raise InputError(f"the corpus gives {self.count} rows, which is too few")
         sums = (rows.sum(axis=0, dtype=np.float64) for rows, _ in selected(chunks, chosen))
         self.mean = reduce(np.add, sums) / self.count
-        products = reduce(np.add, (gram(rows) for rows, _ in self._unit_rows()))
+        products = reduce(np.add, map(gram, _joined(rows for rows, _ in self._unit_rows())))
         self.shares, self.directions = principal_axes(products / self.count)
         self.rank = int((self.shares > 1e-9).sum())
 
@@ -154,6 +155,18 @@ def analyse_layer(
         simplicity(rotation.loadings),
         simplicity(rotation.pattern),
     )
+
+
+def _joined(blocks: Iterator[Matrix]) -> Iterator[Matrix]:
+    """Blocks tall enough to pay for the width × width matrix that each one's Gram product fills."""
+    waiting: list[Matrix] = []
+    for block in blocks:
+        waiting.append(block)
+        if sum(map(len, waiting)) >= _GRAM_ROWS:
+            yield np.vstack(waiting)
+            waiting.clear()
+    if waiting:
+        yield np.vstack(waiting)
 
 
 def _first_occurrences(corpus: Corpus) -> Vector:

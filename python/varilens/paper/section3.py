@@ -149,18 +149,34 @@ def _bifactor(steps: Steps) -> Outcome:
     }
     for word in ("the", "and", "a", "in"):
         measured[f"general_{word}"] = full.bifactor.general[full.tokens.index(f" {word}")]
-    table = [[key.replace("_", " "), value] for key, value in measured.items()]
+    few, every = _bifactor_summary(study), _bifactor_summary(full)
+    table = Table(
+        ["Quantity", "30 components", "Full table"], [[key, few[key], every[key]] for key in few]
+    )
     exhibits = {
         "figure2c": Section(
             "Figure 2c. The general factor",
             figure=partial(figures.general_loadings, found.general, study.zipf),
         ),
-        "table3": Section(
-            "Table 3. The bifactor solutions", table=Table(["Quantity", "Value"], table)
-        ),
+        "table3": Section("Table 3. The bifactor solutions", table=table),
         "group_factors": Section("The 29 group factors", table=_axes_table(study, range(1, 30))),
     }
     return Outcome(measured, exhibits)
+
+
+def _bifactor_summary(study: Any) -> dict[str, Any]:
+    found = study.bifactor
+    return {
+        "Tokens with a positive general loading": (found.general > 0).sum(),
+        "General loading: mean": found.general.mean(),
+        "General loading: 5th percentile": np.quantile(found.general, 0.05),
+        "General loading: 95th percentile": np.quantile(found.general, 0.95),
+        "General loading: correlation with Zipf frequency": study.zipf_correlation,
+        "General factor's share of common variance (ECV)": found.ecv,
+        "Share of tokens on the commonest group factor": _primary_group_share(study),
+        "Target check: correlation of the general columns": found.target_general,
+        "Target check: mean correlation of the group columns": found.target_groups,
+    }
 
 
 def _r_mode(steps: Steps) -> Outcome:
