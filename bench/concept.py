@@ -1,5 +1,8 @@
 """The paper's recipe for section 6, against the same job in PyTorch and scikit-learn."""
 
+import cProfile
+import os
+import pstats
 import sys
 import tempfile
 from typing import Any
@@ -13,7 +16,6 @@ from varilens.readers.corpus import sample_windows
 from varilens.readers.examples import read_examples
 
 NAME, BOOKS = common.MODELS["gpt2"], common.SHARED / "text/books"
-LOAD = f"import varilens as vl; vl.load_model({NAME!r}, 'float32')"
 
 
 def with_peers() -> None:
@@ -66,6 +68,14 @@ def ours() -> None:
     vl.study_concept(NAME, corpus=BOOKS, **RECIPE)
 
 
+def stages() -> list[float]:
+    """Seconds in the corpus's forward pass, and in all that follows it."""
+    with cProfile.Profile() as profile:
+        ours()
+    calls = pstats.Stats(profile).get_stats_profile().func_profiles
+    return [calls[name].cumtime for name in ("compute", "analyse_concept")]
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         sys.exit({"ours": ours, "peers": with_peers}[sys.argv[1]]())
@@ -75,8 +85,7 @@ if __name__ == "__main__":
         jobs = {
             "PyTorch and scikit-learn": (*run, "peers"),
             "varilens": (*run, "ours"),
-            "varilens again, from its cache: all but the pass": (*run, "ours"),
-            "of which loading the model": ("-c", LOAD),
+            "varilens again, from its cache": (*run, "ours"),
         }
         for tokens in (41_984, 419_840):
             options = (
@@ -102,3 +111,5 @@ if __name__ == "__main__":
             for name, job in jobs.items()
         )
         common.print_table(["Job", "Seconds", "Peak GB"], rows)
+        os.environ["VARILENS_CACHE"] = f"{folder}/empty"
+        common.print_table(["The pass (s)", "All that follows (s)"], [stages()])
