@@ -71,6 +71,7 @@ def test_ctrl_c_leaves_a_result_to_go_on_from(method):
         import os, signal, threading, warnings, numpy as np, varilens as vl
         table = np.random.default_rng(0).normal(size=(6000, 200)) ** 3
         vl.rotate(table[:9, :2])
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
         threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             vl.rotate(table, "{method}", tol=0, starts=1000, max_iter=10**6)
