@@ -183,6 +183,8 @@ class Products : public IntegerProducts {
       const Vector<float> part =
           __builtin_convertvector(whole, Vector<float>) * by_row[i] * load(by_col + j);
       float* to = c.data + i * c.row_stride + j;
+      // A wide sum outgrows the L2 cache, so ask now for what the next tile will add to.
+      __builtin_prefetch(to + kTileRows * c.row_stride, 1, 2);
       store(to, write == Write::kAdd ? load(to) + part : part);
     });
   }
