@@ -12,6 +12,18 @@ from varilens.report.figures import rotation as figures
 from varilens.report.parts import Section, Table
 from varilens.visible import token_label
 
+_TABLE3_LABELS = {
+    "general_positive": "Tokens with a positive general loading",
+    "general_mean": "General loading: mean",
+    "general_5": "General loading: 5th percentile",
+    "general_95": "General loading: 95th percentile",
+    "general_zipf": "General loading: correlation with Zipf frequency",
+    "general_ecv": "General factor's share of common variance (ECV)",
+    "group_giant": "Share of tokens on the commonest group factor",
+    "target_general": "Target check: correlation of the general columns",
+    "target_groups": "Target check: mean correlation of the group columns",
+}
+
 
 def run(steps: Steps) -> Outcome:
     measured: dict[str, Any] = {}
@@ -126,32 +138,25 @@ def _bifactor(steps: Steps) -> Outcome:
     study, full = steps.table("biquartimin", factors=30, starts=11), steps.table("biquartimin")
     found, groups, rows = study.bifactor, study.rotation.pattern[:, 1:], len(study.tokens)
     best, worst = (study.rotation.optima[n].criterion / rows for n in (0, -1))
-    measured = {
+    few, every = _bifactor_summary(study), _bifactor_summary(full)
+    measured = few | {
         "bi_best": best,
         "bi_worst": worst,
         "bi_spread": worst / best - 1,
-        "target_general": found.target_general,
-        "target_groups": found.target_groups,
-        "general_positive": (found.general > 0).sum(),
-        "general_mean": found.general.mean(),
-        "general_5": np.quantile(found.general, 0.05),
-        "general_95": np.quantile(found.general, 0.95),
-        "general_zipf": study.zipf_correlation,
-        "general_ecv": found.ecv,
         "group_top_low": np.abs(groups).max(axis=0).min(),
         "group_top_high": np.abs(groups).max(),
         "group_salient": 1 - vl.simplicity(groups).no_salient,
-        "full_general_mean": full.bifactor.general.mean(),
+        "full_general_mean": every["general_mean"],
         "full_general_low": full.bifactor.general.min(),
         "full_general_high": full.bifactor.general.max(),
-        "full_general_share": full.bifactor.ecv,
-        "full_group_giant": _primary_group_share(full),
+        "full_general_share": every["general_ecv"],
+        "full_group_giant": every["group_giant"],
     }
     for word in ("the", "and", "a", "in"):
         measured[f"general_{word}"] = full.bifactor.general[full.tokens.index(f" {word}")]
-    few, every = _bifactor_summary(study), _bifactor_summary(full)
     table = Table(
-        ["Quantity", "30 components", "Full table"], [[key, few[key], every[key]] for key in few]
+        ["Quantity", "30 components", "Full table"],
+        [[label, few[key], every[key]] for key, label in _TABLE3_LABELS.items()],
     )
     exhibits = {
         "figure2c": Section(
@@ -167,15 +172,15 @@ def _bifactor(steps: Steps) -> Outcome:
 def _bifactor_summary(study: Any) -> dict[str, Any]:
     found = study.bifactor
     return {
-        "Tokens with a positive general loading": (found.general > 0).sum(),
-        "General loading: mean": found.general.mean(),
-        "General loading: 5th percentile": np.quantile(found.general, 0.05),
-        "General loading: 95th percentile": np.quantile(found.general, 0.95),
-        "General loading: correlation with Zipf frequency": study.zipf_correlation,
-        "General factor's share of common variance (ECV)": found.ecv,
-        "Share of tokens on the commonest group factor": _primary_group_share(study),
-        "Target check: correlation of the general columns": found.target_general,
-        "Target check: mean correlation of the group columns": found.target_groups,
+        "general_positive": (found.general > 0).sum(),
+        "general_mean": found.general.mean(),
+        "general_5": np.quantile(found.general, 0.05),
+        "general_95": np.quantile(found.general, 0.95),
+        "general_zipf": study.zipf_correlation,
+        "general_ecv": found.ecv,
+        "group_giant": _primary_group_share(study),
+        "target_general": found.target_general,
+        "target_groups": found.target_groups,
     }
 
 
