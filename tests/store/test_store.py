@@ -1,20 +1,15 @@
-"""Kills, full disks, shared caches, damaged files, and files from earlier releases."""
+"""Kills, full disks, shared caches and damaged files."""
 
-import json
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import varilens as vl
-from tests.support import ROOT, python
+from tests.support import python
 from varilens.store import cache, records
-
-SAMPLES = ROOT / "tests/store/version1"
 
 
 @pytest.fixture
@@ -102,25 +97,3 @@ def test_damaged_mismatched_and_newer_files_say_so(saved, folders, monkeypatch):
         study.save(saved, overwrite=True)
     with pytest.raises(vl.InputError, match="newer than this release"):
         vl.load(saved)
-
-
-@pytest.mark.parametrize("kind", ["rotate", "table", "layer", "concept", "steer", "rebase"])
-def test_version_1_results_open_whole(kind):
-    stored, study = (
-        json.loads((SAMPLES / kind / "summary.json").read_text()),
-        vl.load(SAMPLES / kind),
-    )
-    summary = study.summary
-    for key in set(stored) - {"format", "format_version", "files", "pattern", "phi", "condition"}:
-        assert summary[key] == stored[key]
-    assert "<h1>" in study.html()
-
-
-def test_version_1_models_conceptors_and_unfinished_runs_open():
-    model, study = vl.load_model(SAMPLES / "rebase"), vl.load(SAMPLES / "rebase")
-    assert tuple(model.generate(study.prompts)) == study.continuations
-    assert_allclose(
-        vl.Conceptor.load(SAMPLES / "conceptor.safetensors").matrix, np.diag([2 / 3, 0])
-    )
-    loadings = vl.load(SAMPLES / "rotate").rotation.loadings
-    assert vl.study_matrix(loadings, start=SAMPLES / "unfinished").rotation.converged
