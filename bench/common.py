@@ -19,8 +19,9 @@ from threadpoolctl import threadpool_info
 import varilens as vl
 from bench.reference.rotation import Step
 from varilens import native
-from varilens.arrays import Matrix, unit_rows
-from varilens.model.storage import load_table
+from varilens.core.arrays import Matrix, unit_rows
+from varilens.core.threads import thread_count
+from varilens.models.loading import load_table
 from varilens.report.parts import shown
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -32,7 +33,7 @@ def announce() -> None:
     """Name BLAS's kernel too: a baseline on the wrong one would flatter us."""
     blas = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
     print(
-        f"{platform.machine()}, {native.thread_count()} threads, kernels {native.INSTRUCTION_SET}, "
+        f"{platform.machine()}, {thread_count()} threads, kernels {native.INSTRUCTION_SET}, "
         f"NumPy {np.__version__} on {', '.join(map(str, blas))}",
         flush=True,
     )

@@ -18,7 +18,7 @@ import numpy as np
 import varilens as vl
 from bench import common
 from bench.reference import rotation as reference
-from varilens.arrays import Matrix, Vector
+from varilens.core.arrays import Matrix, Vector
 
 CRITERIA = {"biquartimin": (reference.biquartimin, False), "oblimin": (reference.oblimin, True)}
 _SETTLED = 1e-5  # a peer's clock stops once it is this near its final criterion

@@ -12,10 +12,10 @@ from transformers import AutoModel, AutoTokenizer
 
 import varilens as vl
 from bench import common
-from varilens.analysis.words import zipf_frequencies
-from varilens.arrays import Matrix, unit_rows
-from varilens.model.storage import load_table
-from varilens.native import matmul
+from varilens.core.arrays import Matrix, unit_rows
+from varilens.core.products import matmul
+from varilens.models.loading import load_table
+from varilens.studies.table.words import zipf_frequencies
 
 JUDGE = "sentence-transformers/all-MiniLM-L6-v2"
 

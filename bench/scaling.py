@@ -16,8 +16,9 @@ import numpy as np
 
 import varilens as vl
 from bench import common
-from varilens.arrays import Matrix
-from varilens.native import kernels, thread_count
+from varilens.core.arrays import Matrix
+from varilens.core.threads import thread_count
+from varilens.native import kernels
 from varilens.rotation.criteria import criterion_of
 
 warnings.simplefilter("ignore", vl.VarilensWarning)

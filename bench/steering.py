@@ -12,8 +12,8 @@ from transformers import pipeline
 
 import varilens as vl
 from bench import common
-from varilens.analysis.steering import perplexity
-from varilens.arrays import Vector
+from varilens.core.arrays import Vector
+from varilens.studies.steer.analysis import perplexity
 
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SUBJECTS = [

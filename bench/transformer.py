@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 import varilens as vl
 from bench import common
 from bench.reference import transformer as reference
-from varilens.model.checkpoint import WEIGHTS, Checkpoint
+from varilens.models.checkpoint import WEIGHTS, Checkpoint
 
 NAME = common.MODELS["gpt2"]
 WINDOWS = np.random.default_rng(0).integers(50_000, size=(8, 128))

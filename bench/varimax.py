@@ -10,7 +10,7 @@ import numpy as np
 import varilens as vl
 from bench import common
 from bench.reference import rotation as reference
-from varilens.arrays import Matrix
+from varilens.core.arrays import Matrix
 
 
 def full_tables() -> Iterator[list[Any]]:

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import varilens as vl
 from varilens.cli import main
-from varilens.model.checkpoint import Checkpoint
+from varilens.models.checkpoint import Checkpoint
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import null_space
 
-from varilens.arrays import Matrix
+from varilens.core.arrays import Matrix
 
 
 def covariance(rows: Matrix, center: bool = True) -> Matrix:

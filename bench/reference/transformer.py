@@ -8,7 +8,7 @@ import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 import numpy as np
 from safetensors.numpy import load_file
 
-from varilens.arrays import Matrix, Vector
+from varilens.core.arrays import Matrix, Vector
 
 Tensors = dict[str, Matrix]
 Config = dict[str, Any]

@@ -7,25 +7,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from varilens.analysis.wiring import read_weights as read_weights
-    from varilens.analysis.words import word_intrusion as word_intrusion
-    from varilens.api.concept import study_concept as study_concept
-    from varilens.api.layer import study_layer as study_layer
-    from varilens.api.rebase import rebase as rebase
-    from varilens.api.results import load as load
-    from varilens.api.steer import steer as steer
-    from varilens.api.table import study_matrix as study_matrix
-    from varilens.api.table import study_table as study_table
-    from varilens.basis import Basis as Basis
-    from varilens.basis import Rows as Rows
     from varilens.conceptor.conceptor import Conceptor as Conceptor
     from varilens.conceptor.conceptor import ConceptorFitter as ConceptorFitter
     from varilens.conceptor.steering import Steer as Steer
-    from varilens.errors import InputError as InputError
-    from varilens.errors import VarilensWarning as VarilensWarning
-    from varilens.model.model import Model as Model
-    from varilens.model.storage import load_model as load_model
-    from varilens.native import using_threads as using_threads
+    from varilens.core.basis import Basis as Basis
+    from varilens.core.errors import InputError as InputError
+    from varilens.core.errors import VarilensWarning as VarilensWarning
+    from varilens.core.rows import Rows as Rows
+    from varilens.core.threads import using_threads as using_threads
+    from varilens.models.loading import load_model as load_model
+    from varilens.models.model import Model as Model
     from varilens.paper.reproduce import reproduce as reproduce
     from varilens.rotation.bifactor import bifactor as bifactor
     from varilens.rotation.congruence import match_columns as match_columns
@@ -40,34 +31,45 @@ if TYPE_CHECKING:
     from varilens.rotation.result import Rotation as Rotation
     from varilens.rotation.rotate import Interrupted as Interrupted
     from varilens.rotation.rotate import rotate as rotate
+    from varilens.studies.concept.study import study_concept as study_concept
+    from varilens.studies.layer.study import study_layer as study_layer
+    from varilens.studies.loading import load as load
+    from varilens.studies.matrix.study import study_matrix as study_matrix
+    from varilens.studies.rebase.study import rebase as rebase
+    from varilens.studies.rebase.wiring import read_weights as read_weights
+    from varilens.studies.steer.study import steer as steer
+    from varilens.studies.table.study import study_table as study_table
+    from varilens.studies.table.words import word_intrusion as word_intrusion
 
 __version__ = "0.1.0"
 
 _PUBLIC = {
-    "errors": ["InputError", "VarilensWarning"],
-    "native": ["using_threads"],
-    "basis": ["Basis", "Rows"],
-    "rotation.rotate": ["Interrupted", "rotate"],
-    "rotation.result": ["Rotation"],
-    "rotation.criteria": ["CrawfordFerguson", "Geomin", "Oblimin", "Promax", "Target"],
-    "rotation.extraction": ["extract"],
-    "rotation.indices": ["simplicity"],
-    "rotation.congruence": ["match_columns"],
-    "rotation.diagnostics": ["correlations"],
-    "rotation.bifactor": ["bifactor"],
+    "studies.rebase.wiring": ["read_weights"],
+    "studies.table.words": ["word_intrusion"],
+    "studies.concept.study": ["study_concept"],
+    "studies.layer.study": ["study_layer"],
+    "studies.rebase.study": ["rebase"],
+    "studies.loading": ["load"],
+    "studies.steer.study": ["steer"],
+    "studies.matrix.study": ["study_matrix"],
+    "studies.table.study": ["study_table"],
+    "core.basis": ["Basis"],
+    "core.rows": ["Rows"],
     "conceptor.conceptor": ["Conceptor", "ConceptorFitter"],
     "conceptor.steering": ["Steer"],
-    "model.model": ["Model"],
-    "model.storage": ["load_model"],
-    "analysis.wiring": ["read_weights"],
-    "analysis.words": ["word_intrusion"],
-    "api.table": ["study_matrix", "study_table"],
-    "api.layer": ["study_layer"],
-    "api.concept": ["study_concept"],
-    "api.rebase": ["rebase"],
-    "api.steer": ["steer"],
-    "api.results": ["load"],
+    "core.errors": ["InputError", "VarilensWarning"],
+    "models.model": ["Model"],
+    "models.loading": ["load_model"],
+    "core.threads": ["using_threads"],
     "paper.reproduce": ["reproduce"],
+    "rotation.bifactor": ["bifactor"],
+    "rotation.congruence": ["match_columns"],
+    "rotation.criteria": ["CrawfordFerguson", "Geomin", "Oblimin", "Promax", "Target"],
+    "rotation.diagnostics": ["correlations"],
+    "rotation.extraction": ["extract"],
+    "rotation.indices": ["simplicity"],
+    "rotation.result": ["Rotation"],
+    "rotation.rotate": ["Interrupted", "rotate"],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -7,9 +7,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from varilens.arrays import Matrix, one_of, whole_number
-from varilens.errors import InputError
-from varilens.native import gram, matmul
+from varilens.core.arrays import Matrix
+from varilens.core.checks import one_of, whole_number
+from varilens.core.errors import InputError
+from varilens.core.products import gram, matmul
 from varilens.rotation.criteria import Criterion
 from varilens.rotation.extraction import principal_axes
 from varilens.rotation.rotate import rotate

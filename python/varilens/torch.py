@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from varilens.basis import Basis
 from varilens.conceptor.steering import Change, Steer, edits_of
-from varilens.errors import InputError
+from varilens.core.basis import Basis
+from varilens.core.errors import InputError
 
 __all__ = ["steering"]
 

@@ -12,8 +12,9 @@ import varilens as vl
 from bench.reference import rotation as reference
 from bench.reference import transformer
 from tests.support import aligned, clusters, scrambled
-from varilens.basis import metric_of
-from varilens.native import gram, kernels, matmul
+from varilens.core.basis import metric_of
+from varilens.core.products import gram, matmul
+from varilens.native import kernels
 from varilens.rotation.criteria import criterion_of
 
 sizes = st.sampled_from([1, 2, 5, 8, 9, 17, 33, 70, 130])

@@ -9,8 +9,8 @@ import click
 
 from varilens import __version__
 from varilens.cli import cache, concept, layer, rebase, report, reproduce, rotate, steer, table
-from varilens.errors import InputError
-from varilens.visible import visible
+from varilens.core.errors import InputError
+from varilens.core.visible import visible
 
 
 class _Commands(click.Group):

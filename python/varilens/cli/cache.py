@@ -1,6 +1,6 @@
 import click
 
-from varilens.visible import visible
+from varilens.core.visible import visible
 
 
 @click.command("cache")

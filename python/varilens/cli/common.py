@@ -134,9 +134,9 @@ def run(
     call: Callable[..., Any], source: str, folder: str | None, arguments: dict[str, Any]
 ) -> None:
     """Call the library with the remaining arguments, then save and show its result."""
-    from varilens.api.results import save_unfinished
     from varilens.readers.names import read_names
     from varilens.store.folders import check_destination
+    from varilens.studies.loading import save_unfinished
 
     arguments = given(arguments)
     out, overwrite = arguments.pop("out", folder), arguments.pop("overwrite")

@@ -12,6 +12,6 @@ def command(folder: str, names: str | None) -> None:
 
     Without --names, a names.csv in FOLDER is used.
     """
-    from varilens.api.study import rewrite_page
+    from varilens.studies.common.study import rewrite_page
 
     click.echo(f"Open {rewrite_page(vl.load(folder), folder, names)}")

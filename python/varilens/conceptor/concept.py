@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varilens.arrays import one_of, real_number
-from varilens.basis import Rows
 from varilens.conceptor.conceptor import Conceptor
 from varilens.conceptor.steering import RULES, Steer
-from varilens.errors import InputError
+from varilens.core.checks import one_of, real_number
+from varilens.core.errors import InputError
+from varilens.core.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.arrays import Matrix, Vector, real_number, unit_rows
-from varilens.basis import Basis, Rows, compose, to_trained
-from varilens.conceptor.moments import Moments, as_rows, check_same_place
+from varilens.conceptor.moments import Moments
 from varilens.conceptor.spectrum import Spectrum
-from varilens.errors import InputError, warn
-from varilens.store.records import PathLike, load_record, save_record
+from varilens.core.arrays import Matrix, Vector, unit_rows
+from varilens.core.basis import Basis, compose, to_trained
+from varilens.core.checks import real_number
+from varilens.core.errors import InputError, warn
+from varilens.core.paths import PathLike
+from varilens.core.rows import Rows, as_rows, check_same_place
+from varilens.store.records import load_record, save_record
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.arrays import Matrix, Vector
+from varilens.core.arrays import Matrix, Vector
 
 _ZERO = 1e-12  # a gain that is rounding
 _PARALLEL = 1e-8  # an angle that is rounding

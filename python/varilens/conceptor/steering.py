@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from varilens.arrays import Matrix, Vector, one_of, real_number, whole_number
-from varilens.basis import Basis, Rows
 from varilens.conceptor.conceptor import Conceptor
-from varilens.conceptor.moments import as_rows, check_same_place
-from varilens.errors import InputError
-from varilens.native import matmul
+from varilens.core.arrays import Matrix, Vector
+from varilens.core.basis import Basis
+from varilens.core.checks import one_of, real_number, whole_number
+from varilens.core.errors import InputError
+from varilens.core.products import matmul
+from varilens.core.rows import Rows, as_rows, check_same_place
 
 RULES = ("add", "amplify", "filter", "interpolate", "replace")
 POSITIONS = ("all", "new")

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from varilens.arrays import Matrix, Vector
+from numpy.typing import NDArray
+
+Matrix = NDArray[Any]
+Vector = NDArray[Any]
 
 threaded: bool
 

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import varilens as vl
-from varilens.api.study import PAGE, provenance
-from varilens.arrays import whole_number
+from varilens.core.checks import whole_number
+from varilens.core.paths import PathLike
 from varilens.paper import section3, section4, section5, section6
 from varilens.paper.ledger import VERDICTS, Entry, ledger
 from varilens.paper.steps import MODEL, Steps
 from varilens.readers.corpus import corpus_files
-from varilens.report.figures.style import styled
 from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
+from varilens.report.style import styled
 from varilens.store.folders import check_destination, new_folder
-from varilens.store.records import PathLike
+from varilens.studies.common.study import PAGE, provenance
 
 _COLUMNS = ["Section", "Claim", "Paper", "Ours", "Tolerance", "Within it", "Verdict", "Note"]
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import varilens as vl
+from varilens.core.visible import token_label
 from varilens.paper.steps import Outcome, Steps
-from varilens.report import matrix
-from varilens.report.figures import rotation as figures
 from varilens.report.parts import Section, Table
-from varilens.visible import token_label
+from varilens.studies.matrix import figures
+from varilens.studies.matrix import report as matrix
 
 _TABLE3_LABELS = {
     "general_positive": "Tokens with a positive general loading",

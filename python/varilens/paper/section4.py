@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 import varilens as vl
-from varilens.analysis.verification import Behaviour
-from varilens.api.rebase import DEFAULT_PROMPTS
 from varilens.paper.steps import Outcome, Steps
 from varilens.report.parts import Section, Table
+from varilens.studies.rebase.study import DEFAULT_PROMPTS
+from varilens.studies.rebase.verification import Behaviour
 
 
 def run(steps: Steps) -> Outcome:

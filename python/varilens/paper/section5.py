@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import varilens as vl
-from varilens.arrays import Matrix, Vector
+from varilens.core.arrays import Matrix, Vector
 from varilens.paper.steps import Outcome, Steps
 from varilens.readers.examples import read_examples
-from varilens.report.figures.style import BLUE, GREEN, INK, ORANGE, panels
 from varilens.report.parts import Section, Table
+from varilens.report.style import BLUE, GREEN, INK, ORANGE, panels
 
 _LAYER, _RIDGE = 8, 1e-8
 

@@ -7,9 +7,9 @@ import numpy as np
 
 import varilens as vl
 from varilens.paper.steps import Outcome, Steps
-from varilens.report import explorer
-from varilens.report.figures import concept as figures
 from varilens.report.parts import Section, Table
+from varilens.studies.concept import figures
+from varilens.studies.layer.contexts import context_label
 
 LAYERS = (2, 5, 8, 11, 12)
 # The paper's recipe, where it differs from our defaults.
@@ -110,7 +110,7 @@ def _profile(study: Any) -> Outcome:
         "gain_rest_high": sentiment[2:].max(),
         "trace_inside": reading.profile.trace_shares["pooled"],
     }
-    labels = [f"{j}: {explorer.context_label(reading.axes, j)}" for j in aligned]
+    labels = [f"{j}: {context_label(reading.axes, j)}" for j in aligned]
     draw = partial(
         figures.gain_profile,
         labels,

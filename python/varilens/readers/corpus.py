@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from varilens.arrays import Indices
-from varilens.errors import InputError
+from varilens.core.arrays import Indices
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 from varilens.readers.text import header_key, json_objects, pick_columns, read_text
-from varilens.store.records import PathLike
 
 CorpusSource = PathLike | Sequence[PathLike]
 

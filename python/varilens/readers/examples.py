@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from varilens.errors import InputError
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 from varilens.readers.text import (
     find_header,
     header_key,
@@ -17,7 +18,6 @@ from varilens.readers.text import (
     read_text,
     split_cells,
 )
-from varilens.store.records import PathLike
 
 MAX_EXAMPLES = 50_000
 BUNDLED = ("sentiment", "tense", "formality")

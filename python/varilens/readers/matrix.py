@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from varilens.arrays import Matrix, as_matrix
-from varilens.errors import InputError
+from varilens.core.arrays import Matrix, as_matrix
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 from varilens.readers.text import Line, existing_file, read_text, split_cells
-from varilens.store.records import PathLike
 
 _SAMPLE = 60
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)

@@ -1,8 +1,8 @@
 """Users' names for axes. Each row carries its axes' fingerprint, so it cannot land elsewhere."""
 
-from varilens.errors import InputError
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 from varilens.readers.text import find_header, plain_cell, read_text, split_cells
-from varilens.store.records import PathLike
 
 _COLUMNS = {"basis": ("basis", "fingerprint"), "axis": ("axis",), "name": ("name",)}
 

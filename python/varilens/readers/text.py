@@ -10,8 +10,8 @@ from typing import Any
 
 from bs4 import UnicodeDammit
 
-from varilens.errors import InputError
-from varilens.store.records import PathLike
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 
 MAX_BYTES = 2 * 10**9
 SEPARATORS = "\t;,|"

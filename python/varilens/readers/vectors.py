@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from varilens.arrays import Matrix, as_matrix, require_memory
-from varilens.errors import InputError
-from varilens.model.storage import TokenTable
+from varilens.core.arrays import Matrix, as_matrix
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.core.paths import PathLike
+from varilens.models.loading import TokenTable
 from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file, read_text
-from varilens.store.records import PathLike
 
 
 def read_vectors(source: PathLike, vocabulary: PathLike | None) -> TokenTable:

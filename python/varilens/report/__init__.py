@@ -1,1 +1,1 @@
-"""Findings in; words, tables, figures and a page out. No numerics."""
+"""What all reports share: the page, its parts, the explorer and the figures' style."""

@@ -10,9 +10,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from varilens.report.figures.style import THEMED, styled
+from varilens.core.visible import visible
 from varilens.report.parts import Bar, Link, Report, shown
-from varilens.visible import visible
+from varilens.report.style import THEMED, styled
 
 
 def render(report: Report, provenance: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from varilens.visible import visible
+from varilens.core.visible import visible
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

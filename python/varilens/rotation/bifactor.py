@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.arrays import Vector
-from varilens.errors import InputError
-from varilens.native import matmul
+from varilens.core.arrays import Vector
+from varilens.core.errors import InputError
+from varilens.core.products import matmul
 from varilens.rotation.congruence import match_columns
 from varilens.rotation.criteria import Target
 from varilens.rotation.result import Rotation

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.arrays import Indices, Matrix, Vector, as_matrix, reciprocal
-from varilens.errors import InputError
-from varilens.native import matmul
+from varilens.core.arrays import Indices, Matrix, Vector, as_matrix, reciprocal
+from varilens.core.errors import InputError
+from varilens.core.products import matmul
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from varilens.arrays import Matrix, as_matrix, one_of, real_number
-from varilens.errors import InputError
+from varilens.core.arrays import Matrix, as_matrix
+from varilens.core.checks import one_of, real_number
+from varilens.core.errors import InputError
 
 Spec = tuple[Any, ...]  # a family in cpp/rotation, and its parameters
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.arrays import Vector
-from varilens.native import matmul
+from varilens.core.arrays import Vector
+from varilens.core.products import matmul
 from varilens.rotation.printing import factor_names
 from varilens.rotation.result import Rotation
 

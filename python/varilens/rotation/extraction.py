@@ -5,19 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.arrays import (
-    Matrix,
-    Vector,
-    as_matrix,
-    one_of,
-    reciprocal,
-    require_memory,
-    row_blocks,
-    unit_rows,
-    whole_number,
-)
-from varilens.errors import InputError
-from varilens.native import gram, matmul
+from varilens.core.arrays import Matrix, Vector, as_matrix, reciprocal, row_blocks, unit_rows
+from varilens.core.checks import one_of, whole_number
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.core.products import gram, matmul
 from varilens.rotation.result import Rotation
 
 MODES = ("full", "q", "r")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.arrays import Indices, Matrix, Vector, as_matrix, reciprocal, row_blocks
-from varilens.native import matmul
+from varilens.core.arrays import Indices, Matrix, Vector, as_matrix, reciprocal, row_blocks
+from varilens.core.products import matmul
 
 SALIENT = 0.3
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from varilens.arrays import Matrix
-from varilens.visible import visible
+from varilens.core.arrays import Matrix
+from varilens.core.visible import visible
 
 if TYPE_CHECKING:
     from varilens.rotation.result import Rotation

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from varilens.arrays import Matrix, row_blocks, unit_rows
-from varilens.errors import InputError
-from varilens.native import gram, matmul
+from varilens.core.arrays import Matrix, row_blocks, unit_rows
+from varilens.core.errors import InputError
+from varilens.core.products import gram, matmul
 from varilens.rotation.criteria import Promax
 
 

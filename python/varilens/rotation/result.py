@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from varilens.arrays import Matrix, Vector, read_only, row_blocks, row_lengths
-from varilens.basis import Basis
-from varilens.native import gram, matmul
+from varilens.core.arrays import Matrix, Vector, read_only, row_blocks, row_lengths
+from varilens.core.basis import Basis
+from varilens.core.products import gram, matmul
 from varilens.rotation.congruence import match_products
 from varilens.rotation.printing import loadings_table
 

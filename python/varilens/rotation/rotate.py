@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.arrays import Matrix, as_matrix, read_only
-from varilens.basis import Basis
-from varilens.errors import InputError, warn
-from varilens.native import gram, using_threads
+from varilens.core.arrays import Matrix, as_matrix, read_only
+from varilens.core.basis import Basis
+from varilens.core.errors import InputError, warn
+from varilens.core.products import gram
+from varilens.core.threads import using_threads
 from varilens.rotation.criteria import Criterion, Promax, Target, criterion_of
 from varilens.rotation.diagnostics import collapse
 from varilens.rotation.promax import promax_step

@@ -7,19 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varilens.arrays import (
-    Matrix,
-    Vector,
-    real_number,
-    reciprocal,
-    require_memory,
-    row_lengths,
-    valid_seed,
-    whole_number,
-)
-from varilens.errors import InputError
-from varilens.native import kernels, thread_count
-from varilens.progress import progress_bar
+from varilens.core.arrays import Matrix, Vector, reciprocal, row_lengths
+from varilens.core.checks import real_number, valid_seed, whole_number
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.core.progress import progress_bar
+from varilens.core.threads import thread_count
+from varilens.native import kernels
 from varilens.rotation.criteria import Criterion
 from varilens.rotation.result import STOPS
 

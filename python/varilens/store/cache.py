@@ -14,7 +14,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from varilens.errors import InputError
+from varilens.core.errors import InputError
 from varilens.store.records import FORMAT_VERSION
 
 _ABOUT = "about.txt"

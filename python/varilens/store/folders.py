@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from varilens.errors import InputError
-from varilens.store.records import PathLike, check_header, header, partial_name, sync
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
+from varilens.store.atomic import partial_name, sync
+from varilens.store.records import check_header, header
 
 SUMMARY = "summary.json"
 

@@ -2,12 +2,8 @@
 
 import dataclasses
 import json
-import os
 import types
 import typing
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,12 +11,13 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from varilens.arrays import Matrix
-from varilens.errors import InputError
+from varilens.core.arrays import Matrix
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
+from varilens.store.atomic import new_file
 
 FORMAT_VERSION = 1
 
-PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
 
@@ -42,30 +39,6 @@ def check_header(found: Any, path: Path, kind: str | None = None) -> str:
     if kind not in (None, name):
         raise InputError(f"{path} holds a {name} result, where a {kind} result was expected")
     return name
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def partial_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-
-
-@contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """Yield a hidden name to write to, so that the file appears whole or not at all."""
-    partial = partial_name(path)
-    try:
-        yield partial
-        sync(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_tensors(path: Path, tensors: dict[str, Matrix], metadata: dict[str, str]) -> None:

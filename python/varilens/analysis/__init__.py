@@ -1,1 +1,0 @@
-"""Arrays and text in, frozen findings out. No printing and no plotting."""

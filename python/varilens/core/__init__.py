@@ -1,0 +1,1 @@
+"""What every other package shares: errors, checks, arrays, bases, rows and accumulators."""

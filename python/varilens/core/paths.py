@@ -1,0 +1,5 @@
+"""What counts as a path."""
+
+import os
+
+PathLike = str | os.PathLike[str]

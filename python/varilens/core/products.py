@@ -1,0 +1,19 @@
+"""Matrix products on our own threads."""
+
+import numpy as np
+
+from varilens.core.arrays import Matrix, Vector
+from varilens.core.threads import thread_count
+from varilens.native import kernels
+
+
+def matmul(a: Matrix, b: Matrix) -> Matrix:
+    """Return a @ b on our own threads, so that BLAS's do not spin beside them."""
+    dtype = np.result_type(a, b, np.float32)
+    return kernels.matmul(np.require(a, dtype, "A"), np.require(b, dtype, "A"), thread_count())
+
+
+def gram(matrix: Matrix, row_scale: Vector | None = None) -> Matrix:
+    """Return AᵀA in float64, for A the matrix with its rows scaled, without forming A."""
+    scale = np.ones(len(matrix)) if row_scale is None else row_scale
+    return kernels.gram(np.require(matrix, None, ["C", "A"]), scale, thread_count())

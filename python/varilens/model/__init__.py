@@ -1,1 +1,0 @@
-"""Checkpoints in and out, one weight layout for all families, change of basis, generation."""

@@ -1,0 +1,1 @@
+"""Language models behind one interface: checkpoints, tokenizers, families and backends."""

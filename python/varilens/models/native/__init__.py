@@ -1,0 +1,1 @@
+"""The backend that runs a family's description on our own kernels, in any basis."""

@@ -1,1 +1,0 @@
-"""Figures. Call each inside `style.styled()`."""

@@ -1,0 +1,1 @@
+"""`varilens concept`: the layers that hold a concept."""

@@ -1,0 +1,99 @@
+"""Two classes of examples, and the ways to shuffle and split them that keep a test honest."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.errors import InputError
+
+FOLDS = 4
+
+
+def choose_contrast(labels: Sequence[str], asked: Sequence[str] | None) -> tuple[str, ...]:
+    """By default the two largest classes, in reverse alphabetical order: positive, negative."""
+    counts = Counter(labels).most_common()
+    known = {label.casefold(): label for label, _ in counts}
+    if asked is None:
+        if len(counts) > 2 and counts[2][1] == counts[1][1]:
+            raise InputError(f"say which two labels to contrast, from {', '.join(known.values())}")
+        return tuple(sorted((label for label, _ in counts[:2]), key=str.casefold, reverse=True))
+    keys = [str(label).casefold() for label in asked]
+    if len(set(keys)) != 2 or len(keys) != 2 or not known.keys() >= set(keys):
+        raise InputError(f"the contrast must be two of the labels {', '.join(known.values())}")
+    return tuple(known[key] for key in keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Rows of the two contrasted classes. A pair, or copies of a sentence, form one `group`."""
+
+    rows: Indices  # places among all the examples
+    positive: Vector
+    group: Indices
+    paired: bool
+    repeats: int  # exact repeats that were left out
+
+    @classmethod
+    def of(
+        cls,
+        texts: Sequence[str],
+        labels: Sequence[str],
+        pairs: Sequence[str],
+        contrast: Sequence[str],
+    ) -> "Design":
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        both = [n for n, label in enumerate(labels) if label in contrast]
+        members: dict[str, set[str]] = {}
+        for n in both:
+            members.setdefault(pairs[n], set()).add(labels[n])
+        paired = "" not in members and all(len(found) == 2 for found in members.values())
+        seen: dict[tuple[str, ...], int] = {}
+        rows = [n for n in both if seen.setdefault((texts[n], labels[n], pairs[n]), n) == n]
+
+        first: dict[tuple[str, str], int] = {}
+        links = [
+            (place, first.setdefault(key, place))
+            for place, n in enumerate(rows)
+            for key in (("text", " ".join(texts[n].casefold().split())), ("pair", pairs[n]))
+            if key[1]
+        ]
+        graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(rows),) * 2)
+        group = connected_components(graph, directed=False)[1]
+        positive = np.array([labels[n] == contrast[0] for n in rows])
+        for label, side in zip(contrast, (positive, ~positive), strict=True):
+            if len(set(group[side])) < 2 * FOLDS:
+                raise InputError(
+                    f"{label!r} has {len(set(group[side]))} independent examples, "
+                    f"and held-out tests need {2 * FOLDS}"
+                )
+        return cls(np.array(rows), positive, group, paired, len(both) - len(rows))
+
+    def shuffles(self, count: int, within_pairs: bool, rng: np.random.Generator) -> Matrix:
+        """Labellings × rows. The first is the true one."""
+        groups = self.group.max() + 1
+        if within_pairs:
+            shuffled = self.positive ^ (rng.random((count, groups)) < 0.5)[:, self.group]
+        else:
+            # Copies of a sentence under one label are one observation, and move together.
+            _, places, unit = np.unique(
+                2 * self.group + self.positive, return_index=True, return_inverse=True
+            )
+            shuffled = rng.permuted(np.tile(self.positive[places], (count, 1)), axis=1)[:, unit]
+        return np.vstack([self.positive, shuffled])
+
+    def folds(self, rng: np.random.Generator) -> Indices:
+        """Each row's fold. A group stays whole, and the classes are dealt out evenly."""
+        share = np.bincount(self.group, self.positive) / np.bincount(self.group)
+        order = np.lexsort((rng.random(len(share)), np.ceil(share) + np.floor(share)))
+        return (np.argsort(order) % FOLDS)[self.group]
+
+
+def arrows(labellings: Matrix, rows: Matrix) -> Matrix:
+    """For each labelling (or the only one), the mean of its positive rows less the others'."""
+    positives = labellings.sum(axis=-1, keepdims=True)
+    return (labellings / positives - ~labellings / (len(rows) - positives)) @ rows

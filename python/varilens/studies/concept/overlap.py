@@ -1,0 +1,46 @@
+"""Several concepts in the oblique basis that their arrows span."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.core.arrays import Matrix, unit_rows
+from varilens.core.basis import Basis
+from varilens.core.errors import InputError
+from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.concept.separation import cohens_d
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Overlap:
+    """Entry (i, j) of a table of d is for concept i's held-out examples on concept j's axis.
+
+    A structure score is a projection on an arrow, and picks up whatever correlates with it.
+    A pattern score is a coordinate in `basis`, with the other concepts held fixed.
+    """
+
+    basis: Basis
+    correlations: Matrix
+    pattern_d: Matrix
+    structure_d: Matrix
+
+
+def analyse_overlap(concepts: dict[str, tuple[Matrix, Design]], seed: int) -> Overlap:
+    data = list(concepts.values())
+    whole = unit_rows(np.array([arrows(design.positive, rows) for rows, design in data]))
+    if np.linalg.matrix_rank(whole, 1e-6) < len(whole):
+        raise InputError("two of the concepts have the same arrow; are they the same examples?")
+    folds = [design.folds(np.random.default_rng(seed)) for _, design in data]
+    pattern, structure = np.zeros((2, len(data), len(data)))
+    for fold in range(FOLDS):
+        trained = [
+            arrows(d.positive[f != fold], x[f != fold])
+            for (x, d), f in zip(data, folds, strict=True)
+        ]
+        axes = unit_rows(np.array(trained))
+        for n, ((rows, design), own) in enumerate(zip(data, folds, strict=True)):
+            held, positive = rows[own == fold], design.positive[own == fold]
+            pattern[n] += cohens_d(held @ np.linalg.pinv(axes), positive) / FOLDS
+            structure[n] += cohens_d(held @ axes.T, positive) / FOLDS
+    basis = Basis.from_directions(dict(zip(concepts, whole, strict=True)))
+    return Overlap(basis, whole @ whole.T, pattern, structure)

@@ -1,0 +1,107 @@
+"""Rotation inside a conceptor's leading directions (section 6.4 of the paper)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.conceptor.conceptor import Conceptor
+from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
+from varilens.rotation.rotate import rotate
+from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.concept.separation import cohens_d
+from varilens.studies.layer.analysis import Axes, States
+
+_SIZE = 10
+_RANDOM = 1000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subspace:
+    """The fit to all examples, and held-out comparisons in which nothing saw the held-out rows.
+
+    Attributes:
+        arrow_on_axes: The unit arrow's loadings; likewise `arrow_on_eigenvectors`.
+        held_out: Cohen's d in each fold, by direction.
+        fold_shares: In each fold, the share of the arrow on the best axis and eigenvector.
+        cosines: In each fold, between the arrow and the top rotated axis.
+    """
+
+    axes: Axes
+    gains: Vector
+    trace_share: float
+    arrow_on_axes: Vector
+    arrow_on_eigenvectors: Vector
+    in_sample_d: Vector
+    held_out: dict[str, Vector]
+    fold_shares: dict[str, Vector]
+    cosines: Vector
+
+
+def analyse_subspace(
+    rows: Matrix, design: Design, folds: Indices, states: States, seed: int
+) -> Subspace:
+    positive, rng = design.positive, np.random.default_rng(seed)
+    trains = [folds != fold for fold in range(FOLDS)]
+    conceptors = [Conceptor.fit(rows[train]) for train in [*trains, slice(None)]]
+    size = min(_SIZE, *(len(c.spectrum.gains) for c in conceptors))
+    spans = [c.spectrum.directions[:size].T for c in conceptors]
+    samples = np.hsplit(states.sample(np.hstack(spans)), len(spans))
+    rotations = [rotate(sample, "varimax") for sample in samples]
+
+    by_fold, shares, cosines = [], [], []
+    for train, span, rotation in zip(trains, spans, rotations, strict=False):
+        arrow, axes = _unit_arrow(rows[train], positive[train]), span @ rotation.transform
+        by_fold.append(_compare(arrow, span, axes, rows[~train], positive[~train], rng))
+        cosines.append(np.abs(arrow @ axes).max())
+        on_span = (arrow @ span) ** 2
+        shares.append((cosines[-1] ** 2, on_span.max(), on_span[0]))
+
+    arrow, whole = _unit_arrow(rows, positive), conceptors[-1]
+    labelled = states.labelled(spans[-1], rotations[-1])
+    names = ("top rotated axis", "best eigenvector", "first eigenvector")
+    return Subspace(
+        labelled,
+        whole.gains[:size],
+        whole.trace_share(spans[-1].T),
+        arrow @ labelled.projection,
+        arrow @ spans[-1],
+        cohens_d(rows @ labelled.projection, positive),
+        {name: np.array([fold[name] for fold in by_fold]) for name in by_fold[0]},
+        dict(zip(names, np.transpose(shares), strict=True)),
+        np.array(cosines),
+    )
+
+
+def _unit_arrow(rows: Matrix, positive: Vector) -> Vector:
+    return unit_rows(arrows(positive, rows)[None])[0]
+
+
+def _compare(
+    arrow: Vector,
+    span: Matrix,
+    axes: Matrix,
+    rows: Matrix,
+    positive: Vector,
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    def d(direction: Vector) -> float:
+        """Signed as the training arrow says, so a wrong guess comes out negative."""
+        return float(cohens_d(rows @ direction * np.sign(arrow @ direction), positive))
+
+    def by_alignment(columns: Matrix) -> Matrix:
+        return columns.T[np.argsort(-np.abs(arrow @ columns))]
+
+    anywhere = np.abs(cohens_d(rows @ rng.normal(size=(len(arrow), _RANDOM)), positive))
+    inside = np.abs(cohens_d(rows @ span @ rng.normal(size=(span.shape[1], _RANDOM)), positive))
+    return {
+        "arrow": d(arrow),
+        "arrow, projected": d(span @ (arrow @ span)),
+        "best eigenvector": d(by_alignment(span)[0]),
+        "top rotated axis": d(by_alignment(axes)[0]),
+        "next rotated axis": d(by_alignment(axes)[:2][-1]),
+        "first eigenvector": d(span[:, 0]),
+        "random inside, 95th percentile": float(np.quantile(inside, 0.95)),
+        "random inside, mean": float(inside.mean()),
+        "random, 95th percentile": float(np.quantile(anywhere, 0.95)),
+        "random, mean": float(anywhere.mean()),
+    }

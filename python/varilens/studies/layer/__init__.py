@@ -1,0 +1,1 @@
+"""`varilens layer`: a layer's axes over some text."""

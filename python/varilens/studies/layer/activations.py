@@ -1,0 +1,124 @@
+"""A corpus's states: computed in one pass, kept on disk, and read back a chunk at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix, Vector, row_blocks
+from varilens.core.basis import to_trained
+from varilens.core.errors import InputError
+from varilens.core.progress import progress_bar
+from varilens.core.rows import Rows
+from varilens.models.model import Model
+from varilens.models.native.network import batches
+from varilens.models.tokenizer import token_texts
+from varilens.store import cache
+from varilens.store.records import load_record, save_record
+
+# Each call goes through the rows again, in order, in trained coordinates.
+Chunks = Callable[[], Iterator[Matrix]]
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """One entry for each row of states. No context crosses from one `window` to another."""
+
+    ids: Indices
+    window: Indices
+    kept: Vector  # whether the row takes part in the statistics
+    vocabulary: Sequence[str]
+
+    @classmethod
+    def of_windows(cls, model: Model, windows: list[Indices], keep_first: bool) -> "Corpus":
+        owner = np.repeat(np.arange(len(windows), dtype=np.int32), [len(ids) for ids in windows])
+        kept = keep_first | (np.diff(owner, prepend=-1) == 0)
+        vocabulary = token_texts(model._tokenizer, len(model.embeddings))
+        return cls(np.concatenate(windows), owner, kept, vocabulary)
+
+    @classmethod
+    def of_tokens(cls, tokens: Sequence[str]) -> "Corpus":
+        numbers: dict[str, int] = {}
+        ids = np.array([numbers.setdefault(str(token), len(numbers)) for token in tokens])
+        return cls(ids, np.zeros(len(ids), np.int32), np.ones(len(ids), bool), list(numbers))
+
+
+def chunks_of(rows: Rows) -> Chunks:
+    return lambda: (to_trained(rows.values[b], rows.basis) for b in row_blocks(*rows.shape))
+
+
+def selected(chunks: Chunks, chosen: Vector) -> Iterator[tuple[Matrix, Indices]]:
+    """The chosen rows of each chunk, as a copy, with their places in the corpus."""
+    first = 0
+    for chunk in chunks():
+        places = np.flatnonzero(chosen[first : first + len(chunk)])
+        if len(places):
+            yield chunk[places], first + places
+        first += len(chunk)
+
+
+@contextmanager
+def activations(
+    model: Model, windows: list[Indices], layers: Sequence[int], progress: bool
+) -> Iterator[dict[int, Chunks]]:
+    """Each layer's states, as float32. Only what the cache lacks is computed."""
+    runs, sizes = list(batches(windows)), np.array([len(ids) for ids in windows])
+    key = cache.key_of("states", *model._identity, np.concatenate(windows), sizes)
+    with cache.open_entry(key, f"states of {model.name}, {sizes.sum():,} tokens") as folder:
+
+        def path(layer: int, run: slice) -> Path:
+            return folder / f"layer{layer}-windows{run.start}-{run.stop}.safetensors"
+
+        def read(layer: int, run: slice) -> Matrix:
+            try:
+                return load_record(path(layer, run), "states", np.ndarray)
+            except InputError:
+                compute(run, [layer])  # a damaged file costs one chunk's work
+                return load_record(path(layer, run), "states", np.ndarray)
+
+        def compute(run: slice, wanted: list[int]) -> None:
+            states = model._network.states(windows[run])
+            for layer, stream in zip(range(max(wanted) + 1), states, strict=False):
+                if layer in wanted:
+                    rows = to_trained(stream, model.basis).astype(np.float32, copy=False)
+                    save_record(path(layer, run), "states", rows, overwrite=True)
+
+        missing = [(run, [n for n in layers if not path(n, run).exists()]) for run in runs]
+        missing = [(run, wanted) for run, wanted in missing if wanted]
+        cache.make_room(
+            folder, 4 * model.width * sum(int(sizes[r].sum()) * len(w) for r, w in missing)
+        )
+        with progress_bar("running the corpus", len(missing), progress) as bar:
+            for run, wanted in missing:
+                compute(run, wanted)
+                bar.update()
+
+        def chunks_at(layer: int) -> Chunks:
+            return lambda: (read(layer, run) for run in runs)
+
+        yield {layer: chunks_at(layer) for layer in layers}
+
+
+def sampled_windows(
+    model: Model, tokens: int, window: int, seed: int, progress: bool
+) -> list[Indices]:
+    """Text that the model writes itself, from its end-of-text token."""
+    ends = model._architecture.end_tokens
+    if not ends or not 0 <= ends[0] < len(model.embeddings):
+        raise InputError(f"{model.name} has no end-of-text token to start from; give a corpus")
+    key = cache.key_of("sample", *model._identity, tokens, window, seed)
+    with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
+        path = folder / "sample.safetensors"
+        try:
+            return list(load_record(path, "sample", tuple[Indices, ...]))
+        except InputError:
+            pass  # absent or damaged
+        prompts = [[ends[0]]] * -(-tokens // window)
+        written = model.generate(
+            prompts, window - 1, temperature=1, top_k=40, seed=seed, progress=progress
+        )
+        windows = [np.array([ends[0], *ids]) for ids in written]
+        save_record(path, "sample", windows, overwrite=True)
+        return windows

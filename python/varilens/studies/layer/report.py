@@ -1,0 +1,59 @@
+"""The report on a layer."""
+
+from functools import partial
+from typing import Any
+
+from varilens.report.parts import Names, Report, Section, Table
+from varilens.studies.layer.analysis import LayerFindings
+from varilens.studies.layer.contexts import context_axes, context_label, context_tables
+from varilens.studies.matrix import figures
+from varilens.studies.matrix import report as matrix
+
+
+def report(found: LayerFindings, names: Names, source: str) -> Report:
+    axes, count = found.axes, len(found.axes.variance)
+    share, rotated = found.shares[:count].sum(), len(found.rotation.loadings)
+    findings = [
+        f"{count} axes hold {share:.0%} of what this layer varies in, over {found.rows:,} tokens "
+        f"of {found.corpus}.",
+        f"After rotation one axis carries {found.after.top_share:.0%} of a token's squared scores "
+        f"on average, against {found.before.top_share:.0%} before.",
+        f"Rotation{f', of an even sample of {rotated:,} rows' * (rotated < found.rows)}: "
+        f"{found.rotation.describe()}.",
+    ]
+    leading = [
+        [j, context_label(axes, j), f"{top[0].before[-30:]}[{top[0].token}]"]
+        for j, top in enumerate(axes.top[:12])
+    ]
+
+    def data() -> dict[str, Any]:
+        more = [] if axes.stability is None else [axes.stability.tolist()]
+        return {
+            "columns": ["Variance %", *["Stability"] * len(more)],
+            "axes": context_axes(axes, names, more=more),
+        }
+
+    return Report(
+        f"The axes of {source}" if axes.layer is None else f"Layer {axes.layer} of {source}",
+        findings,
+        {
+            "layer": axes.layer,
+            "corpus": found.corpus,
+            "rows": found.rows,
+            "axes": count,
+            "share": share,
+        }
+        | {"fingerprint": axes.fingerprint, "before": found.before, "after": found.after}
+        | {"rotation": matrix.search_summary(found.rotation)},
+        "\n".join([*findings, "", Table(["Axis", "Top tokens", "Top context"], leading).text()]),
+        [
+            Section(
+                "Components",
+                "Of the centred rows, each scaled to unit length.",
+                partial(figures.scree, found.shares, count),
+            ),
+            matrix.simplicity_section({"Before": found.before, "After": found.after}),
+        ],
+        context_tables({axes.layer: axes}, names),
+        data,
+    )

@@ -1,0 +1,1 @@
+"""`varilens rotate`: a loading matrix, rotated and diagnosed."""

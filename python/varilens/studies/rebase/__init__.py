@@ -1,0 +1,1 @@
+"""`varilens rebase`: a model rewritten in new axes, verified and saved."""

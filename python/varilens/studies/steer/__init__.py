@@ -1,0 +1,1 @@
+"""`varilens steer`: what a model writes with a concept turned up."""

@@ -1,0 +1,1 @@
+"""`varilens table`: a token table on readable axes."""

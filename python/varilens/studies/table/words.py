@@ -1,0 +1,54 @@
+"""Tokens as English words: which are ordinary, which form families, how coherent an axis is."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix, Vector
+
+_TOP = 5
+_INTRUDERS = 10
+
+
+def zipf_frequencies(tokens: Sequence[str], marks_spaces: bool) -> Vector:
+    """wordfreq's Zipf frequency of each ordinary word (lower case, whole, known); 0 otherwise."""
+    from wordfreq import zipf_frequency
+
+    ordinary = re.compile(" [a-z]+" if marks_spaces else "[a-z]+")
+    return np.array(
+        [zipf_frequency(t.strip(), "en") if ordinary.fullmatch(t) else 0.0 for t in tokens]
+    )
+
+
+def word_families(tokens: Sequence[str], top: Indices) -> Vector:
+    """Whether each axis's five highest tokens share their first three letters, ignoring case."""
+    return np.array(
+        [len({tokens[i].lstrip(" ").lower()[:3] for i in ids[:_TOP]}) == 1 for ids in top]
+    )
+
+
+def word_intrusion(scores: Matrix, vectors: Matrix, seed: int = 0) -> float | None:
+    """Park, Bak and Oh's DistRatio: 1 is chance, and more is more coherent.
+
+    For each axis (a column of `scores`, words × axes), the distance from its top five words to
+    an intruder over the distance among them. An intruder is in the axis's bottom half and in the
+    top tenth of another; ten are drawn. Distances are between rows of `vectors`.
+    """
+    words, axes = scores.shape
+    if words < 4 * _TOP or axes < 2:
+        return None
+    half, tenth = words // 2, words - words // 10
+    prominent, lows, tops = np.zeros(words, bool), [], []
+    for column in range(axes):
+        order = np.argpartition(scores[:, column], sorted({half, tenth, words - _TOP}))
+        prominent[order[tenth:]] = True
+        lows.append(np.sort(order[:half]).astype(np.int32))
+        tops.append(order[-_TOP:].copy())
+    rng, ratios = np.random.default_rng(seed), []
+    for low, top in zip(lows, tops, strict=True):
+        within = np.linalg.norm(vectors[top, None] - vectors[top], axis=2).sum() / (_TOP**2 - _TOP)
+        if within > 0 and prominent[low].any():
+            intruders = vectors[rng.choice(low[prominent[low]], _INTRUDERS)]
+            ratios.append(np.linalg.norm(vectors[top, None] - intruders, axis=2).mean() / within)
+    return float(np.mean(ratios)) if ratios else None

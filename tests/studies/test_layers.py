@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import varilens as vl
+from tests.support import clusters, run, scrambled
+from varilens.models.native import network
+from varilens.store import cache
+from varilens.studies.concept import subspace
+from varilens.studies.concept.design import Design
+from varilens.studies.layer import analysis as layer
+from varilens.studies.layer.activations import Corpus, chunks_of
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The batches that have gone through the model."""
+    seen, states = [], network.Network.states
+    monkeypatch.setattr(
+        network.Network,
+        "states",
+        lambda self, ids, *rest: seen.append(ids) or states(self, ids, *rest),
+    )
+    return seen
+
+
+def study(model, corpus, depth=2, **options):
+    return vl.study_layer(model, depth, corpus=corpus, **{"tokens": 3000, "factors": 4} | options)
+
+
+def test_a_second_question_costs_no_second_pass(gpt2, corpus, passes):
+    vl.study_concept(gpt2, corpus=corpus, tokens=3000, factors=4, shuffles=20)
+    passes.clear()
+    first = study(gpt2, corpus)
+    assert not passes
+    files = sorted(cache.root().rglob("layer2-*"))
+    files[0].unlink()
+    files[1].write_bytes(files[1].read_bytes()[:-5])
+    assert_allclose(study(gpt2, corpus).axes.projection, first.axes.projection)
+    assert len(passes) == 2 < len(files)
+    study(gpt2, corpus, window=32)
+    assert len(passes) > 2
+
+
+def test_the_cache_is_capped_listed_and_cleared(gpt2, corpus, monkeypatch):
+    monkeypatch.setenv("VARILENS_CACHE_GB", "0.0004")
+    study(gpt2, corpus)
+    study(gpt2, corpus, window=32)
+    assert len(cache.entries()) == 1
+    with pytest.raises(vl.InputError, match="raise VARILENS_CACHE_GB"):
+        vl.study_concept(gpt2, corpus=corpus, tokens=3000, factors=4)
+    assert "states of" in run("cache").output
+    run("cache", "--clear")
+    assert not cache.entries()
+
+
+def test_the_default_corpus_is_sampled_once(gpt2, passes):
+    first = study(gpt2, None, tokens=500)
+    passes.clear()
+    assert study(gpt2, None, tokens=500).axes.top == first.axes.top
+    assert not passes
+    assert "sampled from the model" in str(first)
+
+
+def test_a_rebased_model_gives_the_same_axes_and_scores(gpt2, corpus, oblique):
+    rebased = gpt2.in_basis(oblique)
+    ours, theirs = study(gpt2, corpus).axes, study(rebased, corpus).axes
+    assert_allclose(theirs.projection, ours.projection, atol=1e-4)
+    tokens, scores = ours.score(rebased, "The film was")
+    assert "".join(tokens) == "The film was"
+    assert_allclose(scores, ours.score(gpt2, "The film was")[1], atol=1e-10)
+    assert (
+        np.abs(
+            scores
+            - ours.score_rows(rebased.residuals("The film was", 2, "none", keep_first=True).values)
+        ).max()
+        > 0.05
+    )
+
+
+def test_rows_from_another_tool_and_a_sample_of_them(monkeypatch):
+    monkeypatch.setattr(layer, "MAX_ROTATED_ROWS", 211)
+    planted = clusters(600, 3, 0.02) * np.random.default_rng(0).choice([1, 1, -1], (600, 1))
+    found = vl.study_layer(
+        scrambled(np.pad(planted, ((0, 0), (0, 5)))),
+        row_tokens=[f"{n % 3} {n}" for n in range(600)],
+        factors=3,
+    )
+    assert (found.rows, len(found.rotation.loadings)) == (600, 211)
+    assert sorted("".join({c.token[0] for c in contexts}) for contexts in found.axes.top) == [
+        "0",
+        "1",
+        "2",
+    ]
+    assert [len(found.axes.top[0]), len(found.axes.bottom[0])] == [14, 6]
+
+
+def test_contexts_stay_in_their_window_and_do_not_repeat(rng):
+    ids = np.concatenate([np.tile([0, 1, 2], 50), np.arange(3, 63)])
+    text = Corpus(ids, np.arange(210) // 3, np.ones(210, bool), [f"<{n}>" for n in range(63)])
+    rows = vl.Rows(rng.normal(size=(63, 5))[ids])
+    axes = layer.analyse_layer(
+        layer.States(chunks_of(rows), text, text.kept, rows), 2, vl.rotate, ""
+    ).axes
+    for contexts in axes.top:
+        assert len({c.token for c in contexts}) == 14
+        assert all((c.before + c.token + c.after).count("<") == 3 for c in contexts)
+
+
+def test_nothing_about_an_axis_is_learned_from_held_out_rows(rng):
+    design = Design.of(list(map(str, range(48))), ["a", "b"] * 24, [""] * 48, ("a", "b"))
+    folds, rows = design.folds(rng), rng.normal(size=(48, 16)) + design.positive[:, None]
+    text, corpus = (
+        Corpus.of_tokens(list(map(str, range(300)))),
+        vl.Rows(rng.normal(size=(300, 16)) ** 3),
+    )
+    states = layer.States(chunks_of(corpus), text, text.kept, corpus)
+    plain = subspace.analyse_subspace(rows, design, folds, states, 0).held_out
+    # Had the first fold's rows chosen or signed anything, negating them would not just negate d.
+    rows[folds == 0] *= -1
+    negated = subspace.analyse_subspace(rows, design, folds, states, 0).held_out
+    for name in (name for name in plain if "random" not in name):
+        assert negated[name][0] == pytest.approx(-plain[name][0]), name
+    assert negated["arrow"][1] != pytest.approx(plain["arrow"][1])
+
+
+def test_compared_conceptors_get_equal_samples_by_default(gpt2, corpus, folders):
+    assert set(vl.load(folders["concept"]).layers[1].profile.sizes.values()) == {16}
+    paper = vl.study_concept(
+        gpt2, corpus=corpus, tokens=300, factors=20, layers=[1], equal_sizes=False
+    )
+    assert paper.layers[1].profile.sizes == {
+        "pooled": 96,
+        "positive": 48,
+        "negative": 48,
+        "neutral": 16,
+    }
+    assert "too few states" in str(paper)
