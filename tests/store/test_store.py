@@ -4,12 +4,16 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import make_dataclass
 
+import numpy as np
 import pytest
 
 import varilens as vl
 from tests.support import python
 from varilens.store import cache, records
+from varilens.store.layout import Json, Map, Record, Tensor, by_stored_key, stored_as
+from varilens.store.schemas import KINDS
 
 
 @pytest.fixture
@@ -97,3 +101,21 @@ def test_damaged_mismatched_and_newer_files_say_so(saved, folders, monkeypatch):
         study.save(saved, overwrite=True)
     with pytest.raises(vl.InputError, match="newer than this release"):
         vl.load(saved)
+
+
+def test_a_field_can_be_renamed_while_its_files_still_open(tmp_path, monkeypatch):
+    def kind_for(cls, **renamed):
+        record = Record(name=Json(), sizes=Map(int, Tensor()))
+        stored_as(record, **renamed)(cls)
+        monkeypatch.setitem(KINDS, "trial", record)
+
+    before = make_dataclass("Before", ["name", "sizes"])
+    kind_for(before)
+    records.save_record(tmp_path / "file", "trial", before("x", {3: np.ones(2)}))
+    after = make_dataclass("After", ["title", "sizes"])
+    with pytest.raises(TypeError, match="differ in"):
+        kind_for(after)
+    kind_for(after, name="title")
+    loaded = records.load_record(tmp_path / "file", "trial")
+    assert (type(loaded), loaded.title, loaded.sizes[3].tolist()) == (after, "x", [1, 1])
+    assert list(by_stored_key(loaded)) == ["name", "sizes"]

@@ -69,7 +69,7 @@ examples = options(
         "--examples",
         multiple=True,
         metavar="FILE",
-        help="Labelled sentences; or repeat it, with a text file for each class; or sentiment, "
+        help="ExampleStates sentences; or repeat it, with a text file for each class; or sentiment, "
         "tense or formality.",
     ),
     click.option("--contrast", nargs=2, metavar="A B", help="The two labels to compare."),
@@ -136,7 +136,7 @@ def run(
     """Call the library with the remaining arguments, then save and show its result."""
     from varilens.readers.names import read_names
     from varilens.store.folders import check_destination
-    from varilens.studies.loading import save_unfinished
+    from varilens.studies.common.search import save_unfinished
 
     arguments = given(arguments)
     out, overwrite = arguments.pop("out", folder), arguments.pop("overwrite")

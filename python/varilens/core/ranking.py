@@ -9,7 +9,12 @@ from varilens.core.arrays import Indices, Matrix
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """For each of several things, the best few ids and their values, best first."""
+    """For each of several things, its best few matches, best first.
+
+    Attributes:
+        ids: Things × matches: the number of each match, such as a token or an axis.
+        values: Things × matches: its score, in float32.
+    """
 
     ids: Indices
     values: Matrix
@@ -31,24 +36,3 @@ def largest_in_size(values: Matrix, count: int) -> Ranking:
 
 def stacked(parts: list[Ranking]) -> Ranking:
     return Ranking(np.vstack([p.ids for p in parts]), np.vstack([p.values for p in parts]))
-
-
-class Poles:
-    """The highest and lowest rows of each column, over blocks of rows."""
-
-    def __init__(self, columns: int, highest: int, lowest: int) -> None:
-        self._counts = highest, lowest
-        self.top = self.bottom = Ranking(np.zeros((columns, 0), np.int32), np.zeros((columns, 0)))
-
-    def add(self, block: Matrix, ids: Indices) -> None:
-        if len(block):
-            by_column = np.ascontiguousarray(block.T)
-            self.top = _merged(self.top, by_column, ids, self._counts[0], 1)
-            self.bottom = _merged(self.bottom, by_column, ids, self._counts[1], -1)
-
-
-def _merged(best: Ranking, values: Matrix, ids: Indices, count: int, sign: int) -> Ranking:
-    fresh = ranked(values, count, sign * values)
-    all_ids, both = np.hstack([best.ids, ids[fresh.ids]]), np.hstack([best.values, fresh.values])
-    kept = ranked(both, count, sign * both)
-    return Ranking(np.take_along_axis(all_ids, kept.ids, 1).astype(np.int32), kept.values)

@@ -17,7 +17,8 @@ from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
 from varilens.report.style import styled
 from varilens.store.folders import check_destination, new_folder
-from varilens.studies.common.study import PAGE, provenance
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.study import PAGE
 
 _COLUMNS = ["Section", "Claim", "Paper", "Ours", "Tolerance", "Within it", "Verdict", "Note"]
 

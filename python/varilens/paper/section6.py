@@ -9,7 +9,7 @@ import varilens as vl
 from varilens.paper.steps import Outcome, Steps
 from varilens.report.parts import Section, Table
 from varilens.studies.concept import figures
-from varilens.studies.layer.contexts import context_label
+from varilens.studies.layer.findings import context_label
 
 LAYERS = (2, 5, 8, 11, 12)
 # The paper's recipe, where it differs from our defaults.

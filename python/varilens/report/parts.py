@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from varilens.core.visible import visible
+from varilens.store.layout import by_stored_key
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +85,7 @@ def shown(cell: Any) -> str:
 def plain(value: Any) -> Any:
     """A value for strict JSON."""
     if dataclasses.is_dataclass(value):
-        value = {item.name: getattr(value, item.name) for item in dataclasses.fields(value)}
+        value = by_stored_key(value)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
@@ -92,6 +93,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def names_of_axes(names: Names, fingerprint: str, count: int) -> list[str]:
+    """The user's name for each of a set's axes, or an empty one."""
+    return [names.get((fingerprint, axis), "") for axis in range(count)]
 
 
 def listed(items: Iterable[Any]) -> str:

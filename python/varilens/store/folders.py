@@ -11,9 +11,11 @@ from typing import Any
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.store.atomic import partial_name, sync
-from varilens.store.records import check_header, header
+from varilens.store.records import check_header, header, load_record
+from varilens.store.schemas import KINDS
 
 SUMMARY = "summary.json"
+RECORD = "result.safetensors"
 
 
 def read_summary(folder: PathLike) -> tuple[str, dict[str, Any]]:
@@ -28,6 +30,12 @@ def read_summary(folder: PathLike) -> tuple[str, dict[str, Any]]:
     except ValueError as error:
         raise InputError(f"{path} is truncated or damaged: {error}") from None
     return check_header(summary, path), summary
+
+
+def load_part(folder: PathLike, part: str) -> Any:
+    """One part of the result in a folder, such as its "rotation". None if it has no such part."""
+    kind = read_summary(folder)[0]
+    return load_record(Path(folder, RECORD), kind, part) if kind in KINDS else None
 
 
 def check_destination(folder: PathLike, overwrite: bool) -> None:

@@ -1,11 +1,8 @@
-"""A frozen dataclass as one safetensors file: its arrays as tensors, the rest as JSON."""
+"""A value as one safetensors file, laid out by its schema: its arrays as tensors, the rest as JSON."""
 
-import dataclasses
 import json
-import types
-import typing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -15,10 +12,10 @@ from varilens.core.arrays import Matrix
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.store.atomic import new_file
+from varilens.store.layout import Record
+from varilens.store.schemas import KINDS
 
 FORMAT_VERSION = 1
-
-T = TypeVar("T")
 
 
 def header(kind: str) -> dict[str, Any]:
@@ -56,53 +53,23 @@ def save_record(path: PathLike, kind: str, record: Any, *, overwrite: bool = Fal
         raise InputError(f"{path} exists; choose another name or pass overwrite=True")
     path.parent.mkdir(parents=True, exist_ok=True)
     tensors: dict[str, Matrix] = {}
-    contents = header(kind) | {"record": _encode(record, "", tensors)}
+    contents = header(kind) | {"record": KINDS[kind].encode(record, "", tensors)}
     write_tensors(path, tensors, {"varilens": json.dumps(contents)})
 
 
-def load_record(path: PathLike, kind: str, cls: type[T]) -> T:
-    path = Path(path)
+def load_record(path: PathLike, kind: str, part: str | None = None) -> Any:
+    """What a file of this kind holds; or only `part` of it, which is None if it has no such key."""
+    path, layout = Path(path), KINDS[kind]
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     try:
         with safe_open(path, "np") as file:
             contents = json.loads((file.metadata() or {}).get("varilens", "null"))
             check_header(contents, path, kind)
-            return _decode(cls, contents["record"], file)
-    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+            if part is None:
+                return layout.decode(contents["record"], file.get_tensor)
+            if isinstance(layout, Record) and part in layout.parts:
+                return layout.parts[part].decode(contents["record"][part], file.get_tensor)
+            return None
+    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is truncated or damaged: {error}") from None
-
-
-def _encode(value: Any, name: str, tensors: dict[str, Matrix]) -> Any:
-    if isinstance(value, np.ndarray):
-        name = name or "values"
-        tensors[name] = value
-        return {"tensor": name}
-    if isinstance(value, np.generic):
-        return value.item()
-    if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, dict):
-        prefix = f"{name}/" if name else ""
-        return {key: _encode(item, f"{prefix}{key}", tensors) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [_encode(item, f"{name}/{index}", tensors) for index, item in enumerate(value)]
-    return value
-
-
-def _decode(hint: Any, tree: Any, file: Any) -> Any:
-    """Build only the types that the caller's annotations name: the file chooses no class."""
-    if not isinstance(tree, dict | list):
-        return tree
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
-        return _decode(arguments[0], tree, file)
-    if origin is dict:
-        key_type, item_type = arguments
-        return {key_type(key): _decode(item_type, item, file) for key, item in tree.items()}  # type: ignore[union-attr]
-    if origin is tuple:
-        return tuple(_decode(arguments[0], item, file) for item in tree)
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        hints = typing.get_type_hints(hint)
-        return hint(**{name: _decode(hints[name], tree[name], file) for name in tree})
-    return tree if hint is Any else file.get_tensor(tree["tensor"])  # type: ignore[call-overload]

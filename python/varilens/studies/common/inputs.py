@@ -1,25 +1,18 @@
-"""The inputs that several calls share: a model, a corpus and labelled examples."""
+"""The inputs that several calls share: a model, its layers, prompts and labelled examples."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from varilens.core.arrays import Indices
-from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
+from varilens.models.access import checked_layers, token_ids
 from varilens.models.loading import load_model
 from varilens.models.model import Model
-from varilens.readers.corpus import CorpusSource, corpus_files, sample_windows
 from varilens.readers.examples import Examples
-from varilens.studies.layer.activations import Chunks, Corpus, activations, sampled_windows
-
-DEFAULT_TOKENS = 16_384
-_MAX_TOKENS, _MAX_SAMPLED = 50_000_000, 1_000_000
 
 
-def model_of(source: Model | PathLike, dtype: str = "float32") -> Model:
+def model_of(source: Model | PathLike, dtype: Literal["float64", "float32"] = "float32") -> Model:
     return source if isinstance(source, Model) else load_model(source, dtype)
 
 
@@ -30,42 +23,8 @@ def prompts_of(prompts: str | Sequence[str]) -> tuple[str, ...]:
     return found
 
 
-@contextmanager
-def corpus_states(
-    model: Model,
-    corpus: CorpusSource | None,
-    layers: Sequence[int],
-    *,
-    tokens: int,
-    window: int | None,
-    keep_first: bool,
-    seed: int,
-    progress: bool,
-) -> Iterator[tuple[Corpus, str, dict[int, Chunks]]]:
-    """The corpus's tokens, a phrase that says what it is, and its states at each layer."""
-    window = whole_number(
-        min(128, model.context) if window is None else window, "window", 2, model.context
-    )
-    tokens = whole_number(tokens, "tokens", 2, _MAX_SAMPLED if corpus is None else _MAX_TOKENS)
-    if corpus is None:
-        about = "text sampled from the model itself"
-        windows = sampled_windows(model, tokens, window, seed, progress)
-    else:
-        files = corpus_files(corpus)
-        about = files[0].name if len(files) == 1 else f"{len(files):,} files"
-        about += (
-            f" in {Path(corpus).name}" if len(files) > 1 and isinstance(corpus, str | Path) else ""
-        )
-        windows = [
-            model._ids(ids, "the corpus")
-            for ids in sample_windows(files, model.encode, tokens, window)
-        ]
-    with activations(model, windows, layers, progress) as chunks:
-        yield Corpus.of_windows(model, windows, keep_first), about, chunks
-
-
 def example_ids(model: Model, examples: Examples) -> list[Indices]:
-    sequences = [model._ids(row.text, row.place) for row in examples.rows]
+    sequences = [token_ids(model, row.text, row.place) for row in examples.rows]
     for row, ids in zip(examples.rows, sequences, strict=True):
         if len(ids) == 1:
             raise InputError(
@@ -74,5 +33,6 @@ def example_ids(model: Model, examples: Examples) -> list[Indices]:
     return sequences
 
 
-def layer_list(model: Model, layers: Any) -> list[int]:
-    return model._check_layers(list(layers) if hasattr(layers, "__iter__") else [layers])
+def layer_list(model: Model, layers: int | Iterable[int] | None) -> list[int]:
+    """One layer or several, checked, sorted and without repeats."""
+    return checked_layers(model, list(layers) if isinstance(layers, Iterable) else [layers])

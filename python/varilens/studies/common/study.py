@@ -1,100 +1,90 @@
-"""What every command's result can do."""
+"""What every command's result can do: show itself, save itself, and load again."""
 
 import html
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from varilens import __version__
 from varilens.core.errors import warn
 from varilens.core.paths import PathLike
 from varilens.readers.names import read_names
 from varilens.report.parts import Names, Report, plain
 from varilens.store.atomic import new_file
-from varilens.store.folders import new_folder
-from varilens.store.records import save_record
+from varilens.store.folders import RECORD, new_folder, read_summary
+from varilens.store.records import load_record, save_record
 
-RECORD = "result.safetensors"
 PAGE = "report.html"
 NAMES = "names.csv"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
-    """A command's findings. `provenance` holds the source, options, seed and package version."""
+class Study(ABC):
+    """A command's findings. Print it for the terminal's summary; a notebook shows its report.
+
+    Attributes:
+        provenance: The source, the options, the seed and the package's version.
+    """
 
     provenance: dict[str, Any]
 
-    _kind: ClassVar[str]
-    _reporter: ClassVar[Callable[..., Report]]
+    _kind: ClassVar[str]  # as in store/schemas.py
+
+    @abstractmethod
+    def _report(self, names: Names) -> Report: ...
+
+    def _fingerprints(self) -> set[str]:
+        """Of the sets of axes that users may give names to."""
+        return set()
 
     @property
     def summary(self) -> dict[str, Any]:
-        """What summary.json holds."""
-        return plain(self._report().summary | {"provenance": self.provenance})
+        """The main figures as JSON values: what summary.json holds."""
+        return plain(self._report({}).summary | {"provenance": self.provenance})
 
     def html(self, names: PathLike | None = None) -> str:
-        """The report's page. `names` is a file of your own names for axes."""
-        from varilens.report.page import render
+        """Draw the report.
 
-        return render(self._report(self._names(names)), self.provenance)
+        Args:
+            names: A file of your own names for axes, such as an edited axes.csv.
+
+        Returns:
+            One page that needs no other file.
+        """
+        return _page(self, _named_report(self, names))
 
     def save(
         self, folder: PathLike, *, names: PathLike | None = None, overwrite: bool = False
     ) -> None:
-        """Write the folder that `load` and other commands read."""
+        """Write the folder that `load` and other commands read.
+
+        Args:
+            folder: A new or empty folder. It appears whole or not at all.
+            names: As for `html`. By default, a names.csv that is in the folder already.
+            overwrite: Replace an earlier result there, keeping any files that you added to it.
+        """
         with new_folder(folder, self._kind, self.summary, overwrite) as partial:
-            self._write(partial, names or names_beside(folder))
-
-    def _write(self, folder: Path, names: PathLike | None) -> None:
-        from varilens.report.page import render
-
-        save_record(folder / RECORD, self._kind, self)
-        report = self._report(self._names(names))
-        for name, table in report.tables.items():
-            table.write_csv(folder / f"{name}.csv")
-        (folder / PAGE).write_text(render(report, self.provenance), encoding="utf-8")
-
-    def _report(self, names: Names | None = None) -> Report:
-        return type(self)._reporter(self, names or {}, self.provenance["source"])
-
-    def _fingerprints(self) -> set[str]:
-        return set()
-
-    def _names(self, source: PathLike | None) -> Names:
-        names = {} if source is None else read_names(source)
-        if names and not self._fingerprints() & {mark for mark, _ in names}:
-            warn(f"the names in {source} belong to other axes, and were not used")
-        return names
+            write_files(self, partial, names or names_beside(folder))
 
     def __str__(self) -> str:
-        return self._report().terminal
+        return self._report({}).terminal
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._report().findings[0]}>"
+        return f"<{type(self).__name__}: {self._report({}).findings[0]}>"
 
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts" style="width:100%;height:800px;border:0"'
         return f'<iframe {frame} srcdoc="{html.escape(self.html())}"></iframe>'
 
 
-def provenance(source: Any, revision: str | None = None, **options: Any) -> dict[str, Any]:
-    kept = {key: _recorded(value) for key, value in options.items()}
-    return {"source": str(source), "revision": revision, **kept, "version": __version__}
-
-
-def _recorded(value: Any) -> Any:
-    if isinstance(value, list | tuple | range):
-        return list(map(_recorded, value))
-    value = value.item() if getattr(value, "ndim", None) == 0 else value
-    return value if isinstance(value, int | float | None) else str(value)[:200]
-
-
-def names_beside(folder: Any) -> Path | None:
-    """The names file that a user has put in a result's folder, if any."""
-    is_path = isinstance(folder, str | Path)
-    return Path(folder, NAMES) if is_path and Path(folder, NAMES).is_file() else None
+def write_files(study: Study, folder: Path, names: PathLike | None) -> None:
+    """Put a study's record, tables and page in a folder that is being filled."""
+    save_record(folder / RECORD, study._kind, study)
+    report = _named_report(study, names)
+    for name, table in report.tables.items():
+        table.write_csv(folder / f"{name}.csv")
+    (folder / PAGE).write_text(_page(study, report), encoding="utf-8")
 
 
 def rewrite_page(study: Study, folder: PathLike, names: PathLike | None) -> Path:
@@ -102,3 +92,31 @@ def rewrite_page(study: Study, folder: PathLike, names: PathLike | None) -> Path
     with new_file(Path(folder, PAGE)) as partial:
         partial.write_text(page, encoding="utf-8")
     return Path(folder, PAGE)
+
+
+def load_study(folder: PathLike, classes: Iterable[type[Study]]) -> Any:
+    """The study in a folder, or None if it is of none of these classes."""
+    kind = read_summary(folder)[0]
+    if any(cls._kind == kind for cls in classes):
+        return load_record(Path(folder, RECORD), kind)
+    return None
+
+
+def names_beside(folder: object) -> Path | None:
+    """The names file that a user has put in a result's folder, if any."""
+    if isinstance(folder, str | Path) and Path(folder, NAMES).is_file():
+        return Path(folder, NAMES)
+    return None
+
+
+def _named_report(study: Study, source: PathLike | None) -> Report:
+    names = {} if source is None else read_names(source)
+    if names and not study._fingerprints() & {fingerprint for fingerprint, _ in names}:
+        warn(f"the names in {source} belong to other axes, and were not used")
+    return study._report(names)
+
+
+def _page(study: Study, report: Report) -> str:
+    from varilens.report.page import render  # its template engine is slow to import
+
+    return render(report, study.provenance)

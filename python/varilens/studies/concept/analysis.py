@@ -9,39 +9,45 @@ import numpy as np
 from varilens.conceptor.concept import Concept, fit_layer
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, reciprocal, unit_rows
-from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.rotation.rotate import rotate
 from varilens.studies.concept.design import Design, arrows
-from varilens.studies.concept.overlap import Overlap, analyse_overlap
-from varilens.studies.concept.subspace import Subspace, analyse_subspace
-from varilens.studies.concept.verdicts import Band, Verdicts, capture, judge
-from varilens.studies.layer.activations import Chunks, Corpus
-from varilens.studies.layer.analysis import Axes, States
+from varilens.studies.concept.findings import (
+    Band,
+    ConceptFindings,
+    LayerReading,
+    Profile,
+)
+from varilens.studies.concept.overlap import analyse_overlap
+from varilens.studies.concept.subspace import analyse_subspace
+from varilens.studies.concept.verdicts import capture, judge
+from varilens.studies.layer.activations import Corpus
+from varilens.studies.layer.analysis import States
+from varilens.studies.layer.corpus import CorpusStates
 
 _WIDE = 5  # the second capture uses this many times the factors: the paper's 300 beside its 60
 _MATCHED_ROWS_PER_FACTOR = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class ExampleStates:
     """A set of examples as the model saw them: the last token's state at each layer."""
 
     name: str
     labels: Sequence[str]
     last_tokens: Indices
-    contrast: tuple[str, ...]
     design: Design
     rows: dict[int, Rows]
 
     def contrasted(self, layer: int) -> Matrix:
+        """The states of the two contrasted classes, in the trained coordinates."""
         return self.rows[layer].trained()[self.design.rows].astype(np.float64)
 
 
 @dataclass(frozen=True)
-class Options:
+class ConceptOptions:
     factors: int
     shuffles: int
     within_pairs: bool
@@ -52,77 +58,18 @@ class Options:
     progress: bool
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Profile:
-    """Gains along a layer's axes, by conceptor: "pooled", and one for each label."""
-
-    gains: dict[str, Vector]
-    sizes: dict[str, int]
-    trace_shares: dict[str, float]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LayerReading:
-    """The arrow on one layer's axes. Bands are against shuffled labels."""
-
-    axes: Axes
-    arrow_on_axes: Vector
-    capture: Band
-    wide_capture: Band
-    rotated_concentration: Band
-    unrotated_concentration: Band
-    quota: float
-    profile: Profile
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ConceptFindings:
-    """`concept` is what steering needs, and `verdicts` where it lives.
-
-    Attributes:
-        chance: What random directions give, for capture, wide capture and concentration.
-        matched_rows: How many of the corpus's states are of the examples' kind.
-        matched: Whether those were enough to judge prominence by; if not, all states were used.
-        focus: The layer of `subspace` and `overlap`.
-    """
-
-    name: str
-    concept: Concept
-    verdicts: Verdicts
-    layers: dict[int, LayerReading]
-    chance: dict[str, Band]
-    wide_factors: int
-    corpus: str
-    corpus_rows: int
-    matched_tokens: tuple[str, ...]
-    matched_rows: int
-    matched: bool
-    examples: int
-    repeats: int
-    within_pairs: bool
-    shuffles: int
-    focus: int
-    subspace: Subspace
-    overlap: Overlap | None
-
-    @property
-    def basis(self) -> Basis:
-        """The concepts' oblique basis if there are several, or else the focus layer's axes."""
-        return self.overlap.basis if self.overlap else self.layers[self.focus].axes.basis
-
-
 def analyse_concept(
-    concepts: Sequence[Labelled],
-    corpus: Corpus,
-    about: str,
-    chunks: dict[int, Chunks],
-    options: Options,
+    concepts: Sequence[ExampleStates],
+    found: CorpusStates,
+    options: ConceptOptions,
 ) -> ConceptFindings:
+    """Analyse the first concept. Any others are only read beside it, at the focus layer."""
+    corpus, chunks = found.text, found.chunks
     main, rng = concepts[0], np.random.default_rng(options.seed)
     design, rows = main.design, {layer: main.contrasted(layer) for layer in chunks}
     within_pairs = design.paired and options.within_pairs
     labellings, folds = design.shuffles(options.shuffles, within_pairs, rng), design.folds(rng)
-    kinds, alike = _matched(corpus, main.last_tokens[design.rows])
+    kinds, alike = _matched_states(corpus, main.last_tokens[design.rows])
     matched = int(alike.sum()) >= _MATCHED_ROWS_PER_FACTOR * options.factors
     width = next(iter(rows.values())).shape[1]
     wide = min(_WIDE * options.factors, width)
@@ -130,7 +77,7 @@ def analyse_concept(
     states, readings, references, fitted = {}, {}, {}, {}
     with progress_bar("reading the layers", len(chunks), options.progress) as bar:
         for layer, source in chunks.items():
-            fitted[layer] = fit_layer(main.rows[layer], main.labels, main.contrast)
+            fitted[layer] = fit_layer(main.rows[layer], main.labels, main.design.contrast)
             states[layer] = States(source, corpus, corpus.kept, main.rows[layer])
             reference = (
                 States(source, corpus, alike, main.rows[layer]) if matched else states[layer]
@@ -138,7 +85,9 @@ def analyse_concept(
             references[layer] = reference.leading(min(options.factors, reference.rank))
             shuffled = arrows(labellings, rows[layer])
             quota = fitted[layer].pooled.quota
-            readings[layer] = _read(states[layer], shuffled, main, layer, quota, wide, options)
+            readings[layer] = _read_layer(
+                states[layer], shuffled, main, layer, quota, wide, options
+            )
             bar.update()
 
     verdicts = judge(rows, references, design, labellings, folds, options.last_layer, options.seed)
@@ -149,12 +98,12 @@ def analyse_concept(
         raise InputError("two of the concepts' files have the same name; rename one")
     return ConceptFindings(
         name=main.name,
-        concept=Concept(main.contrast, fitted, verdicts.recommended),
+        concept=Concept(design.contrast, fitted, verdicts.recommended),
         verdicts=verdicts,
         layers=readings,
         chance=_chance(width, options.factors, wide, rng),
         wide_factors=wide,
-        corpus=about,
+        corpus=found.about,
         corpus_rows=int(corpus.kept.sum()),
         matched_tokens=kinds,
         matched_rows=int(alike.sum()),
@@ -169,7 +118,7 @@ def analyse_concept(
     )
 
 
-def _matched(corpus: Corpus, last_tokens: Indices) -> tuple[tuple[str, ...], Vector]:
+def _matched_states(corpus: Corpus, last_tokens: Indices) -> tuple[tuple[str, ...], Vector]:
     """The tokens that the examples usually end in, and where the corpus has them."""
     endings = Counter(corpus.vocabulary[i].strip() for i in last_tokens)
     usual = {token: n for token, n in endings.most_common() if n >= 0.05 * len(last_tokens)}
@@ -179,46 +128,46 @@ def _matched(corpus: Corpus, last_tokens: Indices) -> tuple[tuple[str, ...], Vec
 
 
 def _concentration(directions: Matrix, axes: Matrix) -> Vector:
+    """For each direction, the share of its part in the axes' span that lies on one axis."""
     squares = (directions @ axes) ** 2
     return squares.max(axis=1) * reciprocal(squares.sum(axis=1))
 
 
-def _read(
+def _read_layer(
     states: States,
     shuffled: Matrix,
-    main: Labelled,
+    main: ExampleStates,
     layer: int,
     quota: float,
     wide: int,
-    options: Options,
+    options: ConceptOptions,
 ) -> LayerReading:
+    """`shuffled` is labellings × width: the true arrow, and then those of shuffled labels."""
     leading = states.leading(options.factors)
-    axes = states.labelled(leading, rotate(states.sample(leading), "varimax", seed=options.seed))
+    axes = states.axes(leading, rotate(states.sample(leading), "varimax", seed=options.seed))
     return LayerReading(
-        axes,
-        unit_rows(shuffled[:1])[0] @ axes.projection,
-        Band.of(capture(shuffled, leading)),
-        Band.of(capture(shuffled, states.directions[:, :wide])),
-        Band.of(_concentration(shuffled, axes.projection)),
-        Band.of(_concentration(shuffled, leading)),
-        quota,
-        _profile(main, layer, axes.projection.T, options),
+        axes=axes,
+        arrow_on_axes=unit_rows(shuffled[:1])[0] @ axes.projection,
+        capture=Band.of(capture(shuffled, leading)),
+        wide_capture=Band.of(capture(shuffled, states.directions[:, :wide])),
+        rotated_concentration=Band.of(_concentration(shuffled, axes.projection)),
+        unrotated_concentration=Band.of(_concentration(shuffled, leading)),
+        quota=quota,
+        profile=_profile(main, layer, axes.projection.T, options),
     )
 
 
-def _profile(main: Labelled, layer: int, axes: Matrix, options: Options) -> Profile:
+def _profile(main: ExampleStates, layer: int, axes: Matrix, options: ConceptOptions) -> Profile:
     """More rows give a conceptor more rank and higher gains, so by default each gets as many."""
     rng, labels = np.random.default_rng(options.seed), np.array(main.labels)
     members = {
         name: rng.permutation(np.flatnonzero(labels == name)) for name in dict.fromkeys(main.labels)
     }
     size = min(map(len, members.values())) if options.equal_sizes else None
-    first, second = (members[label] for label in main.contrast)
-    pooled = (
-        np.append(first, second)
-        if size is None
-        else np.append(first[: -(-size // 2)], second[: size // 2])
-    )
+    first, second = (members[label] for label in main.design.contrast)
+    if size is not None:
+        first, second = first[: size - size // 2], second[: size // 2]
+    pooled = np.append(first, second)
     chosen = {"pooled": pooled} | {name: places[:size] for name, places in members.items()}
     rows = replace(main.rows[layer], values=main.rows[layer].trained(), basis=None)
     conceptors = {name: Conceptor.fit(rows[places]) for name, places in chosen.items()}

@@ -30,6 +30,7 @@ def choose_contrast(labels: Sequence[str], asked: Sequence[str] | None) -> tuple
 class Design:
     """Rows of the two contrasted classes. A pair, or copies of a sentence, form one `group`."""
 
+    contrast: tuple[str, ...]  # the positive label, then the other
     rows: Indices  # places among all the examples
     positive: Vector
     group: Indices
@@ -55,6 +56,7 @@ class Design:
         seen: dict[tuple[str, ...], int] = {}
         rows = [n for n in both if seen.setdefault((texts[n], labels[n], pairs[n]), n) == n]
 
+        # Link each row to the first with the same text or pair. A group is whatever is linked.
         first: dict[tuple[str, str], int] = {}
         links = [
             (place, first.setdefault(key, place))
@@ -71,7 +73,7 @@ class Design:
                     f"{label!r} has {len(set(group[side]))} independent examples, "
                     f"and held-out tests need {2 * FOLDS}"
                 )
-        return cls(np.array(rows), positive, group, paired, len(both) - len(rows))
+        return cls(tuple(contrast), np.array(rows), positive, group, paired, len(both) - len(rows))
 
     def shuffles(self, count: int, within_pairs: bool, rng: np.random.Generator) -> Matrix:
         """Labellings × rows. The first is the true one."""
@@ -89,7 +91,8 @@ class Design:
     def folds(self, rng: np.random.Generator) -> Indices:
         """Each row's fold. A group stays whole, and the classes are dealt out evenly."""
         share = np.bincount(self.group, self.positive) / np.bincount(self.group)
-        order = np.lexsort((rng.random(len(share)), np.ceil(share) + np.floor(share)))
+        kind = np.ceil(share) + np.floor(share)  # 0: all negative, 1: mixed, 2: all positive
+        order = np.lexsort((rng.random(len(share)), kind))
         return (np.argsort(order) % FOLDS)[self.group]
 
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from varilens.core.arrays import Vector
 from varilens.report.style import BLUE, GREEN, INK, MUTED, ORANGE, panels
-from varilens.studies.concept.analysis import ConceptFindings
-from varilens.studies.concept.subspace import Subspace
-from varilens.studies.concept.verdicts import Band
+from varilens.studies.concept.findings import Band, ConceptFindings, Subspace
 
 
 def _against_null(

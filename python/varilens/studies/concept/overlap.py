@@ -1,28 +1,13 @@
 """Several concepts in the oblique basis that their arrows span."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from varilens.core.arrays import Matrix, unit_rows
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.concept.findings import Overlap
 from varilens.studies.concept.separation import cohens_d
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Overlap:
-    """Entry (i, j) of a table of d is for concept i's held-out examples on concept j's axis.
-
-    A structure score is a projection on an arrow, and picks up whatever correlates with it.
-    A pattern score is a coordinate in `basis`, with the other concepts held fixed.
-    """
-
-    basis: Basis
-    correlations: Matrix
-    pattern_d: Matrix
-    structure_d: Matrix
 
 
 def analyse_overlap(concepts: dict[str, tuple[Matrix, Design]], seed: int) -> Overlap:

@@ -5,43 +5,48 @@ from typing import Any
 
 from varilens.core.visible import token_label
 from varilens.report.parts import Bar, Link, Names, Report, Section, Table, listed
+from varilens.store.layout import by_stored_key
 from varilens.studies.concept import figures
-from varilens.studies.concept.analysis import ConceptFindings
-from varilens.studies.concept.overlap import Overlap
-from varilens.studies.concept.separation import Separation
-from varilens.studies.layer.contexts import context_axes, context_label, context_tables
+from varilens.studies.concept.exports import explorer_data, gains_table, layers_table
+from varilens.studies.concept.findings import ConceptFindings, Overlap, Separation
+from varilens.studies.layer.exports import context_tables
+from varilens.studies.layer.findings import context_label
 
 _PROFILED_AXES = 12
 
 
 def report(found: ConceptFindings, names: Names, source: str) -> Report:
-    findings, verdicts = _findings(found), found.verdicts
+    findings = _findings(found)
     all_axes: dict[Any, Any] = {layer: reading.axes for layer, reading in found.layers.items()}
-    keys = (
-        "name",
-        "corpus",
-        "corpus_rows",
-        "matched_rows",
-        "matched",
-        "examples",
-        "repeats",
-        "within_pairs",
-        "focus",
-        "chance",
-    )
     return Report(
         f"{' versus '.join(found.concept.contrast)}, in {source}",
         findings,
-        {key: getattr(found, key) for key in keys}
-        | vars(verdicts)
-        | {"contrast": found.concept.contrast, "held_out_in_subspace": found.subspace.held_out},
+        _summary(found),
         "\n".join([*findings, "", _verdict_table(found).text()]),
         _sections(found, names),
-        {"layers": _layers_table(found), "gains": _gains_table(found)}
+        {"layers": layers_table(found), "gains": gains_table(found)}
         | context_tables(all_axes | {"subspace": found.subspace.axes}, names),
-        partial(_explorer, found, names),
+        partial(explorer_data, found, names),
         explorer_after=2,
     )
+
+
+def _summary(found: ConceptFindings) -> dict[str, Any]:
+    return {
+        "name": found.name,
+        "corpus": found.corpus,
+        "corpus_rows": found.corpus_rows,
+        "matched_rows": found.matched_rows,
+        "matched": found.matched,
+        "examples": found.examples,
+        "repeats": found.repeats,
+        "within_pairs": found.within_pairs,
+        "focus": found.focus,
+        "chance": found.chance,
+        **by_stored_key(found.verdicts),
+        "contrast": found.concept.contrast,
+        "held_out_in_subspace": found.subspace.held_out,
+    }
 
 
 def _d(found: Separation) -> str:
@@ -67,13 +72,13 @@ def _findings(found: ConceptFindings) -> list[str]:
         f"({found.matched_rows:,} at {ends}), "
         "so prominence was judged against all its states. Give more text, or fewer factors."
     )
+    repeats = f" (without {found.repeats} repeats)" if found.repeats else ""
     return [
         f"{advice}: {verdicts.reason.removesuffix('.')}.",
         f"Decodable at layers: {listed(verdicts.decodable)}. With the layer chosen inside each "
         f"training fold, held-out d is {_d(verdicts.nested)} and AUC {_auc(verdicts.nested)}.",
         f"Prominent at layers: {listed(verdicts.prominent)}. {reference}",
-        f"From {found.examples:,} "
-        f"examples{f' (without {found.repeats} repeats)' * bool(found.repeats)}, "
+        f"From {found.examples:,} examples{repeats}, "
         f"{found.shuffles} shuffles {'within pairs' if found.within_pairs else 'of all labels'}, "
         f"and {found.corpus_rows:,} tokens of {found.corpus}.",
     ]
@@ -117,8 +122,7 @@ def _sections(found: ConceptFindings, names: Names) -> list[Section]:
         Section(
             "Layer by layer",
             "The arrow is the difference of the two classes' mean states. A concept is decodable "
-            "where "
-            "the arrow is longer than shuffled labels give and separates held-out examples, and "
+            "where the arrow is longer than shuffled labels give and separates held-out examples, and "
             "prominent where more of it lies in the reference set's leading directions. The grey "
             "bands are for each layer alone; the p-values allow for all the layers tried.",
             partial(figures.verdicts, found),
@@ -142,9 +146,8 @@ def _sections(found: ConceptFindings, names: Names) -> list[Section]:
             f"Its {len(inner.gains)} leading directions hold "
             f"{(inner.arrow_on_axes**2).sum():.0%} of the arrow "
             f"and {inner.trace_share:.0%} of the trace. Rotating them adds names, not "
-            f"separation: axis S{best} "
-            "is the one nearest the arrow. Each fold fits, chooses and signs its axes without "
-            "its held-out rows.",
+            f"separation: axis S{best} is the one nearest the arrow. Each fold fits, chooses and "
+            "signs its axes without its held-out rows.",
             partial(figures.subspace, inner),
         ),
     ]
@@ -157,8 +160,7 @@ def _overlap_section(overlap: Overlap) -> Section:
     return Section(
         "Several concepts",
         "A structure score projects on one arrow, and picks up whatever correlates with it. A "
-        "pattern "
-        "score holds the other concepts fixed. Each d is for held-out examples.",
+        "pattern score holds the other concepts fixed. Each d is for held-out examples.",
         table=Table(
             ["Examples of", "Axis of", "Correlation of arrows", "d, structure", "d, pattern"],
             [
@@ -168,52 +170,3 @@ def _overlap_section(overlap: Overlap) -> Section:
             ],
         ),
     )
-
-
-def _layers_table(found: ConceptFindings) -> Table:
-    def measures(layer: int) -> dict[str, Any]:
-        reading, test = found.layers[layer], found.verdicts.tests[layer]
-        row = {
-            "layer": layer,
-            "quota": reading.quota,
-            "p_decodable": test.p_decodable,
-            "p_prominent": test.p_prominent,
-        }
-        for name, band in (vars(test) | vars(reading)).items():
-            if hasattr(band, "null_high"):
-                row |= {
-                    f"{name}_{part}".removesuffix("_value"): x for part, x in vars(band).items()
-                }
-        return row | vars(test.separation)
-
-    rows = list(map(measures, found.layers))
-    return Table(list(rows[0]), [list(row.values()) for row in rows])
-
-
-def _gains_table(found: ConceptFindings) -> Table:
-    return Table(
-        ["layer", "axis", "arrow", *found.layers[found.focus].profile.gains],
-        (
-            [layer, j, loading, *(gains[j] for gains in reading.profile.gains.values())]
-            for layer, reading in found.layers.items()
-            for j, loading in enumerate(reading.arrow_on_axes)
-        ),
-    )
-
-
-def _explorer(found: ConceptFindings, names: Names) -> dict[str, Any]:
-    inner, axes = found.subspace, []
-    for layer in sorted(found.layers, key=lambda layer: layer != found.focus):
-        reading = found.layers[layer]
-        more = [reading.arrow_on_axes.tolist(), reading.profile.gains["pooled"].tolist()]
-        axes += context_axes(reading.axes, names, f"L{layer}.", more)
-        if layer == found.focus:
-            axes += context_axes(
-                inner.axes, names, "S", [inner.arrow_on_axes.tolist(), [None] * len(inner.gains)]
-            )
-    return {
-        "columns": ["Variance %", "Arrow", "Gain"],
-        "note": "L8.3 is axis 3 of layer 8. Axes that begin with S lie inside the conceptor.",
-        "axes": axes,
-        "first": f"axis=L{found.focus}.{abs(found.layers[found.focus].arrow_on_axes).argmax()}",
-    }

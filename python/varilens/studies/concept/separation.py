@@ -1,25 +1,12 @@
 """How well a direction separates examples that it was not fitted to."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.concept.findings import Separation
 
 _RESAMPLES = 400
-
-
-@dataclass(frozen=True)
-class Separation:
-    """Cohen's d and the area under the ROC curve, with 95% intervals from resampling groups."""
-
-    d: float
-    d_low: float
-    d_high: float
-    auc: float
-    auc_low: float
-    auc_high: float
 
 
 def cohens_d(scores: Matrix, positive: Vector) -> Vector:

@@ -1,7 +1,7 @@
-"""`study_concept`."""
+"""`study_concept`, and its result."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,17 +12,32 @@ from varilens.core.threads import using_threads
 from varilens.models.model import Model
 from varilens.readers.corpus import CorpusSource, corpus_files
 from varilens.readers.examples import Examples, ExampleSource, read_examples
-from varilens.studies.common.inputs import (
-    DEFAULT_TOKENS,
-    corpus_states,
-    example_ids,
-    layer_list,
-    model_of,
-)
-from varilens.studies.common.study import provenance
-from varilens.studies.concept.analysis import Labelled, Options, analyse_concept
+from varilens.report.parts import Names, Report
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.common.inputs import example_ids, layer_list, model_of
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.study import Study
+from varilens.studies.concept.analysis import ConceptOptions, ExampleStates, analyse_concept
 from varilens.studies.concept.design import Design, choose_contrast
-from varilens.studies.loading import ConceptStudy
+from varilens.studies.concept.findings import ConceptFindings
+from varilens.studies.concept.report import report
+from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states
+
+
+@stored_as(schemas.CONCEPT_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class ConceptStudy(Study, ConceptFindings):
+    """What `study_concept` returns."""
+
+    _kind = "concept"
+
+    def _report(self, names: Names) -> Report:
+        return report(self, names, self.provenance["source"])
+
+    def _fingerprints(self) -> set[str]:
+        by_layer = {reading.axes.fingerprint for reading in self.layers.values()}
+        return by_layer | {self.subspace.axes.fingerprint}
 
 
 def study_concept(
@@ -48,69 +63,86 @@ def study_concept(
     """Find the layers that hold a concept, against baselines, and read its conceptors.
 
     Args:
+        model: A hub name or folder (run in float32), or a `Model`.
         examples: A file with text, label and perhaps pair columns; a text file for each class;
             a dict from labels to sentences; or "sentiment", "tense" or "formality".
         contrast: The two labels to compare. By default, the two largest classes.
         beside: Other concepts' examples, to read with this one in an oblique basis.
         layers: By default all from 1 on.
         focus: The layer to read closely. By default the recommended one.
-        corpus: As for `study_layer`, with `tokens`, `window`, `keep_first` and `factors`.
+        corpus: As for `study_layer`, and likewise `tokens`, `window`, `keep_first`, `factors`,
+            `seed`, `threads` and `progress`.
+        shuffles: How many shuffled labellings make the null.
         within_pairs: Shuffle paired examples within their pairs. False is the paper's recipe.
         equal_sizes: Fit the conceptors whose gains are compared to equally many rows.
+
+    Returns:
+        The verdicts by layer, and the `concept` to steer with.
+
+    Example:
+        >>> study = vl.study_concept("gpt2", "tense", layers=[1, 2], corpus="books", factors=5)
+        >>> list(study.verdicts.tests)
+        [1, 2]
     """
-    sets = [
-        read_examples(one) for one in [examples, *([beside] if isinstance(beside, str) else beside)]
-    ]
-    designs = [_design(one, None if n else contrast) for n, one in enumerate(sets)]
+    others = [beside] if isinstance(beside, str) else beside
+    sets = [read_examples(source) for source in [examples, *others]]
+    designs = [_design(sets[0], contrast), *(_design(other, None) for other in sets[1:])]
     whole_number(shuffles, "shuffles", 20, 20_000)
+    seed = valid_seed(seed)
+    request = CorpusRequest(corpus, tokens, window, keep_first)
     if corpus is not None:
         corpus_files(corpus)  # to fail before the model loads
+
     with using_threads(threads):
         model = model_of(model)
         depths = layer_list(model, range(1, model.layers + 1) if layers is None else layers)
         if focus not in (None, *depths):
             raise InputError(f"focus must be one of the layers {depths}, not {focus}")
-        whole_number(factors, "factors", 1, model.width - 1)
-        options = Options(
-            factors,
-            shuffles,
-            within_pairs,
-            equal_sizes,
-            focus,
-            model.layers,
-            valid_seed(seed),
-            progress,
+        options = ConceptOptions(
+            factors=whole_number(factors, "factors", 1, model.width - 1),
+            shuffles=shuffles,
+            within_pairs=within_pairs,
+            equal_sizes=equal_sizes,
+            focus=focus,
+            last_layer=model.layers,
+            seed=seed,
+            progress=progress,
         )
-        concepts = []
-        for one, (labels, design) in zip(sets, designs, strict=True):
-            ids = example_ids(model, one)
-            rows = model.residuals(ids, depths, progress=progress)
-            ends = np.array([sequence[-1] for sequence in ids])
-            concepts.append(
-                Labelled(one.name, [row.label for row in one.rows], ends, labels, design, rows)
-            )
-        sampling: dict[str, Any] = {"tokens": tokens, "window": window, "keep_first": keep_first}
-        with corpus_states(
-            model, corpus, depths, seed=seed, progress=progress, **sampling
-        ) as found:
-            findings = analyse_concept(concepts, *found, options)
+        concepts = [
+            _run_examples(model, one, design, depths, progress)
+            for one, design in zip(sets, designs, strict=True)
+        ]
+        with corpus_states(model, request, depths, seed, progress) as states:
+            findings = analyse_concept(concepts, states, options)
+
     recorded = provenance(
         model.name,
         model.revision,
         examples=[one.name for one in sets],
-        corpus=corpus,
         layers=depths,
         factors=factors,
         shuffles=shuffles,
         within_pairs=within_pairs,
         equal_sizes=equal_sizes,
         seed=seed,
-        **sampling,
+        **vars(request),
     )
     return ConceptStudy(provenance=recorded, **vars(findings))
 
 
-def _design(examples: Examples, asked: Sequence[str] | None) -> tuple[tuple[str, ...], Design]:
+def _design(examples: Examples, asked: Sequence[str] | None) -> Design:
     texts, labels, pairs, _ = zip(*examples.rows, strict=True)
-    contrast = choose_contrast(labels, asked)
-    return contrast, Design.of(texts, labels, pairs, contrast)
+    return Design.of(texts, labels, pairs, choose_contrast(labels, asked))
+
+
+def _run_examples(
+    model: Model, examples: Examples, design: Design, layers: list[int], progress: bool
+) -> ExampleStates:
+    ids = example_ids(model, examples)
+    return ExampleStates(
+        name=examples.name,
+        labels=[row.label for row in examples.rows],
+        last_tokens=np.array([sequence[-1] for sequence in ids]),
+        design=design,
+        rows=model.residuals(ids, layers, progress=progress),
+    )

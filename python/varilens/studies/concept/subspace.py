@@ -1,40 +1,17 @@
 """Rotation inside a conceptor's leading directions (section 6.4 of the paper)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
 from varilens.rotation.rotate import rotate
 from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.concept.findings import Subspace
 from varilens.studies.concept.separation import cohens_d
-from varilens.studies.layer.analysis import Axes, States
+from varilens.studies.layer.analysis import States
 
 _SIZE = 10
 _RANDOM = 1000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Subspace:
-    """The fit to all examples, and held-out comparisons in which nothing saw the held-out rows.
-
-    Attributes:
-        arrow_on_axes: The unit arrow's loadings; likewise `arrow_on_eigenvectors`.
-        held_out: Cohen's d in each fold, by direction.
-        fold_shares: In each fold, the share of the arrow on the best axis and eigenvector.
-        cosines: In each fold, between the arrow and the top rotated axis.
-    """
-
-    axes: Axes
-    gains: Vector
-    trace_share: float
-    arrow_on_axes: Vector
-    arrow_on_eigenvectors: Vector
-    in_sample_d: Vector
-    held_out: dict[str, Vector]
-    fold_shares: dict[str, Vector]
-    cosines: Vector
 
 
 def analyse_subspace(
@@ -57,7 +34,7 @@ def analyse_subspace(
         shares.append((cosines[-1] ** 2, on_span.max(), on_span[0]))
 
     arrow, whole = _unit_arrow(rows, positive), conceptors[-1]
-    labelled = states.labelled(spans[-1], rotations[-1])
+    labelled = states.axes(spans[-1], rotations[-1])
     names = ("top rotated axis", "best eigenvector", "first eigenvector")
     return Subspace(
         labelled,

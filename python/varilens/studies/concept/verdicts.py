@@ -1,62 +1,13 @@
 """Where a concept is decodable and where it is prominent, allowing for the search over layers."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
 from varilens.studies.concept.design import Design, arrows
-from varilens.studies.concept.separation import (
-    Separation,
-    held_out_scores,
-    nested_scores,
-    separation,
-)
+from varilens.studies.concept.findings import Band, LayerTest, Verdicts
+from varilens.studies.concept.separation import held_out_scores, nested_scores, separation
 
 ALPHA = 0.05
-
-
-@dataclass(frozen=True)
-class Band:
-    """A statistic, and its mean and its 5th and 95th percentiles under a null."""
-
-    value: float
-    null_mean: float
-    null_low: float
-    null_high: float
-
-    @classmethod
-    def of(cls, values: Vector) -> "Band":
-        """The first value is the observed one."""
-        return cls(
-            float(values[0]),
-            float(values[1:].mean()),
-            *np.quantile(values[1:], [0.05, 0.95]).tolist(),
-        )
-
-
-@dataclass(frozen=True)
-class LayerTest:
-    """Both p-values are corrected for all the layers that were looked at."""
-
-    length: Band
-    matched_capture: Band
-    p_decodable: float
-    p_prominent: float
-    separation: Separation
-
-
-@dataclass(frozen=True, eq=False)
-class Verdicts:
-    """`nested` is the held-out separation when each fold chose its layer, `nested_layers`."""
-
-    tests: dict[int, LayerTest]
-    decodable: tuple[int, ...]
-    prominent: tuple[int, ...]
-    nested: Separation
-    nested_layers: tuple[int, ...]
-    recommended: int | None
-    reason: str
 
 
 def capture(directions: Matrix, subspace: Matrix) -> Vector:
@@ -65,7 +16,10 @@ def capture(directions: Matrix, subspace: Matrix) -> Vector:
 
 
 def corrected_p_values(statistics: Matrix) -> Vector:
-    """Layers × labellings in, the first one true; each layer against the maximum over layers."""
+    """A p-value for each layer, from layers × labellings, of which the first is the true one.
+
+    Each layer is compared with the shuffles' maximum over layers, which allows for trying them all.
+    """
     spread = statistics.std(axis=1, keepdims=True)
     varies = spread > 1e-12 * np.abs(statistics).max(axis=1, keepdims=True)
     z = (statistics - statistics.mean(axis=1, keepdims=True)) / np.where(varies, spread, np.inf)
@@ -117,8 +71,10 @@ def _recommend(
     both = [layer for layer in inner if layer in prominent]
     best = max(both or inner, key=lambda layer: tests[layer].separation.d)
     among = "both decodable and prominent" if both else "decodable"
-    aside = " The last layer is passed over, as steering there only picks the next token."
-    return best, (
+    reason = (
         f"of the layers that are {among}, it separates held-out examples best "
-        f"(d = {tests[best].separation.d:.2f})." + aside * (last in decodable and best != last)
-    ).removesuffix(".")
+        f"(d = {tests[best].separation.d:.2f})"
+    )
+    if last in decodable and best != last:
+        reason += ". The last layer is passed over, as steering there only picks the next token"
+    return best, reason

@@ -1,63 +1,45 @@
-"""A layer's axes and their contexts, as the explorer and the CSV files show them."""
+"""The text around the tokens that score highest and lowest on an axis."""
 
-from collections.abc import Sequence
-from typing import Any
+import numpy as np
 
-from varilens.core.visible import short_label, token_label, visible
-from varilens.report import explorer
-from varilens.report.parts import Names, Table
-from varilens.studies.layer.analysis import Axes, Context
+from varilens.core.arrays import Vector
+from varilens.core.ranking import Ranking
+from varilens.models.tokenizer import join_tokens
+from varilens.studies.layer.activations import Corpus
+from varilens.studies.layer.findings import Context
+
+_BEFORE, _AFTER = 10, 3  # tokens shown on each side
+_REPEAT = 4  # tokens that must match for a context to count as a repeat
 
 
-def context_label(axes: Axes, index: int) -> str:
-    return short_label(context.token for context in axes.top[index])
+def first_occurrences(corpus: Corpus) -> Vector:
+    """Whether each kept row's last few tokens are new: a repeated line is shown only once."""
+    key = np.zeros(len(corpus.ids), np.uint64)  # a hash of each row's last few tokens
+    for back in range(_REPEAT):
+        inside = np.roll(corpus.window, back) == corpus.window
+        earlier = np.where(inside, np.roll(corpus.ids, back) + 1, 0)
+        key = key * np.uint64(1_000_003) + earlier.astype(np.uint64)
+    places = np.flatnonzero(corpus.kept)
+    first = np.zeros(len(key), bool)
+    first[places[np.unique(key[places], return_index=True)[1]]] = True
+    return first
 
 
-def context_axes(
-    axes: Axes, names: Names, prefix: str = "", more: Sequence[Sequence[Any]] = ()
-) -> list[dict[str, Any]]:
-    """Each axis's figures are its percentage of the variance, then one from each of `more`."""
+def contexts_of(corpus: Corpus, ranking: Ranking) -> tuple[tuple[Context, ...], ...]:
+    def text(first: int, end: int, window: int) -> str:
+        span = slice(max(first, 0), end)
+        ids = corpus.ids[span][corpus.window[span] == window]
+        return join_tokens([corpus.vocabulary[i] for i in ids])
 
-    def items(contexts: Sequence[Context]) -> list[Any]:
-        return [
-            explorer.item(
-                token_label(c.token), c.score, "", visible(c.before), visible(c.after) or " "
-            )
-            for c in contexts
-        ]
-
-    fingerprint = axes.fingerprint
-    return [
-        explorer.axis(
-            f"{prefix}{j}",
-            context_label(axes, j),
-            names.get((fingerprint, j), ""),
-            [100 * share, *(column[j] for column in more)],
-            {"Highest contexts": items(axes.top[j]), "Lowest contexts": items(axes.bottom[j])},
+    def context(place: int, score: float) -> Context:
+        window = corpus.window[place]
+        before, after = (
+            text(place - _BEFORE, place, window),
+            text(place + 1, place + 1 + _AFTER, window),
         )
-        for j, share in enumerate(axes.variance)
-    ]
+        return Context(before, corpus.vocabulary[corpus.ids[place]], after, round(score, 4))
 
-
-def context_tables(layers: dict[Any, Axes], names: Names) -> dict[str, Table]:
-    marked = [(key, axes, axes.fingerprint) for key, axes in layers.items()]
-    return {
-        "axes": Table(
-            ["layer", "axis", "name", "top_tokens", "variance_share", "basis"],
-            [
-                [key, j, names.get((mark, j), ""), context_label(axes, j), share, mark]
-                for key, axes, mark in marked
-                for j, share in enumerate(axes.variance)
-            ],
-        ),
-        "contexts": Table(
-            ["layer", "axis", "pole", "score", "before", "token", "after"],
-            (
-                [key, j, pole, c.score, c.before, token_label(c.token), c.after]
-                for key, axes in layers.items()
-                for pole, by_axis in (("top", axes.top), ("bottom", axes.bottom))
-                for j, contexts in enumerate(by_axis)
-                for c in contexts
-            ),
-        ),
-    }
+    return tuple(
+        tuple(map(context, ids, values))
+        for ids, values in zip(ranking.ids.tolist(), ranking.values.tolist(), strict=True)
+    )

@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 from varilens.report.parts import Names, Report, Section, Table
-from varilens.studies.layer.analysis import LayerFindings
-from varilens.studies.layer.contexts import context_axes, context_label, context_tables
+from varilens.studies.common.search import search_summary
+from varilens.studies.layer.exports import context_axes, context_tables
+from varilens.studies.layer.findings import LayerFindings, context_label
 from varilens.studies.matrix import figures
 from varilens.studies.matrix import report as matrix
 
@@ -13,13 +14,13 @@ from varilens.studies.matrix import report as matrix
 def report(found: LayerFindings, names: Names, source: str) -> Report:
     axes, count = found.axes, len(found.axes.variance)
     share, rotated = found.shares[:count].sum(), len(found.rotation.loadings)
+    sampled = f", of an even sample of {rotated:,} rows" if rotated < found.rows else ""
     findings = [
         f"{count} axes hold {share:.0%} of what this layer varies in, over {found.rows:,} tokens "
         f"of {found.corpus}.",
         f"After rotation one axis carries {found.after.top_share:.0%} of a token's squared scores "
         f"on average, against {found.before.top_share:.0%} before.",
-        f"Rotation{f', of an even sample of {rotated:,} rows' * (rotated < found.rows)}: "
-        f"{found.rotation.describe()}.",
+        f"Rotation{sampled}: {found.rotation.describe()}.",
     ]
     leading = [
         [j, context_label(axes, j), f"{top[0].before[-30:]}[{top[0].token}]"]
@@ -27,10 +28,10 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
     ]
 
     def data() -> dict[str, Any]:
-        more = [] if axes.stability is None else [axes.stability.tolist()]
+        more = {} if axes.stability is None else {"Stability": axes.stability.tolist()}
         return {
-            "columns": ["Variance %", *["Stability"] * len(more)],
-            "axes": context_axes(axes, names, more=more),
+            "columns": ["Variance %", *more],
+            "axes": context_axes(axes, names, more=list(more.values())),
         }
 
     return Report(
@@ -42,9 +43,11 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
             "rows": found.rows,
             "axes": count,
             "share": share,
-        }
-        | {"fingerprint": axes.fingerprint, "before": found.before, "after": found.after}
-        | {"rotation": matrix.search_summary(found.rotation)},
+            "fingerprint": axes.fingerprint,
+            "before": found.before,
+            "after": found.after,
+            "rotation": search_summary(found.rotation),
+        },
         "\n".join([*findings, "", Table(["Axis", "Top tokens", "Top context"], leading).text()]),
         [
             Section(

@@ -1,93 +1,148 @@
-"""`study_layer`."""
+"""`study_layer`, and its result."""
 
-from dataclasses import replace
-from functools import partial
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from varilens.core.arrays import MAX_WIDTH
+from varilens.core.basis import Basis
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
 from varilens.core.threads import using_threads
+from varilens.models.model import Model
 from varilens.readers.corpus import CorpusSource
 from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file
 from varilens.readers.vectors import read_tokens
-from varilens.rotation.criteria import Criterion, criterion_of
-from varilens.rotation.rotate import rotate
-from varilens.studies.common.inputs import DEFAULT_TOKENS, corpus_states, model_of
-from varilens.studies.common.study import provenance
+from varilens.report.parts import Names, Report
+from varilens.rotation.criteria import Method, criterion_of
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.common.inputs import model_of
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.search import Search, Start, starting_point
+from varilens.studies.common.study import Study
 from varilens.studies.layer.activations import Corpus, chunks_of
 from varilens.studies.layer.analysis import States, analyse_layer
-from varilens.studies.loading import LayerStudy, with_start
+from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states
+from varilens.studies.layer.findings import LayerFindings
+from varilens.studies.layer.report import report
+
+
+@stored_as(schemas.LAYER_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class LayerStudy(Study, LayerFindings):
+    """What `study_layer` returns."""
+
+    _kind = "layer"
+
+    @property
+    def basis(self) -> Basis:
+        """The axes as coordinates for the model, completed to d × d."""
+        return self.axes.basis
+
+    def _report(self, names: Names) -> Report:
+        return report(self, names, self.provenance["source"])
+
+    def _fingerprints(self) -> set[str]:
+        return {self.axes.fingerprint}
 
 
 def study_layer(
-    model: Any,
+    model: Model | PathLike | Rows | ArrayLike,
     layer: int | None = None,
     *,
     corpus: CorpusSource | None = None,
     tokens: int = DEFAULT_TOKENS,
     window: int | None = None,
     keep_first: bool = False,
-    row_tokens: Any = None,
+    row_tokens: PathLike | Iterable[str] | None = None,
     factors: int = 60,
-    method: str | Criterion = "varimax",
+    method: Method = "varimax",
+    oblique: bool | None = None,
+    normalize: bool | None = None,
+    starts: int | None = None,
     seed: int = 0,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    start: Start = None,
+    keep_ones: bool = False,
     threads: int | None = None,
     progress: bool = False,
-    **options: Any,
 ) -> LayerStudy:
     """Find the axes along which a layer varies over some text.
 
     Args:
-        model: A hub name or folder (run in float32) or a `Model`. Or rows from another tool, as
-            an array or .npy file, with `row_tokens`: a list or file of their tokens, in order.
+        model: A hub name or folder (run in float32), or a `Model`. Or states from another tool,
+            as an array or .npy file of tokens × width, with `row_tokens`.
+        layer: The stream after this many blocks.
         corpus: Text files, folders of them, or JSON Lines. By default the model writes its own.
-        tokens: How many to take from the corpus, in windows of `window` (128 by default).
+        tokens: How many to take from the corpus.
+        window: How many the model reads at a time; 128 by default.
         keep_first: Keep position 0 of each window, as the paper does.
-        options: As for `rotate`.
-    """
-    criterion, seed = criterion_of(method), valid_seed(seed)
-    whole_number(factors, "factors", 1, 2**14)
-    solve = partial(rotate, method=criterion, seed=seed, progress=progress, **with_start(options))
-    recorded = {"layer": layer, "factors": factors, "method": criterion, "seed": seed, **options}
-    with using_threads(threads):
-        if row_tokens is not None:
-            rows, text = _given_rows(model, row_tokens)
-            rows = (
-                rows
-                if layer is None
-                else replace(rows, layer=whole_number(layer, "layer", 0, 1000))
-            )
-            findings = analyse_layer(
-                States(chunks_of(rows), text, text.kept, rows), factors, solve, "the given rows"
-            )
-            return LayerStudy(provenance=provenance("the given rows", **recorded), **vars(findings))
+        row_tokens: The token of each given state, in order: a list, or a file of them.
+        factors: The number of axes.
+        method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
+            `max_iter`, `keep_ones`, `threads` and `progress`.
+        start: As for `rotate`; or an earlier study, or the folder of one, finished or not.
 
-        if hasattr(model, "__array__") or str(model).endswith(".npy"):
-            raise InputError("rows need their tokens: give row_tokens, one for each row")
+    Returns:
+        The axes, each with its highest and lowest contexts.
+
+    Example:
+        >>> study = vl.study_layer("gpt2", layer=2, corpus="books", tokens=2000, factors=5)
+        >>> tokens, scores = study.axes.score(vl.load_model("gpt2"), "The film was")
+        >>> scores.shape == (len(tokens), 5)
+        True
+    """
+    whole_number(factors, "factors", 1, MAX_WIDTH)
+    search = Search(
+        criterion_of(method),
+        oblique,
+        normalize,
+        starts,
+        valid_seed(seed),
+        tol,
+        max_iter,
+        starting_point(start),
+        keep_ones,
+        progress,
+    )
+    recorded = {"layer": layer, "factors": factors, **search.recorded(start)}
+    if row_tokens is not None:
+        rows, text = _given_rows(model, layer, row_tokens)
+        with using_threads(threads):
+            states = States(chunks_of(rows), text, text.kept, rows)
+            findings = analyse_layer(states, factors, search.run, "the given rows")
+        return LayerStudy(provenance=provenance("the given rows", **recorded), **vars(findings))
+
+    if not isinstance(model, Model | str | os.PathLike) or str(model).endswith(".npy"):
+        raise InputError("rows need their tokens: give row_tokens, one for each row")
+    request = CorpusRequest(corpus, tokens, window, keep_first)
+    with using_threads(threads):
         model = model_of(model)
-        (layer,) = model._check_layers([layer])
-        sampling: dict[str, Any] = {"tokens": tokens, "window": window, "keep_first": keep_first}
-        with corpus_states(
-            model, corpus, [layer], seed=seed, progress=progress, **sampling
-        ) as found:
-            text, about, chunks = found
-            origin = Rows(np.zeros(0), None, model.fingerprint, layer)
-            findings = analyse_layer(
-                States(chunks[layer], text, text.kept, origin), factors, solve, about
-            )
-    recorded |= {"corpus": corpus, **sampling}
+        (layer,) = checked_layers(model, [layer])
+        origin = Rows(np.zeros((0, model.width)), None, model.fingerprint, layer)
+        with corpus_states(model, request, [layer], search.seed, progress) as found:
+            states = States(found.chunks[layer], found.text, found.text.kept, origin)
+            findings = analyse_layer(states, factors, search.run, found.about)
     return LayerStudy(
-        provenance=provenance(model.name, model.revision, **recorded), **vars(findings)
+        provenance=provenance(model.name, model.revision, **recorded, **vars(request)),
+        **vars(findings),
     )
 
 
-def _given_rows(source: Any, tokens: Any) -> tuple[Rows, Corpus]:
+def _given_rows(source: Any, layer: int | None, tokens: Any) -> tuple[Rows, Corpus]:
     rows = as_rows(read_npy(existing_file(source)) if isinstance(source, str | Path) else source)
+    if layer is not None:
+        rows = replace(rows, layer=whole_number(layer, "layer", 0, 1000))
     tokens = read_tokens(tokens) if isinstance(tokens, str | Path) else list(tokens)
     if len(tokens) != len(rows):
         raise InputError(f"there are {len(rows):,} rows and {len(tokens):,} tokens")

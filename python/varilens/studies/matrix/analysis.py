@@ -1,44 +1,19 @@
-"""What can be said of any rotated matrix, whatever its rows are."""
-
-from dataclasses import dataclass
+"""The indices and diagnoses of a rotated matrix."""
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector
-from varilens.rotation.bifactor import Bifactor, bifactor
-from varilens.rotation.diagnostics import Correlations, correlations, general_factor_hint
-from varilens.rotation.indices import RowIndices, Simplicity
+from varilens.core.arrays import Indices
+from varilens.rotation.bifactor import bifactor
+from varilens.rotation.diagnostics import correlations, general_factor_hint
+from varilens.rotation.indices import RowIndices
 from varilens.rotation.result import Rotation
+from varilens.studies.matrix.findings import EXAMPLE_PERCENTILES, MatrixFindings
 
-EXAMPLE_PERCENTILES = (99, 90, 70, 50, 30, 10)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class MatrixFindings:
-    """A rotation, and its indices `before` and `after`.
-
-    Attributes:
-        primary_counts: For each axis, the rows whose largest loading is on it.
-        examples: Rows at spread percentiles of top share: a fair sample, not the best cases.
-    """
-
-    rotation: Rotation
-    before: Simplicity
-    after: Simplicity
-    top_share_before: Vector
-    top_share_after: Vector
-    primary_counts: Indices
-    variance: Vector
-    stability: Vector | None
-    examples: Indices
-    example_patterns: Matrix
-    correlations: Correlations | None
-    bifactor: Bifactor | None
-    hint: str | None
+_FEWEST_PREFERRED = 50
 
 
 def row_indices(rotation: Rotation) -> tuple[RowIndices, RowIndices]:
-    """Before and after."""
+    """Each row's indices before the rotation, and after it."""
     return RowIndices.of(rotation.loadings), RowIndices.of(rotation.loadings, rotation.transform)
 
 
@@ -47,11 +22,9 @@ def analyse_matrix(
 ) -> MatrixFindings:
     """Examples are drawn from the `preferred` rows, if there are enough."""
     axes = len(rotation.transform)
-    pool = (
-        preferred
-        if preferred is not None and len(preferred) >= 50
-        else np.arange(len(after.primary))
-    )
+    pool = np.arange(len(after.primary))
+    if preferred is not None and len(preferred) >= _FEWEST_PREFERRED:
+        pool = preferred
     by_share = pool[np.argsort(after.top_share[pool], kind="stable")]
     examples = by_share[[len(pool) * percentile // 100 for percentile in EXAMPLE_PERCENTILES]]
     is_bifactor = rotation.method == "biquartimin" and axes > 1 and rotation.loadings.any()

@@ -7,7 +7,7 @@ import numpy as np
 
 from varilens.core.arrays import Matrix, Vector
 from varilens.report.style import BLUE, INK, MUTED, ORANGE, log_scale, panels
-from varilens.studies.matrix.analysis import EXAMPLE_PERCENTILES, MatrixFindings
+from varilens.studies.matrix.findings import EXAMPLE_PERCENTILES, MatrixFindings
 
 
 def before_and_after(findings: MatrixFindings, labels: Sequence[str]) -> Any:
@@ -85,7 +85,7 @@ def factor_correlations(phi: Matrix, spectrum: Vector) -> Any:
 
 def general_loadings(general: Vector, zipf: Vector | None) -> Any:
     words = np.zeros(len(general), bool) if zipf is None else zipf > 0
-    figure, plots = panels(1 + bool(words.any()))
+    figure, plots = panels(2 if words.any() else 1)
     plots[0].hist(general, min(60, len(general)), color=BLUE)
     plots[0].set(title="The general factor", xlabel="General loading", ylabel="Rows")
     if zipf is not None and words.any():

@@ -1,23 +1,20 @@
 """The report on a rotated matrix, and the parts that a token table's report shares with it."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from varilens.core.arrays import Vector
+from varilens.core.arrays import Matrix, Vector
 from varilens.core.visible import visible
 from varilens.report.parts import Report, Section, Table, listed
 from varilens.rotation.indices import Simplicity
-from varilens.rotation.printing import factor_names
-from varilens.rotation.result import Rotation
+from varilens.rotation.result import Rotation, factor_names
+from varilens.store.layout import by_stored_key
+from varilens.studies.common.search import search_summary
 from varilens.studies.matrix import figures
-from varilens.studies.matrix.analysis import MatrixFindings
+from varilens.studies.matrix.findings import MatrixFindings
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 200, 16
-
-
-def search_summary(rotation: Rotation) -> dict[str, Any]:
-    keys = ("method", "oblique", "normalize", "criterion", "converged", "stop", "gradient_norm")
-    return {key: getattr(rotation, key) for key in (*keys, "iterations", "optima")}
 
 
 def summary(found: MatrixFindings) -> dict[str, Any]:
@@ -27,8 +24,8 @@ def summary(found: MatrixFindings) -> dict[str, Any]:
     if found.correlations:
         result["correlations"] = found.correlations
     if found.bifactor:
-        general = found.bifactor.general
-        result["bifactor"] = {k: v for k, v in vars(found.bifactor).items() if v is not general}
+        result["bifactor"] = by_stored_key(found.bifactor)
+        del result["bifactor"]["general"]  # one for each row: too long for a summary
     return result | {"hint": found.hint}
 
 
@@ -67,8 +64,8 @@ def structure_findings(found: MatrixFindings) -> list[str]:
     if general := found.bifactor:
         line = (
             f"The general factor (axis 0) has a mean loading of {general.general.mean():.2f} and "
+            f"{general.ecv:.0%} of the common variance"
         )
-        line += f"{general.ecv:.0%} of the common variance"
         if general.omega_hierarchical is not None:
             line += f"; ω hierarchical is {general.omega_hierarchical:.3f}"
         if general.target_general is not None:
@@ -113,14 +110,14 @@ def report(found: MatrixFindings, source: str, cutoff: float) -> Report:
     rows, columns = rotation.loadings.shape
     labels, factors = rotation.row_names or [str(i) for i in range(rows)], factor_names(rotation)
 
-    def named_rows(attribute: str) -> Any:
-        for label, row in zip(labels, getattr(rotation, attribute), strict=True):
+    def by_row(matrix: Callable[[], Matrix]) -> Iterator[list[Any]]:
+        # The matrix may be large, so it is computed only if the table is written.
+        for label, row in zip(labels, matrix(), strict=True):
             yield [label, *row.tolist()]
 
-    tables = {
-        name: Table(["", *factors], named_rows(name))
-        for name in ("pattern", "structure")[: 1 + rotation.oblique]
-    }
+    tables = {"pattern": Table(["", *factors], by_row(lambda: rotation.pattern))}
+    if rotation.oblique:
+        tables["structure"] = Table(["", *factors], by_row(lambda: rotation.structure))
     tables["communalities"] = Table(
         ["", "communality"], zip(labels, rotation.communalities, strict=True)
     )

@@ -1,43 +1,100 @@
 """`study_matrix`, and its result."""
 
+import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from varilens.core.checks import real_number
+from numpy.typing import ArrayLike
+
+from varilens.core.basis import Basis
+from varilens.core.checks import real_number, valid_seed
+from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
-from varilens.rotation.criteria import Criterion
-from varilens.rotation.rotate import rotate
-from varilens.studies.common.study import provenance
-from varilens.studies.loading import MatrixStudy, with_start
+from varilens.report.parts import Names, Report
+from varilens.rotation.criteria import Method, criterion_of
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.search import Search, Start, starting_point
+from varilens.studies.common.study import Study
 from varilens.studies.matrix.analysis import analyse_matrix, row_indices
+from varilens.studies.matrix.findings import MatrixFindings
+from varilens.studies.matrix.report import report
+
+
+@stored_as(schemas.MATRIX_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class MatrixStudy(Study, MatrixFindings):
+    """What `study_matrix` returns."""
+
+    _kind = "rotation"
+
+    @property
+    def basis(self) -> Basis:
+        """The rotation's k × k transform, as a change of coordinates."""
+        return self.rotation.basis
+
+    def _report(self, names: Names) -> Report:
+        return report(self, self.provenance["source"], self.provenance["cutoff"])
 
 
 def study_matrix(
-    source: Any,
-    method: str | Criterion = "varimax",
+    source: PathLike | ArrayLike,
+    method: Method = "varimax",
     *,
     header: bool | None = None,
     row_names: bool | None = None,
     cutoff: float = 0.1,
+    oblique: bool | None = None,
+    normalize: bool | None = None,
+    starts: int | None = None,
+    seed: int = 0,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    start: Start = None,
+    keep_ones: bool = False,
     threads: int | None = None,
-    **options: Any,
+    progress: bool = False,
 ) -> MatrixStudy:
     """Rotate a loading matrix, and diagnose the solution.
 
     Args:
-        source: A CSV, TSV, white-space or .npy file, or anything that `rotate` takes.
+        source: Items × factors: a CSV, TSV, white-space or .npy file, an array or a DataFrame.
         header: Whether a file has column names, if that is not plain; likewise `row_names`.
         cutoff: Loadings under this are left blank in print.
-        options: As for `rotate`. `start` may also be an earlier study, or its folder.
+        method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
+            `max_iter`, `keep_ones`, `threads` and `progress`.
+        start: As for `rotate`; or an earlier study, or the folder of one, finished or not.
+
+    Returns:
+        The rotation with its indices. Print it for the loadings as R shows them.
+
+    Example:
+        >>> study = vl.study_matrix("loadings.csv", "oblimin")
+        >>> study.after.top_share > study.before.top_share
+        True
     """
-    is_file, cutoff = isinstance(source, str | Path), real_number(cutoff, "cutoff", 0)
-    loadings = read_matrix(source, header=header, row_names=row_names) if is_file else source
+    cutoff = real_number(cutoff, "cutoff", 0)
+    search = Search(
+        criterion_of(method),
+        oblique,
+        normalize,
+        starts,
+        valid_seed(seed),
+        tol,
+        max_iter,
+        starting_point(start),
+        keep_ones,
+        progress,
+    )
+    if isinstance(source, str | os.PathLike):
+        name = Path(source).name
+        source = read_matrix(source, header=header, row_names=row_names)
+    else:
+        name = "The matrix"
     with using_threads(threads):
-        rotation = rotate(loadings, method, **with_start(options))
+        rotation = search.run(source)
         findings = analyse_matrix(rotation, *row_indices(rotation))
-    options.pop("progress", None)
-    options.setdefault("seed", 0)
-    name = Path(source).name if is_file else "The matrix"
-    recorded = provenance(name, method=rotation.method, cutoff=cutoff, **options)
+    recorded = provenance(name, **search.recorded(start), cutoff=cutoff)
     return MatrixStudy(provenance=recorded, **vars(findings))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varilens.core.accumulators import Poles
 from varilens.core.arrays import Matrix, row_blocks
 from varilens.core.checks import whole_number
 from varilens.core.products import matmul
-from varilens.core.ranking import Poles, Ranking, largest_in_size, stacked
+from varilens.core.ranking import Ranking, largest_in_size, stacked
 from varilens.core.visible import short_label
 from varilens.models.model import Model
 from varilens.models.native.weights import Affine

@@ -1,42 +1,27 @@
 """Continuations over a range of strengths, and what each costs in fluency."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from varilens.conceptor.concept import Concept
+from varilens.conceptor.concept import Concept, fit_layer
 from varilens.conceptor.steering import Steer
 from varilens.core.progress import progress_bar
+from varilens.models.access import continuation, token_ids
 from varilens.models.model import Model
+from varilens.readers.examples import Examples
+from varilens.studies.common.inputs import example_ids
+from varilens.studies.concept.design import choose_contrast
+from varilens.studies.steer.findings import Continuation
 
 
-@dataclass(frozen=True)
-class Continuation:
-    """`strength` is None for the plain model. Perplexity is under the plain model."""
-
-    prompt: str
-    strength: float | None
-    text: str
-    perplexity: float | None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SteerFindings:
-    concept: Concept
-    rule: str
-    toward: str
-    layers: tuple[int, ...]
-    continuations: tuple[Continuation, ...]
-
-
-def perplexity(model: Model, prompt: list[int], continuation: list[int]) -> float | None:
-    if not continuation:
+def perplexity(model: Model, prompt: list[int], written: list[int]) -> float | None:
+    if not written:
         return None
-    logits = model.logits(prompt + continuation)[len(prompt) - 1 : -1]
+    logits = model.logits(prompt + written)[len(prompt) - 1 : -1]
     logits -= logits.max(axis=1, keepdims=True)
-    chosen = logits[np.arange(len(logits)), continuation]
+    chosen = logits[np.arange(len(logits)), written]
     return float(np.exp(np.mean(np.log(np.exp(logits).sum(axis=1)) - chosen, dtype=np.float64)))
 
 
@@ -48,18 +33,25 @@ def continuations(
     **generation: Any,
 ) -> tuple[Continuation, ...]:
     """Every strength draws the same random numbers, so that differences are the steering's."""
-    ids = [model._ids(prompt, f"the prompt {prompt[:30]!r}").tolist() for prompt in prompts]
-    tokenizer, found = model._need_tokenizer(), []
+    ids = {text: token_ids(model, text, f"the prompt {text[:30]!r}").tolist() for text in prompts}
+    found: dict[str, list[Continuation]] = {prompt: [] for prompt in prompts}
     with progress_bar("steering", len(steers) + 1, progress) as bar:
         for strength, steer in [(None, None), *steers.items()]:
-            written = model.generate(ids, steer=steer, **generation)
-            found.append(
-                [
-                    Continuation(
-                        p, strength, tokenizer.continuation(i, new), perplexity(model, i, new)
-                    )
-                    for p, i, new in zip(prompts, ids, written, strict=True)
-                ]
-            )
+            written = model.generate(list(ids.values()), steer=steer, **generation)
+            for prompt, new in zip(prompts, written, strict=True):
+                text, cost = (
+                    continuation(model, ids[prompt], new),
+                    perplexity(model, ids[prompt], new),
+                )
+                found[prompt].append(Continuation(prompt, strength, text, cost))
             bar.update()
-    return tuple(row for by_prompt in zip(*found, strict=True) for row in by_prompt)
+    return tuple(row for rows in found.values() for row in rows)
+
+
+def fit_concept(
+    model: Model, examples: Examples, layers: list[int], asked: Sequence[str] | None
+) -> Concept:
+    labels = [row.label for row in examples.rows]
+    contrast = choose_contrast(labels, asked)
+    rows = model.residuals(example_ids(model, examples), layers)
+    return Concept(contrast, {n: fit_layer(rows[n], labels, contrast) for n in layers}, layers[0])

@@ -4,12 +4,13 @@ from functools import partial
 from statistics import geometric_mean
 
 from varilens.core.visible import visible
-from varilens.report.parts import Names, Report, Section, Table, listed
+from varilens.report.parts import Report, Section, Table, listed
+from varilens.store.layout import by_stored_key
 from varilens.studies.steer import figures
-from varilens.studies.steer.analysis import SteerFindings
+from varilens.studies.steer.findings import SteerFindings
 
 
-def report(found: SteerFindings, names: Names, source: str) -> Report:
+def report(found: SteerFindings, source: str) -> Report:
     rows = found.continuations
     costs: dict[float | None, list[float]] = {}
     for row in rows:
@@ -47,11 +48,12 @@ def report(found: SteerFindings, names: Names, source: str) -> Report:
             "The geometric mean over prompts. Repetitive text has a low perplexity too, so read it."
         )
         sections.append(Section("The cost in fluency", text, draw))
+    cells = [by_stored_key(row) for row in rows]
     return Report(
         f"Steering {source}",
         findings,
         {"rule": found.rule, "toward": found.toward, "layers": found.layers, "continuations": rows},
         "\n\n".join(["\n".join(findings), *terminal]),
         sections,
-        {"continuations": Table(list(vars(rows[0])), [list(vars(row).values()) for row in rows])},
+        {"continuations": Table(list(cells[0]), [list(row.values()) for row in cells])},
     )

@@ -1,21 +1,27 @@
-"""`steer`."""
+"""`steer`, and its result."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
-from varilens.conceptor.concept import Concept, fit_layer
+from varilens.conceptor.concept import Concept
+from varilens.conceptor.steering import RULES, Positions, Rule
 from varilens.core.checks import one_of, real_number
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.model import Model
-from varilens.readers.examples import Examples, ExampleSource, read_examples
-from varilens.studies.common.inputs import example_ids, layer_list, model_of, prompts_of
-from varilens.studies.common.study import provenance
-from varilens.studies.concept.design import choose_contrast
-from varilens.studies.loading import SteerStudy, load
-from varilens.studies.steer.analysis import continuations
+from varilens.readers.examples import ExampleSource, read_examples
+from varilens.report.parts import Names, Report
+from varilens.store import schemas
+from varilens.store.folders import load_part
+from varilens.store.layout import stored_as
+from varilens.studies.common.inputs import layer_list, model_of, prompts_of
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.study import Study
+from varilens.studies.steer.analysis import continuations, fit_concept
+from varilens.studies.steer.findings import SteerFindings
+from varilens.studies.steer.report import report
 
 # From bench/steering.py: only the arrow steers reliably, and beyond 2 it costs fluency.
 STRENGTHS = {
@@ -28,18 +34,29 @@ STRENGTHS = {
 DEFAULT_PROMPTS = ("The film was", "I had dinner there last night, and")
 
 
+@stored_as(schemas.STEER_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class SteerStudy(Study, SteerFindings):
+    """What `steer` returns."""
+
+    _kind = "steer"
+
+    def _report(self, names: Names) -> Report:
+        return report(self, self.provenance["source"])
+
+
 def steer(
     model: Model | PathLike,
     prompts: str | Sequence[str] = DEFAULT_PROMPTS,
     *,
     examples: ExampleSource | None = None,
-    concept: Any = None,
+    concept: Concept | Study | PathLike | None = None,
     layer: int | Sequence[int] | None = None,
     toward: str | None = None,
     contrast: Sequence[str] | None = None,
-    rule: str = "add",
+    rule: Rule = "add",
     strengths: Sequence[float] | None = None,
-    positions: str = "all",
+    positions: Positions = "all",
     max_new_tokens: int = 24,
     temperature: float = 0.8,
     top_k: int | None = 40,
@@ -50,26 +67,39 @@ def steer(
     """Show what a model writes with a concept turned up, over a range of strengths.
 
     Args:
+        model: A hub name or folder (run in float32), or a `Model`.
+        prompts: One text or several, to continue.
         examples: As for `study_concept`, with `contrast`; they need a `layer`.
         concept: Instead, a result of `study_concept` or `steer`, or its folder.
         layer: One or several. By default, the concept's recommended layer.
         toward: A label. By default the first of the contrast, such as "positive".
         rule: See `Steer`, and likewise `positions`.
+        strengths: By default, a few that suit the rule.
+        max_new_tokens: As for `Model.generate`, and likewise `temperature`, `top_k`, `seed` and
+            `progress`.
+        threads: As for `using_threads`.
+
+    Returns:
+        Each prompt's continuation by the plain model and at each strength, with its perplexity.
+
+    Example:
+        >>> study = vl.steer("gpt2", "The film was", examples="sentiment", layer=2, strengths=[2])
+        >>> [row.strength for row in study.continuations]
+        [None, 2.0]
     """
     if (examples is None) == (concept is None):
         raise InputError("give either examples and a layer, or a saved concept")
     if examples is not None and layer is None:
         raise InputError("examples need a layer; `varilens concept` recommends one")
-    asked = STRENGTHS[one_of(rule, "rule", STRENGTHS)] if strengths is None else strengths
+    asked = STRENGTHS[one_of(rule, "rule", RULES)] if strengths is None else strengths
     levels, texts = [real_number(level, "strength") for level in asked], prompts_of(prompts)
     source = _concept_of(concept) if examples is None else read_examples(examples)
     with using_threads(threads):
         model = model_of(model)
-        found = (
-            source
-            if isinstance(source, Concept)
-            else _fit(model, source, layer_list(model, layer), contrast)
-        )
+        if isinstance(source, Concept):
+            found = source
+        else:
+            found = fit_concept(model, source, layer_list(model, layer), contrast)
         if layer is None and found.layer is None:
             raise InputError(f"the concept recommends no layer; choose from {sorted(found.layers)}")
         layers = layer_list(model, found.layer if layer is None else layer)
@@ -91,18 +121,11 @@ def steer(
     return SteerStudy(found, rule, label, tuple(layers), rows, recorded)
 
 
-def _concept_of(source: Any) -> Concept:
-    study = load(source) if isinstance(source, str | Path) else source
-    concept = getattr(study, "concept", study)
+def _concept_of(source: Concept | Study | PathLike | None) -> Concept:
+    if isinstance(source, str | os.PathLike):
+        concept = load_part(source, "concept")
+    else:
+        concept = getattr(source, "concept", source)
     if not isinstance(concept, Concept):
         raise InputError("that result holds no concept; give one made by `concept` or `steer`")
     return concept
-
-
-def _fit(
-    model: Model, examples: Examples, layers: list[int], asked: Sequence[str] | None
-) -> Concept:
-    labels = [row.label for row in examples.rows]
-    contrast = choose_contrast(labels, asked)
-    rows = model.residuals(example_ids(model, examples), layers)
-    return Concept(contrast, {n: fit_layer(rows[n], labels, contrast) for n in layers}, layers[0])

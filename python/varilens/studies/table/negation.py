@@ -1,7 +1,5 @@
 """A table's common direction, and two ways to deal with it (section 3.4 of the paper)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from varilens.conceptor.conceptor import Conceptor
@@ -10,18 +8,9 @@ from varilens.core.products import gram, matmul
 from varilens.rotation.extraction import extract
 from varilens.rotation.indices import simplicity
 from varilens.rotation.rotate import rotate
+from varilens.studies.table.findings import Treatment
 
 _APERTURE = 2
-
-
-@dataclass(frozen=True)
-class Treatment:
-    """What is left of the common direction in the Q-mode solution with up to 30 factors."""
-
-    name: str
-    mean_cosine: float
-    first_component: float
-    giant_share: float
 
 
 def mean_cosine(rows: Matrix) -> float:

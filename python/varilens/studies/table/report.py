@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 from varilens.core.visible import token_label
-from varilens.report import explorer
-from varilens.report.parts import Link, Names, Report, Section, Table, listed
+from varilens.report.parts import Link, Names, Report, Section, Table, listed, names_of_axes
 from varilens.studies.matrix import figures
 from varilens.studies.matrix import report as matrix
-from varilens.studies.table.analysis import TableFindings
+from varilens.studies.table.exports import axes_table, explorer_data, joined_tokens, tokens_table
+from varilens.studies.table.findings import TableFindings
 
 _SAMPLED_AXES = 12
 _OUTLIER_LOADING = 0.4
@@ -16,29 +16,39 @@ _OUTLIER_LOADING = 0.4
 
 def report(found: TableFindings, names: Names, source: str) -> Report:
     rotation, axes = found.rotation, len(found.variance)
-    own = [names.get((mark, j), "") for mark in [found.fingerprint] for j in range(axes)]
+    own = names_of_axes(names, found.fingerprint, axes)
     findings = _findings(found)
     sampled = sorted({axes * n // _SAMPLED_AXES for n in range(_SAMPLED_AXES)})
-    sample = Table(["Axis", "Top tokens"], [[j, _tokens(found.top_tokens(j, 7))] for j in sampled])
-    keys = ("mode", "fingerprint", "mean_cosine", "words_before", "words_after", "treatments")
-    measures = ("intrusion_before", "intrusion_after", "zipf_correlation")
+    sample = Table(
+        ["Axis", "Top tokens"], [[j, joined_tokens(found.top_tokens(j, 7))] for j in sampled]
+    )
     return Report(
         f"The axes of {source}",
         findings,
-        matrix.summary(found)
-        | {key: getattr(found, key) for key in keys + measures}
-        | {"tokens": len(found.tokens), "word_families": found.families.sum()}
-        | {"eigenvalues": found.eigenvalues[:30]},
+        _summary(found),
         "\n\n".join(["\n".join(findings), sample.text()]),
         _sections(found),
-        {"axes": _axes_table(found, own), "tokens": _tokens_table(found)}
+        {"axes": axes_table(found, own), "tokens": tokens_table(found)}
         | matrix.phi_table(rotation),
-        partial(_explorer, found, own),
+        partial(explorer_data, found, own),
     )
 
 
-def _tokens(tokens: list[str]) -> str:
-    return " ".join(map(token_label, tokens))
+def _summary(found: TableFindings) -> dict[str, Any]:
+    return matrix.summary(found) | {
+        "mode": found.mode,
+        "fingerprint": found.fingerprint,
+        "mean_cosine": found.mean_cosine,
+        "words_before": found.words_before,
+        "words_after": found.words_after,
+        "treatments": found.treatments,
+        "intrusion_before": found.intrusion_before,
+        "intrusion_after": found.intrusion_after,
+        "zipf_correlation": found.zipf_correlation,
+        "tokens": len(found.tokens),
+        "word_families": found.families.sum(),
+        "eigenvalues": found.eigenvalues[:30],
+    }
 
 
 def _findings(found: TableFindings) -> list[str]:
@@ -131,99 +141,3 @@ def _sections(found: TableFindings) -> list[Section]:
             )
         )
     return sections
-
-
-def _axes_table(found: TableFindings, names: list[str]) -> Table:
-    mark, stability = found.fingerprint, found.stability
-    return Table(
-        [
-            "axis",
-            "name",
-            "top_tokens",
-            "bottom_tokens",
-            "variance",
-            "primary_for",
-            "word_family",
-            "stability",
-            "basis",
-        ],
-        (
-            [
-                j,
-                name,
-                _tokens(found.top_tokens(j, 20)),
-                _tokens(found.top_tokens(j, lowest=True)),
-                found.variance[j],
-                found.primary_counts[j],
-                found.families[j],
-                None if stability is None else stability[j],
-                mark,
-            ]
-            for j, name in enumerate(names)
-        ),
-    )
-
-
-def _tokens_table(found: TableFindings) -> Table:
-    ids, values = found.token_axes.ids, found.token_axes.values
-    heads = [f"{what}_{n + 1}" for n in range(ids.shape[1]) for what in ("axis", "loading")]
-    return Table(
-        ["id", "token", *heads],
-        (
-            [
-                i,
-                token_label(token),
-                *(
-                    x
-                    for j, v in zip(ids[i].tolist(), values[i].tolist(), strict=True)
-                    for x in (j, round(v, 4))
-                ),
-            ]
-            for i, token in enumerate(found.tokens)
-        ),
-    )
-
-
-def _explorer(found: TableFindings, names: list[str]) -> dict[str, Any]:
-    tokens, short = [token_label(token) for token in found.tokens], found.labels
-    columns = {
-        "Variance %": 100 * found.variance / found.variance.sum(),
-        "Main for": found.primary_counts,
-    }
-    if found.stability is not None:
-        columns["Stability"] = found.stability
-
-    def pole(ranking: Any, j: int) -> list[Any]:
-        pairs = zip(ranking.ids[j], ranking.values[j], strict=True)
-        return [explorer.item(tokens[i], value, f"token={i}") for i, value in pairs]
-
-    def related(j: int) -> list[Any]:
-        pairs = zip(found.related.ids[j], found.related.values[j], strict=True)
-        return [
-            explorer.item(f"{i}: {names[i] or short[i]}", r, f"axis={i}")
-            for i, r in pairs
-            if i != j
-        ]
-
-    return {
-        "columns": list(columns),
-        "first": f"axis={found.families.argmax() if found.families.any() else len(names) // 2}",
-        "note": ""
-        if "Stability" in columns
-        else "Stability is unknown: it needs two starts or more (--starts).",
-        "axes": [
-            explorer.axis(
-                j,
-                short[j],
-                name,
-                [column[j] for column in columns.values()],
-                {
-                    "Highest tokens": pole(found.top, j),
-                    "Lowest tokens": pole(found.bottom, j),
-                    "Related axes (correlation of squared loadings)": related(j),
-                },
-            )
-            for j, name in enumerate(names)
-        ],
-        "catalogues": [explorer.catalogue("token", tokens, {"Largest loadings": found.token_axes})],
-    }

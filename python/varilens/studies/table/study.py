@@ -1,65 +1,109 @@
-"""`study_table` and `study_matrix`."""
+"""`study_table`, and its result."""
 
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from varilens.core.checks import one_of, valid_seed
 from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.models.loading import TokenTable, load_table, table_of
 from varilens.models.model import Model
+from varilens.models.tables import TokenTable, load_table, table_of
 from varilens.readers.vectors import read_tokens, read_vectors, table_with_words
-from varilens.rotation.criteria import Criterion, criterion_of
-from varilens.rotation.extraction import MODES
-from varilens.rotation.rotate import rotate
-from varilens.studies.common.study import provenance
-from varilens.studies.loading import TableStudy, with_start
+from varilens.report.parts import Names, Report
+from varilens.rotation.criteria import Method, criterion_of
+from varilens.rotation.extraction import MODES, Mode
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.search import Search, Start, starting_point
+from varilens.studies.common.study import Study
 from varilens.studies.table.analysis import analyse_table
+from varilens.studies.table.findings import TableFindings
+from varilens.studies.table.report import report
 
 _VECTOR_SUFFIXES = (".txt", ".vec", ".npy")
 
 
+@stored_as(schemas.TABLE_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class TableStudy(Study, TableFindings):
+    """What `study_table` returns."""
+
+    _kind = "table"
+
+    def _report(self, names: Names) -> Report:
+        return report(self, names, self.provenance["source"])
+
+    def _fingerprints(self) -> set[str]:
+        return {self.fingerprint}
+
+
 def study_table(
-    source: Any,
-    method: str | Criterion = "varimax",
+    source: Model | PathLike | ArrayLike,
+    method: Method = "varimax",
     *,
-    mode: str | None = None,
+    mode: Mode | None = None,
     factors: int | None = None,
     negate: bool = False,
-    vocabulary: Any = None,
+    vocabulary: PathLike | Iterable[str] | None = None,
+    oblique: bool | None = None,
+    normalize: bool | None = None,
+    starts: int | None = None,
     seed: int = 0,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    start: Start = None,
+    keep_ones: bool = False,
     threads: int | None = None,
     progress: bool = False,
-    **options: Any,
 ) -> TableStudy:
     """Rotate a token table to readable axes.
 
     Args:
-        source: A model (hub name, folder or `Model`), a file of word vectors, or an array.
+        source: A model (hub name, folder or `Model`), a file of word vectors, or an array of
+            words × width.
         mode: "full", the default, keeps every dimension. "q", the default when `factors` is
             given, and "r" keep `factors` components: see `extract`.
+        factors: How many components modes "q" and "r" keep; 30 by default.
         negate: First soften the table's dominant directions by conceptor negation.
         vocabulary: The words of an array or .npy file: a list, or a file of them.
-        options: As for `rotate`. `start` may also be an earlier study, or its folder.
+        method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
+            `max_iter`, `keep_ones`, `threads` and `progress`.
+        start: As for `rotate`; or an earlier study, or the folder of one, finished or not.
+
+    Returns:
+        The axes, each with the tokens at its poles.
+
+    Example:
+        >>> study = vl.study_table("gpt2", factors=10)
+        >>> len(study.top_tokens(axis=3, count=5))
+        5
     """
     mode = one_of(mode or ("full" if factors is None else "q"), "mode", MODES)
-    criterion, seed = criterion_of(method), valid_seed(seed)
-    if options.get("keep_ones") and mode != "full":
+    if keep_ones and mode != "full":
         raise InputError("keep_ones needs the full table: leave out factors and mode")
-    solve = partial(rotate, method=criterion, seed=seed, progress=progress, **with_start(options))
+    search = Search(
+        criterion_of(method),
+        oblique,
+        normalize,
+        starts,
+        valid_seed(seed),
+        tol,
+        max_iter,
+        starting_point(start),
+        keep_ones,
+        progress,
+    )
     with using_threads(threads):
         name, table = _table_of(source, vocabulary)
-        findings = analyse_table(table, mode, factors, negate, seed, solve)
+        findings = analyse_table(table, mode, factors, negate, search)
     recorded = provenance(
-        name,
-        table.revision,
-        method=criterion,
-        mode=mode,
-        factors=factors,
-        negate=negate,
-        seed=seed,
-        **options,
+        name, table.revision, **search.recorded(start), mode=mode, factors=factors, negate=negate
     )
     return TableStudy(provenance=recorded, **vars(findings))
 

@@ -31,9 +31,16 @@ def word_families(tokens: Sequence[str], top: Indices) -> Vector:
 def word_intrusion(scores: Matrix, vectors: Matrix, seed: int = 0) -> float | None:
     """Park, Bak and Oh's DistRatio: 1 is chance, and more is more coherent.
 
-    For each axis (a column of `scores`, words × axes), the distance from its top five words to
-    an intruder over the distance among them. An intruder is in the axis's bottom half and in the
-    top tenth of another; ten are drawn. Distances are between rows of `vectors`.
+    For each axis, this is the distance from its top five words to an intruder, over the distance
+    among them. An intruder is in the axis's bottom half and in the top tenth of another.
+
+    Args:
+        scores: Words × axes.
+        vectors: Words × any width. Distances are between these rows.
+        seed: For drawing ten intruders an axis.
+
+    Returns:
+        The mean over axes, or None with under 20 words or under two axes.
     """
     words, axes = scores.shape
     if words < 4 * _TOP or axes < 2:

@@ -1,0 +1,90 @@
+"""The rotation that a study asks for, and going on from an earlier or interrupted one."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from varilens.core.arrays import Matrix
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
+from varilens.rotation.criteria import Criterion
+from varilens.rotation.result import Rotation
+from varilens.rotation.rotate import rotate
+from varilens.store import schemas
+from varilens.store.folders import RECORD, load_part, new_folder, read_summary
+from varilens.store.layout import stored_as
+from varilens.store.records import save_record
+from varilens.studies.common.study import Study
+
+Start = Rotation | Study | PathLike | ArrayLike | None
+
+UNFINISHED = "unfinished"
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The arguments of `rotate`, held until a study has its loadings."""
+
+    method: Criterion
+    oblique: bool | None
+    normalize: bool | None
+    starts: int | None
+    seed: int
+    tol: float | None
+    max_iter: int | None
+    start: Rotation | ArrayLike | None
+    keep_ones: bool
+    progress: bool
+
+    def run(self, loadings: ArrayLike) -> Rotation:
+        return rotate(loadings, **vars(self))
+
+    def recorded(self, start: Start) -> dict[str, Any]:
+        """For a study's provenance, with `start` as the user gave it."""
+        options = vars(self) | {"start": start}
+        del options["progress"]
+        return options
+
+
+@stored_as(schemas.UNFINISHED)
+@dataclass(frozen=True, eq=False)
+class Unfinished:
+    transform: Matrix
+
+
+def starting_point(start: Start) -> Rotation | ArrayLike | None:
+    """What `rotate` takes as its start, from a study or the folder of one too."""
+    if isinstance(start, str | os.PathLike):
+        part = "transform" if read_summary(start)[0] == UNFINISHED else "rotation"
+        found = load_part(start, part)
+    elif isinstance(start, Study):
+        found = getattr(start, "rotation", None)
+    else:
+        return start
+    if found is None:
+        raise InputError(
+            "that result has no rotation to start from; give one of rotate, table or layer"
+        )
+    return found
+
+
+def save_unfinished(rotation: Rotation, folder: PathLike) -> None:
+    summary = search_summary(rotation) | {"optima": None}
+    with new_folder(folder, UNFINISHED, summary, overwrite=False) as partial:
+        save_record(partial / RECORD, UNFINISHED, Unfinished(rotation.solutions[0]))
+
+
+def search_summary(rotation: Rotation) -> dict[str, Any]:
+    return {
+        "method": rotation.method,
+        "oblique": rotation.oblique,
+        "normalize": rotation.normalize,
+        "criterion": rotation.criterion,
+        "converged": rotation.converged,
+        "stop": rotation.stop,
+        "gradient_norm": rotation.gradient_norm,
+        "iterations": rotation.iterations,
+        "optima": rotation.optima,
+    }

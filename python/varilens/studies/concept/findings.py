@@ -1,0 +1,217 @@
+"""What is found of a concept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.conceptor.concept import Concept
+from varilens.core.arrays import Matrix, Vector
+from varilens.core.basis import Basis
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.layer.findings import Axes
+
+
+@stored_as(schemas.SEPARATION)
+@dataclass(frozen=True)
+class Separation:
+    """Cohen's d and the area under the ROC curve, with 95% intervals from resampling groups."""
+
+    d: float
+    d_low: float
+    d_high: float
+    auc: float
+    auc_low: float
+    auc_high: float
+
+
+@stored_as(schemas.BAND)
+@dataclass(frozen=True)
+class Band:
+    """A statistic, and its mean and its 5th and 95th percentiles under a null."""
+
+    value: float
+    null_mean: float
+    null_low: float
+    null_high: float
+
+    @classmethod
+    def of(cls, values: Vector) -> "Band":
+        """Set a statistic against its null.
+
+        Args:
+            values: The observed value first, and then those under the null.
+
+        Returns:
+            The band.
+        """
+        observed, null = float(values[0]), values[1:]
+        return cls(observed, float(null.mean()), *np.quantile(null, [0.05, 0.95]).tolist())
+
+
+@stored_as(schemas.LAYER_TEST)
+@dataclass(frozen=True)
+class LayerTest:
+    """One layer against shuffled labels. Both p-values allow for all the layers tried.
+
+    Attributes:
+        length: Of the arrow, which `p_decodable` tests.
+        matched_capture: Its share in the reference set's leading directions, which `p_prominent`
+            tests.
+        separation: Of held-out examples along it.
+    """
+
+    length: Band
+    matched_capture: Band
+    p_decodable: float
+    p_prominent: float
+    separation: Separation
+
+
+@stored_as(schemas.VERDICTS)
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """Where a concept lives.
+
+    Attributes:
+        tests: By layer.
+        decodable: The layers where the arrow beats chance and separates held-out examples.
+        prominent: The layers where more of it lies in the leading directions than chance gives.
+        nested: The held-out separation when each fold chose its own layer.
+        nested_layers: The layer that each fold chose.
+        recommended: The layer to use, if any; `reason` says why.
+    """
+
+    tests: dict[int, LayerTest]
+    decodable: tuple[int, ...]
+    prominent: tuple[int, ...]
+    nested: Separation
+    nested_layers: tuple[int, ...]
+    recommended: int | None
+    reason: str
+
+
+@stored_as(schemas.SUBSPACE)
+@dataclass(frozen=True, eq=False, repr=False)
+class Subspace:
+    """The fit to all examples, and held-out comparisons in which nothing saw the held-out rows.
+
+    Attributes:
+        arrow_on_axes: The unit arrow's loadings; likewise `arrow_on_eigenvectors`.
+        held_out: Cohen's d in each fold, by direction.
+        fold_shares: In each fold, the share of the arrow on the best axis and eigenvector.
+        cosines: In each fold, between the arrow and the top rotated axis.
+    """
+
+    axes: Axes
+    gains: Vector
+    trace_share: float
+    arrow_on_axes: Vector
+    arrow_on_eigenvectors: Vector
+    in_sample_d: Vector
+    held_out: dict[str, Vector]
+    fold_shares: dict[str, Vector]
+    cosines: Vector
+
+
+@stored_as(schemas.OVERLAP)
+@dataclass(frozen=True, eq=False, repr=False)
+class Overlap:
+    """Entry (i, j) of a table of d is for concept i's held-out examples on concept j's axis.
+
+    A structure score is a projection on an arrow, and picks up whatever correlates with it.
+    A pattern score is a coordinate in `basis`, with the other concepts held fixed.
+    """
+
+    basis: Basis
+    correlations: Matrix
+    pattern_d: Matrix
+    structure_d: Matrix
+
+
+@stored_as(schemas.PROFILE)
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile:
+    """Conceptors on a layer's k axes. Each dict is keyed by "pooled" and by the labels.
+
+    Attributes:
+        gains: The gain along each axis, of length k.
+        sizes: How many rows each conceptor was fitted to.
+        trace_shares: The share of its trace that the axes span.
+    """
+
+    gains: dict[str, Vector]
+    sizes: dict[str, int]
+    trace_shares: dict[str, float]
+
+
+@stored_as(schemas.LAYER_READING)
+@dataclass(frozen=True, eq=False, repr=False)
+class LayerReading:
+    """The arrow on one layer's k axes. Bands are against shuffled labels.
+
+    Attributes:
+        axes: Of the corpus's states.
+        arrow_on_axes: The unit arrow's loadings, of length k.
+        capture: The arrow's share in the axes' span; `wide_capture` is for more directions.
+        rotated_concentration: The part of that share on the one best axis; likewise
+            `unrotated_concentration`, for the principal components.
+        quota: The pooled conceptor's mean gain.
+        profile: The conceptors' gains along the axes.
+    """
+
+    axes: Axes
+    arrow_on_axes: Vector
+    capture: Band
+    wide_capture: Band
+    rotated_concentration: Band
+    unrotated_concentration: Band
+    quota: float
+    profile: Profile
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConceptFindings:
+    """Where a concept lives, and what its conceptors keep.
+
+    Attributes:
+        name: Of the examples.
+        concept: The arrows and conceptors that steering needs.
+        verdicts: The tests by layer, and the layer to use.
+        layers: The arrow on each layer's axes.
+        chance: What random directions give, for capture, wide capture and concentration.
+        wide_factors: The number of directions in the wide capture.
+        corpus: A phrase that says what the text was; `corpus_rows` counts its states.
+        matched_tokens: The tokens that the examples usually end in.
+        matched_rows: How many of the corpus's states are at those tokens.
+        matched: Whether those were enough to judge prominence by; if not, all states were used.
+        examples: How many were contrasted; `repeats` counts the exact copies left out.
+        within_pairs: Whether labels were shuffled within pairs; `shuffles` is how often.
+        focus: The layer of `subspace` and `overlap`.
+        subspace: Rotated axes inside the pooled conceptor.
+        overlap: This concept among those given as `beside`, if any.
+    """
+
+    name: str
+    concept: Concept
+    verdicts: Verdicts
+    layers: dict[int, LayerReading]
+    chance: dict[str, Band]
+    wide_factors: int
+    corpus: str
+    corpus_rows: int
+    matched_tokens: tuple[str, ...]
+    matched_rows: int
+    matched: bool
+    examples: int
+    repeats: int
+    within_pairs: bool
+    shuffles: int
+    focus: int
+    subspace: Subspace
+    overlap: Overlap | None
+
+    @property
+    def basis(self) -> Basis:
+        """d × d: the concepts' oblique basis if there are several, else the focus layer's axes."""
+        return self.overlap.basis if self.overlap else self.layers[self.focus].axes.basis

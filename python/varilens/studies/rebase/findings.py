@@ -1,0 +1,49 @@
+"""What is found of a rebased model."""
+
+from dataclasses import dataclass
+
+from varilens.core.basis import Basis
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.rebase.wiring import Wiring
+
+
+@stored_as(schemas.CHECK)
+@dataclass(frozen=True)
+class Check:
+    """One model against the original, over all the prompts.
+
+    Attributes:
+        name: Which model.
+        logit_error: The largest difference in any logit, at any position.
+        agreement: The share of positions with the same top token, in the worst prompt.
+        same_continuations: Whether its greedy `continuations` are the original's.
+    """
+
+    name: str
+    logit_error: float
+    agreement: float
+    same_continuations: bool
+    continuations: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RebaseFindings:
+    """A model in a new basis, checked against the original.
+
+    Attributes:
+        basis: From the trained coordinates to the new ones.
+        fingerprint: Of the axes, as in the result that they came from.
+        prompts: What the checks ran on; `continuations` are the original model's.
+        checks: Of the rewritten model, of the same with the ordinary norm, and of the saved file.
+        stock: Whether plain `transformers` loads the saved model.
+        wiring: The weights, read on the new axes.
+    """
+
+    basis: Basis
+    fingerprint: str
+    prompts: tuple[str, ...]
+    continuations: tuple[str, ...]
+    checks: tuple[Check, ...]
+    stock: bool
+    wiring: Wiring

@@ -1,0 +1,146 @@
+"""What is found of a token table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.basis import Basis, fingerprint_of
+from varilens.core.errors import InputError
+from varilens.core.ranking import Ranking
+from varilens.core.visible import short_label
+from varilens.rotation.extraction import Mode
+from varilens.rotation.indices import Simplicity
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.matrix.findings import MatrixFindings
+
+
+@stored_as(schemas.TREATMENT)
+@dataclass(frozen=True)
+class Treatment:
+    """What one way of treating the table's common direction leaves of it.
+
+    Attributes:
+        name: The treatment.
+        mean_cosine: Between two tokens.
+        first_component: The first principal component's share of the variance.
+        giant_share: The share of tokens on the commonest of up to 30 Q-mode factors.
+    """
+
+    name: str
+    mean_cosine: float
+    first_component: float
+    giant_share: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TableFindings(MatrixFindings):
+    """A table of width d on k axes, numbered from 0.
+
+    In R-mode a token's "loadings" are its factor scores.
+
+    Attributes:
+        tokens: The text of each row.
+        mode: How the table became loadings: see `extract`.
+        eigenvalues: All d of them, largest first.
+        projection: d × k. It takes a prepared row of the table to its loadings.
+        mean_cosine: Between two tokens of the original table.
+        top: Each axis's 20 highest tokens; `bottom` has its 10 lowest.
+        token_axes: Each token's 6 largest loadings in size.
+        related: For each axis, the 5 whose squared loadings correlate most with its own.
+        families: For each axis, whether its top five tokens begin with the same three letters.
+        zipf: The Zipf frequency of each ordinary word, and 0 for other tokens.
+        words_before: The indices of the ordinary words alone; likewise `words_after`.
+        intrusion_before: The score of `word_intrusion`; likewise `intrusion_after`.
+        zipf_correlation: Of the general loading with `zipf`, if the method is bi-quartimin.
+        treatments: With `negate`, three ways to treat the common direction, side by side.
+    """
+
+    tokens: tuple[str, ...]
+    mode: Mode
+    eigenvalues: Vector
+    projection: Matrix
+    mean_cosine: float
+    top: Ranking
+    bottom: Ranking
+    token_axes: Ranking
+    related: Ranking
+    families: Vector
+    zipf: Vector
+    words_before: Simplicity | None
+    words_after: Simplicity | None
+    intrusion_before: float | None
+    intrusion_after: float | None
+    zipf_correlation: float | None
+    treatments: tuple[Treatment, ...]
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The axes as coordinates for the model, completed to d × d."""
+        return Basis.from_projection(self.projection)
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies these axes, so that names for them cannot land on others."""
+        return fingerprint_of(self.projection)
+
+    def top_tokens(self, axis: int, count: int = 10, *, lowest: bool = False) -> list[str]:
+        """Read one pole of an axis.
+
+        Args:
+            axis: Its number, from 0.
+            count: How many tokens: up to 20 at the top, or 10 at the bottom.
+            lowest: Read the bottom.
+
+        Returns:
+            The tokens' texts, the most extreme first.
+        """
+        return [self.tokens[i] for i in (self.bottom if lowest else self.top).ids[axis, :count]]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A few tokens from the stronger pole of each axis."""
+        leading = stronger_poles(self.top, self.bottom)[1]
+        labels = [short_label(self.tokens[i] for i in ids) for ids in leading]
+        if self.bifactor or self.has_giant:
+            axis, kind = (0, "general") if self.bifactor else (self.after.giant_axis, "giant")
+            labels[axis] = f"({kind} factor) {labels[axis]}"
+        return labels
+
+    @property
+    def has_giant(self) -> bool:
+        """Whether one of many axes is the main one for over 30% of the rows."""
+        return not self.bifactor and len(self.variance) >= 10 and self.after.giant_share > 0.3
+
+    def cross_loadings(self, token: str | int) -> list[tuple[int, float]]:
+        """Find the axes that a token loads on.
+
+        Args:
+            token: Its id or its text. "word" finds " word" first.
+
+        Returns:
+            Its six largest loadings in size, as (axis, loading).
+        """
+        index = self._index(token)
+        ids, values = self.token_axes.ids[index], self.token_axes.values[index]
+        return list(zip(ids.tolist(), values.tolist(), strict=True))
+
+    def _index(self, token: str | int) -> int:
+        if not isinstance(token, str) and 0 <= token < len(self.tokens):
+            return token
+        for spelling in (f" {token}", token) if isinstance(token, str) else ():
+            if spelling in self.tokens:
+                return self.tokens.index(spelling)
+        raise InputError(f"{token!r} is not a token of this table")
+
+
+def stronger_poles(top: Ranking, bottom: Ranking) -> tuple[Vector, Indices]:
+    """For each axis, the sign of its more extreme pole, and the ids of the tokens there.
+
+    That is mostly the top, but `keep_ones` and a target leave no choice of sign.
+    """
+    count = bottom.ids.shape[1]
+    is_top = top.values[:, :count].sum(axis=1) >= -bottom.values.sum(axis=1)
+    return np.where(is_top, 1, -1), np.where(is_top[:, None], top.ids[:, :count], bottom.ids)

@@ -1,0 +1,62 @@
+"""Any split of the rows, merged in any order, gives the result of all the rows at once."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from varilens.core import accumulators
+from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Poles
+from varilens.studies.table.survey import Surveyor
+
+WIDTH = 7
+seeds = st.integers(0, 10**6)
+
+
+def accumulated(new, rows, seed, takes_ids):
+    """Deal shuffled batches, some empty, to several accumulators, and merge those as a tree."""
+    rng = np.random.default_rng(seed)
+    cuts = np.sort(rng.integers(len(rows) + 1, size=rng.integers(8)))
+    parts = [new() for _ in range(rng.integers(1, 6))]
+    for ids in np.split(rng.permutation(len(rows)), cuts):
+        parts[rng.integers(len(parts))].add(*([rows[ids], ids] if takes_ids else [rows[ids]]))
+    while len(parts) > 1:
+        taken = parts.pop(rng.integers(len(parts)))
+        parts[rng.integers(len(parts))].merge(taken)
+    return parts[0].finish()
+
+
+@given(st.integers(1, 90), seeds)
+def test_sums(count, seed):
+    rows = np.random.default_rng(seed).normal(size=(count, WIDTH)) + 5
+    assert_allclose(accumulated(partial(Mean, WIDTH), rows, seed, False), rows.mean(0), 1e-13)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(accumulators, "_PRODUCT_ROWS", 20)
+        products = accumulated(partial(CrossProducts, WIDTH), rows, seed, False)
+    assert_allclose(products, rows.T @ rows, 1e-13)
+    assert_array_equal(accumulated(GatheredRows, rows, seed, True), rows)
+
+
+@given(st.integers(1, 90), seeds)
+def test_poles_break_ties_by_id(count, seed):
+    rows = np.random.default_rng(seed).integers(-4, 5, (count, WIDTH)).astype(float)
+    top, bottom = accumulated(partial(Poles, WIDTH, 5, 3), rows, seed, True)
+    assert_array_equal(top.ids, np.argsort(-rows.T, kind="stable")[:, :5])
+    assert_array_equal(bottom.ids, np.argsort(rows.T, kind="stable")[:, :3])
+    assert_array_equal(top.values, -np.sort(-rows.T)[:, :5])
+    assert_array_equal(bottom.values, np.sort(rows.T)[:, :3])
+
+
+@given(st.integers(30, 90), seeds)
+def test_a_tables_survey(count, seed):
+    rows = np.random.default_rng(seed).normal(size=(count, WIDTH)).astype(np.float32)
+    words = np.arange(0, count, 3)
+    survey = accumulated(partial(Surveyor, WIDTH, words), rows, seed, True)
+    assert_array_equal(survey.word_scores, rows[words])
+    assert_array_equal(survey.top.ids, np.argsort(-rows.T)[:, :20])
+    assert_array_equal(survey.token_axes.ids, np.argsort(-np.abs(rows))[:, :6])
+    others = np.sort(np.corrcoef(rows.T**2))[:, -2::-1]
+    assert_allclose(survey.related.values, others[:, :5], atol=1e-6)
