@@ -1,10 +1,10 @@
 """The paper's recipe for section 6, against the same job in PyTorch and scikit-learn."""
 
-import cProfile
 import os
-import pstats
 import sys
 import tempfile
+import timeit
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,11 +69,19 @@ def ours() -> None:
 
 
 def stages() -> list[float]:
-    """Seconds in the corpus's forward pass, and in all that follows it."""
-    with cProfile.Profile() as profile:
-        ours()
-    calls = pstats.Stats(profile).get_stats_profile().func_profiles
-    return [calls[name].cumtime for name in ("compute", "analyse_concept")]
+    """Seconds in the corpus's forward pass, and in all that follows it. The cache must be empty.
+
+    A second run finds the corpus's states cached, so the pass is what it saves. The rest is that
+    run less the examples' own pass, and includes sampling the corpus.
+    """
+    model = vl.load_model(NAME, "float32")
+    # A small study first, so that neither timed run pays for imports or for first use.
+    vl.study_concept(model, corpus=BOOKS, layers=[2], tokens=4096)
+    study = partial(vl.study_concept, model, corpus=BOOKS, **RECIPE)
+    first, second = timeit.repeat(study, number=1, repeat=2)
+    texts = [row.text for row in read_examples("sentiment").rows]
+    examples = timeit.timeit(partial(model.residuals, texts, LAYERS), number=1)
+    return [first - second, second - examples]
 
 
 if __name__ == "__main__":

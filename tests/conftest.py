@@ -58,6 +58,17 @@ def corpus(tmp_path_factory):
     return path
 
 
+@pytest.fixture
+def example_folder(gpt2_folder, corpus, tmp_path, monkeypatch):
+    """Work in a folder with the files that the manual's and the docstrings' examples name."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gpt2").symlink_to(gpt2_folder)
+    (tmp_path / "books").symlink_to(corpus.parent)
+    (tmp_path / "reviews.csv").symlink_to(ROOT / "data/sentiment.csv")
+    np.savetxt("loadings.csv", scrambled(clusters(12, 3, 0.05)), delimiter=",")
+    return tmp_path
+
+
 @pytest.fixture(scope="session")
 def folders(tmp_path_factory, gpt2_folder, corpus):
     """Every command's folder, made on the command line from the tiny GPT-2."""

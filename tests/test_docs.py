@@ -3,12 +3,11 @@
 import re
 import shlex
 
-import numpy as np
 import pytest
 
 from scripts.api_reference import page
 from tests import tiny
-from tests.support import ROOT, clusters, run, scrambled
+from tests.support import ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The examples are for GPT-2. They run here on a tiny model, with sizes to suit it.
@@ -27,15 +26,10 @@ def test_the_public_surface_is_pinned():
 
 @pytest.mark.filterwarnings("ignore::varilens.VarilensWarning")
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_examples_and_links(path, gpt2_folder, corpus, tmp_path, monkeypatch):
+def test_examples_and_links(path, example_folder):
     text = path.read_text(encoding="utf-8")
     for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (path.parent / target).exists(), target
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "gpt2").symlink_to(gpt2_folder)
-    (tmp_path / "books").symlink_to(corpus.parent)
-    (tmp_path / "reviews.csv").symlink_to(ROOT / "data/sentiment.csv")
-    np.savetxt("loadings.csv", scrambled(clusters(12, 3, 0.05)), delimiter=",")
     namespace = {}
     for language, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
         for old, new in SMALLER.items():

@@ -25,7 +25,12 @@ def steering(
     are those that follow a filled key-value cache, which `generate` uses by default.
 
     Args:
+        model: A `transformers` language model, on any device and of any precision.
+        steer: One `Steer`, or several, of the model's width.
         basis: The model's basis, if it is a stock export of a rebased model.
+
+    Yields:
+        Nothing. The hooks are removed when the block ends.
     """
     base, config = model.base_model, model.config
     blocks = getattr(base, "h", None) or getattr(base, "layers", None)
@@ -52,11 +57,14 @@ def steering(
         wide = torch.promote_types(stream.dtype, torch.float32)
         for change in layer_changes:
             read, write, shift = (
-                torch.as_tensor(part, dtype=wide, device=stream.device) for part in change[1:4]
+                torch.as_tensor(part, dtype=wide, device=stream.device)
+                for part in (change.read, change.write, change.shift)
             )
             rows = stream.to(wide)
             changed = (change.keep * rows + rows @ read @ write + shift).to(stream.dtype)
-            first = change.first_position(0 if call["past"] else np.iinfo(np.int32).max)
+            # With a filled cache every token of this call is new; without, all are the prompt's.
+            prompt_length = 0 if call["past"] else np.iinfo(np.int32).max
+            first = change.first_position(prompt_length)
             stream = torch.where(positions >= first, changed, stream)
         return stream
 
@@ -64,18 +72,16 @@ def steering(
         return (steered(arguments[0], changes[layer]), *arguments[1:])
 
     def after(layer: int, _: Any, __: Any, output: Any) -> Any:
-        return (
-            before(layer, _, output)
-            if isinstance(output, tuple)
-            else steered(output, changes[layer])
-        )
+        if isinstance(output, tuple):
+            return (steered(output[0], changes[layer]), *output[1:])
+        return steered(output, changes[layer])
 
     with ExitStack() as hooks:
         hooks.enter_context(base.register_forward_pre_hook(note_positions, with_kwargs=True))
         for layer in changes:
-            hooks.enter_context(
-                blocks[layer - 1].register_forward_hook(partial(after, layer))
-                if layer
-                else blocks[0].register_forward_pre_hook(partial(before, layer))
-            )
+            if layer == 0:
+                hook = blocks[0].register_forward_pre_hook(partial(before, layer))
+            else:
+                hook = blocks[layer - 1].register_forward_hook(partial(after, layer))
+            hooks.enter_context(hook)
         yield

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import varilens as vl
 from bench.reference import conceptor as textbook
+from varilens.conceptor.moments import Moments
 
 WIDTH = 24
 seeds, ranks = st.integers(0, 999), st.integers(17, 30)  # three such ranges always overlap
@@ -50,6 +51,34 @@ def test_batches_merge_stably(rng):
     ]
     merged = vl.ConceptorFitter().merge(parts[0]).merge(parts[1]).add(rows[200:] + 1e8).fit()
     assert_allclose(merged.matrix, textbook.fit(rows), atol=1e-7)
+
+
+def merged_at_random(data, accumulator, batches):
+    """Deal batches to four accumulators, some perhaps left empty, and merge these in any tree."""
+    parts = [accumulator() for _ in range(4)]
+    for batch in data.draw(st.permutations(batches)):
+        part = parts[data.draw(st.integers(0, 3))]
+        assert part.add(batch) is part
+    while len(parts) > 1:
+        other, *parts = data.draw(st.permutations(parts))
+        assert parts[0].merge(other) is parts[0]
+    return parts[0]
+
+
+@given(st.data(), seeds, st.integers(1, 150), st.lists(st.integers(0, 151), max_size=8))
+def test_any_split_and_order_of_merging_gives_the_same(data, seed, rank, cuts):
+    rows = rows_of(seed, rank)
+    batches = np.split(rows, sorted(cuts))
+    moments = merged_at_random(data, Moments, batches)
+    mean, factor = moments.finish()
+    assert moments.count == len(rows)
+    assert_allclose(mean, rows.mean(axis=0), atol=1e-12)
+    assert_allclose(factor.T @ factor, np.cov(rows.T, bias=True), atol=1e-12)
+
+    fitter = merged_at_random(data, vl.ConceptorFitter, [one for one in batches if len(one)])
+    for center in (True, False):
+        same(fitter.fit(center=center), textbook.fit(rows, None, center))
+    assert_allclose(fitter.fit().center, rows.mean(axis=0), atol=1e-12)
 
 
 @given(seeds, ranks, ranks)

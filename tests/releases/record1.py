@@ -16,11 +16,28 @@ from pathlib import Path
 import numpy as np
 
 import varilens as vl
-from scripts.api_reference import EXTRAS, RETURNED
 from tests.releases import program1
 from varilens.cli import main
 
 HERE = Path(__file__).parent.resolve()
+EXTRAS = ("varilens.sklearn", "varilens.torch")
+RETURNED = {
+    "api.study": ["Study"],
+    "analysis.matrix": ["MatrixFindings"],
+    "analysis.table": ["TableFindings"],
+    "analysis.layer": ["LayerFindings", "Axes"],
+    "analysis.concept": ["ConceptFindings"],
+    "analysis.verdicts": ["Verdicts"],
+    "analysis.verification": ["RebaseFindings"],
+    "analysis.wiring": ["Wiring"],
+    "analysis.steering": ["SteerFindings"],
+    "conceptor.concept": ["Concept"],
+    "rotation.extraction": ["Extraction"],
+    "rotation.indices": ["Simplicity"],
+    "rotation.congruence": ["Match"],
+    "rotation.diagnostics": ["Correlations"],
+    "rotation.bifactor": ["Bifactor"],
+}
 # What release 1 passed on to `rotate` through **options.
 OPTIONS = ["oblique", "normalize", "starts", "seed", "tol", "max_iter", "start", "keep_ones"]
 

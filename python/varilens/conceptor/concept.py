@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from varilens.conceptor.conceptor import Conceptor
-from varilens.conceptor.steering import RULES, Steer
+from varilens.conceptor.steering import RULES, Positions, Rule, Steer
 from varilens.core.checks import one_of, real_number
 from varilens.core.errors import InputError
 from varilens.core.rows import Rows
@@ -14,7 +14,13 @@ from varilens.core.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class ConceptLayer:
-    """`arrow` is the first contrasted class's mean less the second's; `pooled` fits both."""
+    """A concept at one layer, in the trained coordinates.
+
+    Attributes:
+        arrow: The first contrasted class's mean less the second's, of length d.
+        pooled: The conceptor of those two classes together.
+        classes: Each label's own conceptor.
+    """
 
     arrow: Rows
     pooled: Conceptor
@@ -23,7 +29,13 @@ class ConceptLayer:
 
 @dataclass(frozen=True, eq=False)
 class Concept:
-    """Arrows and conceptors by layer, in the trained coordinates. `layer` is the one to use."""
+    """Arrows and conceptors by layer, in the trained coordinates.
+
+    Attributes:
+        contrast: The two labels that are compared.
+        layers: The arrow and conceptors at each layer studied.
+        layer: The recommended layer, or None if there is none.
+    """
 
     contrast: tuple[str, ...]
     layers: dict[int, ConceptLayer]
@@ -31,18 +43,27 @@ class Concept:
 
     def steer(
         self,
-        rule: str = "add",
+        rule: Rule = "add",
         strength: float = 1.0,
         *,
         toward: str | None = None,
         layer: int | None = None,
-        positions: str = "all",
+        positions: Positions = "all",
     ) -> Steer:
-        """A steering rule toward a label, by default the first of `contrast`.
+        """Make a steering rule toward a label.
 
-        "add" follows the arrow, and "amplify" and "filter" use the label's own conceptor and
-        centre. "interpolate" and "replace" have no centre, so they use its uncentred conceptor.
-        `toward="pooled"` uses the conceptor of both classes, which has no direction.
+        Args:
+            rule: "add" follows the arrow, and "amplify" and "filter" use the label's own conceptor
+                and centre. "interpolate" and "replace" have no centre, so they use its uncentred
+                conceptor.
+            strength: As for `Steer`.
+            toward: A label; by default the first of `contrast`. "pooled" uses the conceptor of
+                both classes, which has no direction, and so does not suit "add".
+            layer: By default the recommended one.
+            positions: As for `Steer`.
+
+        Returns:
+            A `Steer` to give to a model.
         """
         one_of(rule, "rule", RULES)
         layer = self.layer if layer is None else layer
@@ -61,14 +82,26 @@ class Concept:
         return Steer(rule, conceptor, strength, layer, positions)
 
     def label(self, asked: str | None, *, pooled: bool = False) -> str:
-        """The label as the concept spells it, whatever its case."""
-        known = [*next(iter(self.layers.values())).classes, *["pooled"] * pooled]
+        """Look up a label, whatever its case.
+
+        Args:
+            asked: The label, or None for the first of `contrast`.
+            pooled: Accept "pooled" too.
+
+        Returns:
+            The label as the concept spells it.
+        """
+        known = list(next(iter(self.layers.values())).classes)
+        if pooled:
+            known.append("pooled")
+        # Reversed, so that the earlier of two labels that differ only in case is chosen.
         spellings = {label.casefold(): label for label in reversed(known)}
         asked = self.contrast[0] if asked is None else str(asked)
         return one_of(spellings.get(asked.casefold(), asked), "toward", known)
 
 
 def fit_layer(rows: Rows, labels: Sequence[str], contrast: Sequence[str]) -> ConceptLayer:
+    """Fit the arrow and conceptors to one layer's rows, which have a label each."""
     rows = replace(rows, values=rows.trained().astype(np.float64), basis=None)
     names = np.array(labels)
     classes = {}

@@ -20,15 +20,21 @@ from varilens.store.records import load_record, save_record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conceptor:
-    """C = R(R + λI)⁻¹ for a covariance R, held in low-rank form.
+    """A soft projection C = R(R + λI)⁻¹, for R the d × d covariance of some rows. See `fit`.
 
     It is held in the trained coordinates and shown in `basis`, so that carrying it loses nothing
     and operands in different bases combine correctly. Plain arrays given to its methods are taken
-    to be in its basis. The centre of a combination is that of the operands' rows pooled.
+    to be in its basis. `~`, `&` and `|` are NOT, AND and OR. The centre of a combination is that
+    of the operands' rows pooled.
 
     Attributes:
+        spectrum: C in low-rank form, in the trained coordinates.
+        trained_center: The centre, of length d, in the trained coordinates.
         count: The number of rows behind it.
-        aperture: λ^(−1/2); None for the result of AND or OR.
+        aperture: λ^(−1/2); None for the result of NOT, AND or OR.
+        basis: The coordinates that it is shown in. None is the trained ones.
+        model: The fingerprint of the model that its rows came from, if known.
+        layer: The layer that they came from, if known.
     """
 
     spectrum: Spectrum
@@ -48,21 +54,51 @@ class Conceptor:
         center: bool = True,
         basis: Basis | None = None,
     ) -> "Conceptor":
-        """Fit to rows × d, with λ = aperture⁻², or by default tr(R)/d.
+        """Fit a conceptor to rows. For more than fit in memory, use `ConceptorFitter`.
 
-        `Rows` know their basis. For a plain array in other than the trained coordinates, give it.
+        Args:
+            rows: Rows × d.
+            aperture: Sets λ = aperture⁻², so a larger one keeps more. By default λ = tr(R)/d.
+            center: Take R about the rows' mean. False takes it about the origin.
+            basis: The coordinates of a plain array, if not the trained ones. `Rows` know theirs.
+
+        Returns:
+            A conceptor of width d, in the rows' basis.
+
+        Example:
+            >>> rows = np.array([[1.0, 0.0], [-1.0, 0.0]])
+            >>> conceptor = vl.Conceptor.fit(rows, aperture=2)
+            >>> conceptor.gains.round(2)
+            array([0.8, 0. ])
+            >>> conceptor.filter([[1.0, 1.0]]).values.round(2)
+            array([[0.8, 0. ]])
         """
         return ConceptorFitter(basis).add(rows).fit(aperture=aperture, center=center)
 
     @classmethod
     def load(cls, path: PathLike) -> "Conceptor":
+        """Read a conceptor from a file.
+
+        Args:
+            path: A file that `save` wrote.
+
+        Returns:
+            The conceptor, with its basis, model and layer.
+        """
         return load_record(path, "conceptor", cls)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the conceptor as one safetensors file, which `load` reads.
+
+        Args:
+            path: The file to write.
+            overwrite: Replace it if it exists.
+        """
         save_record(path, "conceptor", self, overwrite=overwrite)
 
     @property
     def width(self) -> int:
+        """d, the width of the rows that it acts on."""
         return self.spectrum.width
 
     @property
@@ -73,6 +109,7 @@ class Conceptor:
 
     @property
     def center(self) -> Vector:
+        """The centre c, of length d, in its basis: the rows' mean, or zero if fitted uncentred."""
         return self.basis.carry_rows(self.trained_center) if self.basis else self.trained_center
 
     @property
@@ -82,64 +119,120 @@ class Conceptor:
 
     @property
     def quota(self) -> float:
-        """The mean gain."""
+        """The mean gain, from 0 to 1: the share of the space that it keeps."""
         return float(self.gains.mean())
 
     @property
     def is_empty(self) -> bool:
+        """Whether every gain is zero, so that it keeps nothing."""
         return not self.gains.any()
 
     def in_basis(self, basis: Basis) -> "Conceptor":
-        """The same filter for coordinates h @ basis.matrix: M⁻¹CM."""
+        """Carry the conceptor to the coordinates h @ M.
+
+        Args:
+            basis: M, a change from its present coordinates.
+
+        Returns:
+            The same filter, whose matrix is M⁻¹CM.
+        """
         total = compose(self.basis, basis)
         self._check_width(total.width)
         return replace(self, basis=total)
 
     def filter(self, rows: Rows | ArrayLike) -> Rows:
-        """Return c + (h − c)C for each row h, in the rows' own basis."""
-        given = self._own(rows)
+        """Shrink rows toward the centre c, keeping most where the gains are high.
+
+        Args:
+            rows: Rows × d.
+
+        Returns:
+            c + (h − c)C for each row h: rows × d, in the rows' own basis.
+        """
+        given = self._checked_rows(rows)
         kept = self.trained_center + self.spectrum.apply(given.trained() - self.trained_center)
         return replace(given, values=given.basis.carry_rows(kept) if given.basis else kept)
 
     def gain_along(self, axes: Rows | ArrayLike) -> Vector:
-        """Return aCaᵀ for each row a of `axes`, scaled to unit length."""
-        directions = unit_rows(self._own(axes).trained())
+        """Measure how much is kept along each of some directions.
+
+        Args:
+            axes: k × d, one direction a row.
+
+        Returns:
+            k gains from 0 to 1: aCaᵀ for each row a, scaled to unit length.
+        """
+        directions = unit_rows(self._checked_rows(axes).trained())
         return (self.spectrum.apply(directions) * directions).sum(axis=1)
 
     def trace_share(self, axes: Rows | ArrayLike) -> float:
-        """The share of tr(C) that lies in the span of the rows of `axes`."""
-        _, sizes, span = np.linalg.svd(self._own(axes).trained(), full_matrices=False)
+        """Measure how much of the conceptor lies in a subspace.
+
+        Args:
+            axes: k × d, whose rows span the subspace. They need not be orthogonal.
+
+        Returns:
+            The share of tr(C) inside it, from 0 to 1.
+        """
+        _, sizes, span = np.linalg.svd(self._checked_rows(axes).trained(), full_matrices=False)
         span = span[sizes > 1e-10 * sizes[0]]
         return float((self.spectrum.apply(span) * span).sum() / (self.gains.sum() or 1))
 
     def similarity(self, other: "Conceptor") -> float:
-        """tr(CB) / sqrt(tr(C²) tr(B²)), or 0 if either is empty."""
+        """Measure how alike two conceptors are.
+
+        Args:
+            other: B, of the same width.
+
+        Returns:
+            tr(CB) / sqrt(tr(C²) tr(B²)), from 0 to 1; or 0 if either is empty.
+        """
         self._check_operand(other)
         size = np.linalg.norm(self.gains) * np.linalg.norm(other.gains)
         return float(self.spectrum.inner(other.spectrum) / (size or 1))
 
     def scale_aperture(self, factor: float) -> "Conceptor":
-        """Multiply the aperture by `factor`, which may be 0 or infinity."""
+        """Multiply the aperture, without fitting again.
+
+        Args:
+            factor: Above 1 keeps more, and below 1 less. It may be 0 or infinity.
+
+        Returns:
+            A conceptor with the same directions and centre.
+        """
         if factor != math.inf:
             real_number(factor, "factor", 0)
-        known = self.aperture and 0 < factor < math.inf
-        return replace(
-            self,
-            spectrum=self.spectrum.with_aperture_times(factor),
-            aperture=self.aperture * factor if self.aperture and known else None,
-        )
+        aperture = self.aperture * factor if self.aperture and 0 < factor < math.inf else None
+        return replace(self, spectrum=self.spectrum.with_aperture_times(factor), aperture=aperture)
 
     def conjunction(self, other: "Conceptor", *, ridge: float = 0) -> "Conceptor":
-        """AND, also written `&`. Exact for singular conceptors, unless a `ridge` is added first."""
+        """AND, also written `&`. It warns if the result is empty.
+
+        Args:
+            other: A conceptor of the same width.
+            ridge: Added to every gain first, from 0 to 1. With 0, singular conceptors are exact.
+
+        Returns:
+            The conceptor of what both keep, in this one's basis.
+        """
         result = self._conjunction(other, ridge)
         if result.is_empty:
             warn("this AND is empty: the two conceptors' ranges share no direction")
         return result
 
     def disjunction(self, other: "Conceptor", *, ridge: float = 0) -> "Conceptor":
-        """OR, also written `|`: NOT (NOT self AND NOT other)."""
+        """OR, also written `|`: NOT (NOT self AND NOT other).
+
+        Args:
+            other: A conceptor of the same width.
+            ridge: As for `conjunction`.
+
+        Returns:
+            The conceptor of what either keeps, in this one's basis.
+        """
         self._check_operand(other)
-        return ~(~self)._conjunction(~other, ridge)
+        neither = (~self)._conjunction(~other, ridge)
+        return ~neither
 
     def __invert__(self) -> "Conceptor":
         return replace(self, spectrum=self.spectrum.negated(), aperture=None)
@@ -170,9 +263,10 @@ class Conceptor:
         spreads = np.sqrt(gains / (1 - gains)) / self.aperture
         factor = np.vstack([spreads[:, None] * self.spectrum.directions, self.trained_center])
         spectrum, aperture = _spectrum_of(factor, None)
-        return replace(self, spectrum=spectrum, aperture=aperture, trained_center=0 * factor[0])
+        origin = np.zeros(self.width)
+        return replace(self, spectrum=spectrum, aperture=aperture, trained_center=origin)
 
-    def _own(self, rows: Rows | ArrayLike) -> Rows:
+    def _checked_rows(self, rows: Rows | ArrayLike) -> Rows:
         given = as_rows(rows, None if isinstance(rows, Rows) else self.basis)
         self._check_width(given.shape[1])
         check_same_place(self, given, layers=False)
@@ -197,38 +291,74 @@ class Conceptor:
 
 
 class ConceptorFitter:
-    """Accumulates batches of rows for a conceptor, in bounded memory. Fitters merge."""
+    """Accumulates batches of rows for a conceptor, in bounded memory.
+
+    However the rows are split among batches and fitters, the result is that of `Conceptor.fit`.
+
+    Args:
+        basis: The coordinates of plain arrays, if not the trained ones.
+
+    Example:
+        >>> rows = np.random.default_rng(0).normal(size=(100, 8))
+        >>> fitter = vl.ConceptorFitter().add(rows[:30]).add(rows[30:60])
+        >>> conceptor = fitter.merge(vl.ConceptorFitter().add(rows[60:])).fit()
+        >>> np.allclose(conceptor.matrix, vl.Conceptor.fit(rows).matrix)
+        True
+    """
 
     def __init__(self, basis: Basis | None = None) -> None:
         self._moments = Moments()
         self._given_basis = basis
-        self._origin = Rows(np.zeros(0), basis)
+        self._origin = Rows(np.zeros(0), basis)  # only to hold the rows' basis, model and layer
 
     def add(self, rows: Rows | ArrayLike) -> "ConceptorFitter":
-        """Take in a batch, and return this fitter."""
+        """Take in a batch.
+
+        Args:
+            rows: Rows × d, of the same model and layer as the earlier ones.
+
+        Returns:
+            This fitter.
+        """
         given = as_rows(rows, self._given_basis)
         check_same_place(self._origin, given, layers=True)
         first = not self._moments.count
         # Fitting to the rows carried back is equation 7, without forming the metric.
-        self._moments.add_rows(to_trained(given.values, given.basis))
+        self._moments.add(to_trained(given.values, given.basis))
         if first:
             self._origin = replace(given, values=np.zeros(0))
         return self
 
     def merge(self, other: "ConceptorFitter") -> "ConceptorFitter":
-        """Take in all that another has seen, and return this fitter."""
+        """Take in all that another fitter has seen.
+
+        Args:
+            other: A fitter of the same width, model and layer. It is left as it is.
+
+        Returns:
+            This fitter.
+        """
         check_same_place(self._origin, other._origin, layers=True)
-        if other._moments.count:
-            if not self._moments.count:
-                self._origin = other._origin
-            self._moments.add(other._moments.count, other._moments.mean, other._moments.factor)
+        if other._moments.count and not self._moments.count:
+            self._origin = other._origin
+        self._moments.merge(other._moments)
         return self
 
     def fit(self, *, aperture: float | None = None, center: bool = True) -> Conceptor:
+        """Fit a conceptor to the rows so far. More may be added afterwards.
+
+        Args:
+            aperture: As for `Conceptor.fit`.
+            center: As for `Conceptor.fit`.
+
+        Returns:
+            A conceptor of width d, in the basis of the first batch.
+        """
         moments, origin = self._moments, self._origin
-        if moments.count < 1 + center:
-            raise InputError(f"a conceptor needs at least {1 + center} rows, not {moments.count}")
-        factor, mean = moments.factor / math.sqrt(moments.count), moments.mean
+        needed = 2 if center else 1
+        if moments.count < needed:
+            raise InputError(f"a conceptor needs at least {needed} rows, not {moments.count}")
+        mean, factor = moments.finish()
         if not center:
             factor, mean = np.vstack([factor, mean]), np.zeros_like(mean)
         if np.linalg.norm(factor) <= 1e-13 * np.linalg.norm(mean):

@@ -6,13 +6,19 @@ import numpy as np
 
 from varilens.core.arrays import Matrix, Vector
 
-_ZERO = 1e-12  # a gain that is rounding
-_PARALLEL = 1e-8  # an angle that is rounding
+_ZERO = 1e-12  # a smaller gain is only rounding
+_PARALLEL = 1e-8  # a smaller angle is only rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """`gains` along the orthonormal rows of `directions`, and `rest` along all others."""
+    """A symmetric d × d conceptor C, by its eigenvectors and eigenvalues.
+
+    Attributes:
+        directions: k × d, with orthonormal rows.
+        gains: The k eigenvalues along them.
+        rest: The eigenvalue along every direction at right angles to them.
+    """
 
     directions: Matrix
     gains: Vector
@@ -20,28 +26,61 @@ class Spectrum:
 
     @property
     def width(self) -> int:
+        """d, the width of the rows that it acts on."""
         return self.directions.shape[1]
 
     def all_gains(self) -> Vector:
+        """List the eigenvalues, `rest` included.
+
+        Returns:
+            d gains, largest first.
+        """
         others = np.full(self.width - len(self.gains), self.rest)
         return np.sort(np.concatenate([self.gains, others]))[::-1]
 
     def apply(self, rows: Matrix) -> Matrix:
-        """rows @ C."""
+        """Apply C without forming it.
+
+        Args:
+            rows: … × d.
+
+        Returns:
+            rows @ C, of the same shape.
+        """
         inside = rows @ self.directions.T * (self.gains - self.rest)
         return inside @ self.directions + self.rest * rows
 
     def inner(self, other: "Spectrum") -> float:
-        """tr(CB)."""
+        """Take the inner product with another conceptor.
+
+        Args:
+            other: B, of the same width.
+
+        Returns:
+            tr(CB).
+        """
         along = (self.apply(other.directions) * other.directions).sum(axis=1)
         return float(along @ (other.gains - other.rest) + other.rest * self.all_gains().sum())
 
     def negated(self) -> "Spectrum":
+        """NOT.
+
+        Returns:
+            I − C.
+        """
         return Spectrum(self.directions, 1 - self.gains, 1 - self.rest)
 
     def with_aperture_times(self, factor: float) -> "Spectrum":
+        """Multiply the aperture.
+
+        Args:
+            factor: From 0 to infinity, both included.
+
+        Returns:
+            The same directions, with each gain g as g / (g + (1 − g) / factor²).
+        """
         gains = np.append(self.gains, self.rest)
-        between = (gains > 0) & (gains < 1)  # the ends stay put, even in the limits
+        between = (gains > 0) & (gains < 1)  # gains of 0 and 1 stay, whatever the factor
         with np.errstate(divide="ignore", over="ignore"):
             odds = (1 - gains[between]) / gains[between] / np.float64(factor) ** 2
         gains[between] = 1 / (1 + odds)
@@ -49,6 +88,15 @@ class Spectrum:
 
     def conjunction(self, other: "Spectrum", ridge: float) -> "Spectrum":
         # Outside the span of both sets of directions each is a scalar, so solve within it.
+        """AND.
+
+        Args:
+            other: B, of the same width.
+            ridge: Added to every gain of both first.
+
+        Returns:
+            (C⁻¹ + B⁻¹ − I)⁻¹, or its limit if either is singular.
+        """
         span = _row_space(np.vstack([self.directions, other.directions]))[0]
         inner, gains = _dense_and(self.apply(span) @ span.T, other.apply(span) @ span.T, ridge)
         rest = _dense_and(np.array([[self.rest]]), np.array([[other.rest]]), ridge)[1].sum()

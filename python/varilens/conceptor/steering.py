@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,8 +15,10 @@ from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.core.rows import Rows, as_rows, check_same_place
 
-RULES = ("add", "amplify", "filter", "interpolate", "replace")
-POSITIONS = ("all", "new")
+Rule = Literal["add", "amplify", "filter", "interpolate", "replace"]
+Positions = Literal["all", "new"]
+RULES: tuple[Rule, ...] = get_args(Rule)
+POSITIONS: tuple[Positions, ...] = get_args(Positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,24 +30,36 @@ class Steer:
     the way there otherwise; "interpolate": (1 − t)h + thC; "replace": thC.
 
     Args:
-        by: A conceptor, or for "add" an arrow. A plain vector is in the trained coordinates.
+        rule: One of those five.
+        by: A conceptor, or for "add" an arrow of length d. A plain vector is in the trained
+            coordinates.
+        strength: t.
         layer: By default, the one that `by` was taken from.
         positions: "all", or "new" for the generated tokens only.
-        keep_first: Steer position 0 too.
+        keep_first: With "all", steer position 0 too.
+
+    Example:
+        >>> model = vl.load_model("gpt2")
+        >>> rows = model.residuals(["What a fine day.", "I loved it.", "Well done."], 2)
+        >>> steer = vl.Steer("amplify", vl.Conceptor.fit(rows), strength=0.5)
+        >>> steer.layer
+        2
+        >>> text = model.generate("The film was", steer=steer)
     """
 
-    rule: str
+    rule: Rule
     by: Conceptor | Rows | ArrayLike
     strength: float = 1.0
     layer: int | None = None
-    positions: str = "all"
+    positions: Positions = "all"
     keep_first: bool = False
 
     def __post_init__(self) -> None:
         one_of(self.rule, "rule", RULES)
         one_of(self.positions, "positions", POSITIONS)
         real_number(self.strength, "strength", -1e6, 1e6)
-        if isinstance(self.by, Conceptor) == (self.rule == "add"):
+        needs_conceptor = self.rule != "add"
+        if isinstance(self.by, Conceptor) != needs_conceptor:
             raise InputError('the rule "add" takes an arrow, and the others take a conceptor')
         source = self.by if isinstance(self.by, Conceptor) else as_rows(self.by)
         if isinstance(source, Rows) and len(source) != 1:
@@ -71,7 +85,10 @@ class Change(NamedTuple):
         return self.keep * rows + matmul(matmul(rows, self.read), self.write) + self.shift
 
     def first_position(self, prompt_lengths: Any) -> Any:
-        return prompt_lengths if self.new_only else int(not self.keep_first)
+        """Where steering starts, for prompts of one length or of an array of lengths."""
+        if self.new_only:
+            return prompt_lengths
+        return 0 if self.keep_first else 1
 
 
 def edits_of(
@@ -99,15 +116,21 @@ def edits_of(
 
 
 def _in_trained_coordinates(steer: Steer) -> tuple[float, Matrix, Vector, Vector]:
+    """The rule as h ↦ keep·h + h @ directionsᵀ @ diag(weights) @ directions + shift.
+
+    Returns keep, directions (k × d), weights (k) and shift (d).
+    """
     t, by = float(steer.strength), steer.by
     if not isinstance(by, Conceptor):
         arrow = as_rows(by).trained()[0]
         return 1.0, np.zeros((0, len(arrow))), np.zeros(0), t * arrow
     spectrum, centre = by.spectrum, by.trained_center
-    own, shift = {
+    keep, shift = {
         "amplify": (1.0, -t * spectrum.apply(centre)),
         "filter": (1 - t, t * (centre - spectrum.apply(centre))),
-        "interpolate": (1 - t, 0 * centre),
-        "replace": (0.0, 0 * centre),
+        "interpolate": (1 - t, np.zeros_like(centre)),
+        "replace": (0.0, np.zeros_like(centre)),
     }[steer.rule]
-    return own + t * spectrum.rest, spectrum.directions, t * (spectrum.gains - spectrum.rest), shift
+    # Every rule adds t·hC. The part of C that is `rest` times the identity joins `keep`.
+    weights = t * (spectrum.gains - spectrum.rest)
+    return keep + t * spectrum.rest, spectrum.directions, weights, shift

@@ -21,8 +21,8 @@ from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 
-_SINGULAR = 1e13
-_EXACT = 1e-11
+_SINGULAR = 1e13  # from this condition number on, an inverse is mostly rounding
+_EXACT = 1e-11  # a difference that is only rounding
 
 
 class Metric(NamedTuple):
@@ -36,9 +36,18 @@ class Metric(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Basis:
-    """New coordinates h′ = h @ matrix, for any invertible matrix M.
+    """New coordinates h′ = h @ matrix for rows h of width d, for any invertible matrix M.
 
-    Row j of `inverse` is the direction of axis j. `names` may label the leading axes.
+    Args:
+        matrix: M, d × d. Row j of its `inverse` is the direction of axis j.
+        names: Labels for the leading axes.
+
+    Example:
+        >>> basis = vl.Basis(np.array([[2.0, 0.0], [1.0, 1.0]]))
+        >>> basis.orthogonal
+        False
+        >>> basis.carry_rows(np.array([[1.0, 3.0]]))
+        array([[5., 3.]])
     """
 
     matrix: Matrix
@@ -61,8 +70,18 @@ class Basis:
 
     @classmethod
     def random(cls, width: int, *, keep_ones: bool = False, seed: int = 0) -> "Basis":
-        """A uniformly random orthogonal basis; with `keep_ones`, one for which 1M = 1."""
-        size = whole_number(width, "width", 1, MAX_WIDTH) - keep_ones
+        """Draw an orthogonal basis uniformly at random.
+
+        Args:
+            width: d, the number of axes.
+            keep_ones: Leave the all-ones row as it is (1M = 1), as an ordinary LayerNorm needs.
+            seed: Of the draw.
+
+        Returns:
+            A basis of d axes.
+        """
+        width = whole_number(width, "width", 1, MAX_WIDTH)
+        size = width - 1 if keep_ones else width  # the number of directions that may turn
         q, r = np.linalg.qr(np.random.default_rng(valid_seed(seed)).normal(size=(size, size)))
         turn = q * np.sign(np.diag(r))
         if not keep_ones:
@@ -72,7 +91,14 @@ class Basis:
 
     @classmethod
     def from_projection(cls, projection: ArrayLike) -> "Basis":
-        """Make h @ projection (d × k) the first k coordinates, and add orthonormal others."""
+        """Complete k coordinates to a basis, with orthonormal others.
+
+        Args:
+            projection: d × k, with independent columns.
+
+        Returns:
+            A basis of d axes, whose first k coordinates are h @ projection.
+        """
         columns = as_matrix(projection, "a projection").astype(np.float64)
         if columns.shape[1] > len(columns):
             raise InputError(f"{columns.shape[1]} axes do not fit in {len(columns)} dimensions")
@@ -83,8 +109,14 @@ class Basis:
         """Point the first axes along named directions, which may be correlated.
 
         The coordinates on them are then pattern scores: each with the others held fixed.
+
+        Args:
+            directions: A vector of length d for each name. Only its direction matters.
+
+        Returns:
+            A basis of d axes, whose leading axes bear those names.
         """
-        # `Rows` may be in another basis, and know how to leave it.
+        # A direction given as `Rows` may be in another basis, so carry it back first.
         rows = [
             np.ravel(row.trained() if hasattr(row, "trained") else row)
             for row in directions.values()
@@ -94,10 +126,12 @@ class Basis:
 
     @property
     def width(self) -> int:
+        """d, the number of axes."""
         return len(self.matrix)
 
     @cached_property
     def orthogonal(self) -> bool:
+        """Whether MᵀM = I, so that lengths and angles stay as they were."""
         return bool(np.abs(matmul(self.matrix.T, self.matrix) - np.eye(self.width)).max() < _EXACT)
 
     @property
@@ -107,46 +141,88 @@ class Basis:
 
     @cached_property
     def condition(self) -> float:
+        """The condition number of M: 1 if it is orthogonal, and large if axes nearly coincide."""
         return 1.0 if self.orthogonal else float(np.linalg.cond(self.matrix))
 
     @cached_property
     def inverse(self) -> Matrix:
+        """M⁻¹, d × d. Row j is the direction of axis j in the old coordinates."""
         return read_only(np.linalg.inv(self.matrix))
 
     @cached_property
     def phi(self) -> Matrix:
-        """The metric Φ = (MᵀM)⁻¹: the inner products of the axes."""
+        """The metric Φ = (MᵀM)⁻¹, d × d: the inner products of the axes."""
         return read_only(matmul(self.inverse, self.inverse.T))
 
     @cached_property
     def fingerprint(self) -> str:
+        """A short hash of M, which ties saved results and names to these axes."""
         return fingerprint_of(self.matrix)
 
     def then(self, other: "Basis") -> "Basis":
-        """This change of basis followed by another."""
+        """Follow this change of basis with another.
+
+        Args:
+            other: A change from this basis's new coordinates.
+
+        Returns:
+            The basis of `self.matrix @ other.matrix`, with the names of `other`.
+        """
         return Basis(other.carry_rows(self.matrix), other.names)
 
     def inverted(self) -> "Basis":
-        """The change of basis that undoes this one."""
+        """Undo this change of basis.
+
+        Returns:
+            The basis of M⁻¹.
+        """
         return Basis(self.inverse)
 
     def carry_rows(self, rows: Matrix) -> Matrix:
-        """Return rows @ M: states, and any weight that writes to the stream."""
+        """Carry states, or any weight that writes to the stream, to the new coordinates.
+
+        Args:
+            rows: … × d, in the old coordinates.
+
+        Returns:
+            rows @ M, of the same shape.
+        """
         self._check_width(rows.shape[-1])
         return matmul(rows.reshape(-1, self.width), self.matrix).reshape(rows.shape)
 
     def carry_back(self, rows: Matrix) -> Matrix:
-        """Return rows @ M⁻¹, undoing `carry_rows`."""
+        """Undo `carry_rows`.
+
+        Args:
+            rows: … × d, in the new coordinates.
+
+        Returns:
+            rows @ M⁻¹, of the same shape.
+        """
         self._check_width(rows.shape[-1])
         return matmul(rows.reshape(-1, self.width), self.inverse).reshape(rows.shape)
 
     def carry_read(self, weight: Matrix) -> Matrix:
-        """Return M⁻¹ W, which reads from new coordinates what `weight` read from the old."""
+        """Carry a weight that reads from the stream to the new coordinates.
+
+        Args:
+            weight: W, d × k, used as h @ W.
+
+        Returns:
+            M⁻¹W, d × k, which reads from the new coordinates what W read from the old.
+        """
         self._check_width(len(weight))
         return matmul(weight.T, self.inverse.T).T
 
     def carry_operator(self, operator: Matrix) -> Matrix:
-        """Return M⁻¹ C M, which acts on new coordinates as `operator` does on the old."""
+        """Carry a linear map of the stream to the new coordinates.
+
+        Args:
+            operator: C, d × d, used as h @ C.
+
+        Returns:
+            M⁻¹CM, d × d, which acts on the new coordinates as C does on the old.
+        """
         return self.carry_rows(self.carry_read(operator))
 
     def _check_width(self, width: int) -> None:
@@ -159,7 +235,7 @@ class Basis:
 
 
 def fingerprint_of(axes: Matrix) -> str:
-    """The prefix stops a spreadsheet from taking it for a number."""
+    """A short hash of some axes. Its prefix stops a spreadsheet from taking it for a number."""
     return "axes-" + hashlib.sha256(np.asarray(axes, np.float64).tobytes()).hexdigest()[:12]
 
 
@@ -171,18 +247,21 @@ def _complement(columns: Matrix) -> Matrix:
 
 
 def compose(first: Basis | None, second: Basis) -> Basis:
+    """The change `first` followed by `second`."""
     if not isinstance(second, Basis):
         raise InputError(f"expected a Basis, not {type(second).__name__}; wrap it in Basis(...)")
     return second if first is None else first.then(second)
 
 
 def to_trained(rows: Matrix, basis: Basis | None) -> Matrix:
+    """Carry rows that are in `basis` back to the trained coordinates."""
     return rows if basis is None else basis.carry_back(rows)
 
 
 def metric_of(
     basis: Basis | None, width: int, centred: bool, epsilon: float, dtype: DTypeLike
 ) -> Metric:
+    """What a norm layer needs to work in `basis`. `centred` is for one that subtracts the mean."""
     mean_reader, ones, factor = np.full(width, 1 / width), np.ones(width), None
     if basis is not None:
         mean_reader, ones = basis.inverse @ mean_reader, ones @ basis.matrix

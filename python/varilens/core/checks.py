@@ -3,11 +3,13 @@
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from varilens.core.errors import InputError
+
+Choice = TypeVar("Choice", bound=str)
 
 
 def whole_number(value: Any, name: str, low: int, high: int) -> int:
@@ -29,7 +31,8 @@ def valid_seed(seed: Any) -> int:
     return whole_number(seed, "seed", 0, 2**63 - 1)
 
 
-def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+def one_of(value: object, name: str, choices: Collection[Choice]) -> Choice:
+    """The value, with the type of the choices: a `Literal` if they are of one."""
     if not (isinstance(value, str) and value in choices):
         raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
-    return value
+    return cast(Choice, value)

@@ -20,7 +20,14 @@ from varilens.core.errors import InputError
 class Rows(NDArrayOperatorsMixin):
     """States of the residual stream that know their basis, model and layer.
 
-    They act as an array. Selecting and concatenating rows keeps what they know.
+    They act as an array. Selecting and concatenating rows keeps what they know; arithmetic gives
+    a plain array.
+
+    Args:
+        values: Rows × d, or a single row of length d.
+        basis: The coordinates of `values`. None is those that the model was trained in.
+        model: The fingerprint of the model that they came from, if known.
+        layer: The layer that they came from, if known.
     """
 
     values: Matrix
@@ -30,20 +37,33 @@ class Rows(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of `values`."""
         return self.values.shape
 
     def trained(self) -> Matrix:
-        """The values in the model's trained coordinates, where lengths are Euclidean."""
+        """Carry the values back to the trained coordinates, where lengths are Euclidean.
+
+        Returns:
+            An array of the same shape.
+        """
         return to_trained(self.values, self.basis)
 
     def in_basis(self, basis: Basis) -> "Rows":
+        """Carry the rows to new coordinates.
+
+        Args:
+            basis: A change from their present coordinates.
+
+        Returns:
+            Rows of `values @ basis.matrix`, which know the whole change from the trained basis.
+        """
         total = compose(self.basis, basis)
         return replace(self, values=basis.carry_rows(self.values), basis=total)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> "Rows | Matrix":
         values = self.values[index]
         whole_rows = values.ndim > 0 and values.shape[-1] == self.shape[-1]
         return replace(self, values=values) if whole_rows else values

@@ -14,7 +14,8 @@ _MAX_THREADS = 1024
 def _default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min((int(asked) if asked.isdecimal() else cores) or 1, _MAX_THREADS)
+    count = int(asked) if asked.isdecimal() else cores
+    return min(count or 1, _MAX_THREADS)
 
 
 _threads = ContextVar("threads", default=_default_threads())  # noqa: B039
@@ -27,7 +28,14 @@ def thread_count(threads: int | None = None) -> int:
 
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
-    """Run the enclosed work, NumPy's included, on this many threads. None changes nothing."""
+    """Run the work inside a `with` block, NumPy's included, on this many threads.
+
+    Args:
+        threads: From 1 to 1,024. None changes nothing.
+
+    Yields:
+        Nothing. The earlier setting is restored when the block ends.
+    """
     if threads is None:
         yield
         return

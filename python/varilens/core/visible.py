@@ -12,8 +12,10 @@ def visible(text: str) -> str:
 def token_label(token: str) -> str:
     """As `visible`, and spaces show too, so that no two tokens look alike."""
     label = visible(token.replace("\\", "\\\\")).replace("␣", r"\u2423").replace(" ", "␣")
-    is_mark = bool(label) and unicodedata.category(label[0]).startswith("M")
-    return "◌" + label if is_mark else label or "∅"
+    if not label:
+        return "∅"
+    is_mark = unicodedata.category(label[0]).startswith("M")  # an accent needs something to sit on
+    return "◌" + label if is_mark else label
 
 
 def short_label(tokens: Iterable[str]) -> str:
@@ -28,6 +30,8 @@ def _character(character: str) -> str:
     code = ord(character)
     if character.isprintable():
         return character
-    if 0xDC80 <= code <= 0xDCFF:
+    if 0xDC80 <= code <= 0xDCFF:  # one byte of a split character
         return f"\\x{code - 0xDC00:02x}"
-    return f"\\u{code:04x}" if 0x80 <= code <= 0xFF else ascii(character)[1:-1]
+    if 0x80 <= code <= 0xFF:  # `ascii` would write it like such a byte
+        return f"\\u{code:04x}"
+    return ascii(character)[1:-1]

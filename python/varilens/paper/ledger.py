@@ -3,15 +3,28 @@
 import csv
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 CLAIMS = Path(__file__).parents[1] / "data" / "paper_claims.csv"
-VERDICTS = ("reproduced", "differs", "different data")
+Verdict = Literal["reproduced", "differs", "different data"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A claim whose data we lack is "different data" whether or not it falls `within` tolerance."""
+    """One of the paper's claims beside our measurement.
+
+    Attributes:
+        section: Where the paper makes it.
+        claim: What was measured.
+        paper: The paper's value.
+        ours: Our value.
+        tolerance: How far apart they may be.
+        within: Whether they are that close.
+        verdict: "reproduced" or "differs"; or "different data", whether or not it is `within`,
+            if the paper's own data is unpublished.
+        note: What is known of why they differ, if they do.
+    """
 
     section: str
     claim: str
@@ -19,7 +32,7 @@ class Entry:
     ours: float
     tolerance: float
     within: bool
-    verdict: str
+    verdict: Verdict
     note: str
 
 
@@ -31,9 +44,15 @@ def ledger(measured: dict[str, Any], sections: list[int]) -> list[Entry]:
                 float(x) for x in (row["paper"], measured[row["key"]], row["tolerance"])
             )
             within = abs(ours - paper) <= tolerance * (1 + 1e-9)
-            verdict = VERDICTS[not within] if row["same_data"] == "yes" else VERDICTS[2]
+            verdict = _verdict(within, same_data=row["same_data"] == "yes")
             note = "" if within else row["note"]
             entries.append(
                 Entry(row["section"], row["claim"], paper, ours, tolerance, within, verdict, note)
             )
     return entries
+
+
+def _verdict(within: bool, same_data: bool) -> Verdict:
+    if not same_data:
+        return "different data"
+    return "reproduced" if within else "differs"

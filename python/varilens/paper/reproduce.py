@@ -1,7 +1,7 @@
 """`varilens reproduce`: sections 3 to 6, their exhibits, and the ledger."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from varilens.core.checks import whole_number
 from varilens.core.paths import PathLike
 from varilens.paper import section3, section4, section5, section6
 from varilens.paper.ledger import VERDICTS, Entry, ledger
-from varilens.paper.steps import MODEL, Steps
+from varilens.paper.steps import MODEL, Outcome, Steps
 from varilens.readers.corpus import corpus_files
 from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
@@ -24,12 +24,20 @@ _COLUMNS = ["Section", "Claim", "Paper", "Ours", "Tolerance", "Within it", "Verd
 
 @dataclass(frozen=True, repr=False)
 class Reproduction:
+    """What `reproduce` found. Printing it gives the counts and the claims that differ.
+
+    Attributes:
+        ledger: An entry for each claim of the sections that were run.
+        provenance: The model, options, seed and package version.
+    """
+
     ledger: list[Entry]
     _report: Report
     provenance: dict[str, Any]
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What summary.json holds: the count of each verdict, the ledger and the provenance."""
         return plain(self._report.summary | {"provenance": self.provenance})
 
     def __repr__(self) -> str:
@@ -49,29 +57,40 @@ def reproduce(
     """Run the paper's experiments on GPT-2, and write its exhibits and a ledger of its claims.
 
     Args:
+        out: The folder to write.
         corpus: A folder of the paper's six books. Without it, section 6 uses the model's own text.
+        sections: Which of sections 3 to 6 to run.
+        overwrite: Replace an earlier result in `out`.
+        seed: Of every random choice.
+        threads: As for `using_threads`.
+        progress: Show progress on standard error.
+
+    Returns:
+        Each claim beside our measurement of it.
     """
     numbers = sorted({whole_number(section, "a section", 3, 6) for section in sections})
     check_destination(out, overwrite)
     if corpus is not None:
         corpus_files(corpus)  # to fail now, and not after sections 3 to 5
     steps = Steps(MODEL, seed, progress)
+    runs: dict[int, Callable[[Steps], Outcome]] = {
+        3: section3.run,
+        4: section4.run,
+        5: section5.run,
+        6: lambda steps: section6.run(steps, corpus),
+    }
     measured: dict[str, Any] = {}
     exhibits: dict[str, Section] = {}
     with vl.using_threads(threads), warnings.catch_warnings():
         # The paper's promax is ill-conditioned on purpose, and the ledger says by how much.
         warnings.filterwarnings("ignore", ".*(nearly collinear|condition number)")
         for number in numbers:
-            outcome = (
-                section6.run(steps, corpus)
-                if number == 6
-                else (section3, section4, section5)[number - 3].run(steps)
-            )
+            outcome = runs[number](steps)
             measured |= outcome.measured
             exhibits |= outcome.exhibits
 
     entries = ledger(measured, numbers)
-    report = _report(entries, exhibits, numbers, corpus is None)
+    report = _report(entries, exhibits, numbers, own_text=corpus is None)
     result = Reproduction(
         entries, report, provenance(MODEL, corpus=corpus, sections=numbers, seed=seed)
     )
@@ -127,6 +146,9 @@ def _report(
         ["Differs", "Paper", "Ours"],
         [[e.claim, f"{e.paper:.5g}", f"{e.ours:.5g}"] for e in differs],
     )
+    terminal = "\n".join(findings)
+    if differs:
+        terminal += f"\n\n{brief.text()}"
     return Report(
         "The paper, reproduced",
         findings,
@@ -136,7 +158,7 @@ def _report(
             "different_data": len(other),
             "ledger": entries,
         },
-        "\n".join(findings) + f"\n\n{brief.text()}" * bool(differs),
+        terminal,
         [
             *exhibits.values(),
             Section(

@@ -45,24 +45,21 @@ def _axes_table(study: Any, axes: Any) -> Table:
 def _primary_group_share(study: Any) -> float:
     """The commonest largest loading, once the general factor is set aside."""
     ids = study.token_axes.ids
-    return float(np.bincount(np.where(ids[:, 0] == 0, ids[:, 1], ids[:, 0])).max() / len(ids))
+    primary_group = np.where(ids[:, 0] == 0, ids[:, 1], ids[:, 0])  # axis 0 is the general factor
+    return float(np.bincount(primary_group).max() / len(ids))
 
 
 def _full_table(steps: Steps) -> Outcome:
     lengths = np.linalg.norm(vl.load_model(steps.model, "float32").embeddings, axis=1)
     varimax, promax = steps.table("varimax"), steps.table("promax")
-    history, spectrum = varimax.rotation.history, promax.correlations.spectrum
+    last_steps = varimax.rotation.history[-31:]  # the criterion over the last 30 iterations
+    spectrum = promax.correlations.spectrum
 
     def youth(study: Any) -> set[str]:
-        return set(
-            study.top_tokens(
-                next(
-                    j
-                    for j, _ in study.cross_loadings("youth")
-                    if " youth" in study.top_tokens(j, 20)
-                )
-            )
-        )
+        """The top tokens of the strongest axis of "youth" that has it among its own top 20."""
+        axes = (axis for axis, _ in study.cross_loadings("youth"))
+        axis = next(axis for axis in axes if " youth" in study.top_tokens(axis, 20))
+        return set(study.top_tokens(axis))
 
     measured = {
         "shortest_row": lengths.min(),
@@ -70,7 +67,7 @@ def _full_table(steps: Steps) -> Outcome:
         "mean_cosine": varimax.mean_cosine,
         "tokens": len(varimax.tokens),
         "width": varimax.basis.width,
-        "late_gain": 1 - history[-31:][0] / history[-1],
+        "late_gain": 1 - last_steps[0] / last_steps[-1],
         "example_share_before": varimax.top_share_before[varimax.examples].mean(),
         "example_share_after": varimax.top_share_after[varimax.examples].mean(),
         "top_share_before": varimax.before.top_share,
@@ -110,7 +107,7 @@ def _full_table(steps: Steps) -> Outcome:
 def _q_mode(steps: Steps) -> Outcome:
     varimax, promax = steps.table("varimax", factors=30), steps.table("promax", factors=30)
     values, phi, giant = varimax.eigenvalues, promax.rotation.phi, promax.after.giant_axis
-    neighbours = np.sort(np.abs(phi[giant]))[-7:-1]
+    neighbours = np.sort(np.abs(phi[giant]))[-7:-1]  # the six closest, leaving out itself
     measured = {
         "q_eigen_1": values[0],
         "q_eigen_2": values[1],

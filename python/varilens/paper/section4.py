@@ -1,7 +1,5 @@
 """Section 4: a change of basis leaves the model unchanged."""
 
-from typing import Any
-
 import numpy as np
 
 import varilens as vl
@@ -51,8 +49,9 @@ def run(steps: Steps) -> Outcome:
     return Outcome(measured, {"table5": Section("Table 5. Verification", table=table)})
 
 
-def _structure_error(model: Any) -> float:
-    """Relative to the largest entry, between the output table and the input table times Φ."""
+def _structure_error(model: vl.Model) -> float:
+    """The largest relative gap between the output table and the input table times Φ."""
+    assert model.basis is not None
     errors = [
         np.abs(
             model.embeddings[first : first + 4096] @ model.basis.phi

@@ -27,7 +27,7 @@ def run(steps: Steps) -> Outcome:
     wanted = centred @ original.matrix
 
     def errors(matrix: Matrix, basis: vl.Basis) -> tuple[float, float]:
-        """Of the centred output, carried back: the mean over rows, and at the worst coordinate."""
+        """The filtered rows' relative error in trained coordinates: mean, and worst entry."""
         gap = centred @ basis.matrix @ matrix @ basis.inverse - wanted
         by_row = np.linalg.norm(gap, axis=1) / np.linalg.norm(wanted, axis=1)
         return float(by_row.mean()), float(np.abs(gap).max() / np.abs(wanted).max())
@@ -79,12 +79,15 @@ def run(steps: Steps) -> Outcome:
     )
 
 
-def _ridge(conceptor: Any) -> float:
+def _ridge(conceptor: vl.Conceptor) -> float:
+    assert conceptor.aperture is not None
     return float(conceptor.aperture**-2)
 
 
-def _boolean_error(first: Any, second: Any, refitted: Any, rows: Matrix, basis: vl.Basis) -> float:
-    """Between combining then carrying, and refitting in the new coordinates then combining."""
+def _boolean_error(
+    first: vl.Conceptor, second: vl.Conceptor, refitted: vl.Conceptor, rows: Matrix, basis: vl.Basis
+) -> float:
+    """The largest gap between NOT or AND carried to `basis`, and the same done on refits there."""
     other = vl.Conceptor.fit(rows @ basis.matrix, basis=basis)
     pairs = [
         (~first, ~refitted),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import varilens as vl
+from varilens.core.paths import PathLike
 from varilens.paper.steps import Outcome, Steps
 from varilens.report.parts import Section, Table
 from varilens.studies.concept import figures
@@ -23,7 +24,7 @@ RECIPE: dict[str, Any] = {
 }
 
 
-def run(steps: Steps, corpus: Any) -> Outcome:
+def run(steps: Steps, corpus: PathLike | None) -> Outcome:
     study = vl.study_concept(
         steps.model, corpus=corpus, seed=steps.seed, progress=steps.progress, **RECIPE
     )

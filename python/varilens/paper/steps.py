@@ -23,14 +23,15 @@ class Outcome:
 class Steps:
     """The costly studies. Each is cached when it ends, so an interrupted run goes on from there."""
 
-    model: Any
+    model: str
     seed: int
     progress: bool
     _identity: list[Any] = field(default_factory=list)
 
     def table(self, method: str, **options: Any) -> Any:
         def compute() -> Any:
-            # Promax begins with varimax, which is at hand; a loose tolerance leaves it as it is.
+            # Promax's first stage is varimax. Start it from the cached varimax solution, with a
+            # tolerance so loose that this stage stops at once.
             reuse = method == "promax" and not options
             start = {"start": self.table("varimax"), "tol": 1.0} if reuse else {}
             return vl.study_table(

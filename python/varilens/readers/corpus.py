@@ -1,5 +1,6 @@
 """A corpus as windows of tokens, sampled evenly across its documents."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -77,7 +78,7 @@ def sample_windows(
             ids = encode(text)
             candidates.append([ids[first : first + window] for first in range(0, len(ids), window)])
         elif quota:
-            count = -(-quota // passage)
+            count = math.ceil(quota / passage)
             starts = (
                 max(text.find(" ", at, at + 40), at) for at in _spread(len(text), count, passage)
             )
@@ -87,7 +88,7 @@ def sample_windows(
     chosen = [
         np.array(windows[index])
         for windows, share in zip(candidates, shares, strict=True)
-        for index in _spread(len(windows), -(-share // window), 1)
+        for index in _spread(len(windows), math.ceil(share / window), 1)
     ]
     if not chosen:
         raise InputError("the corpus has no text of two tokens or more")
@@ -96,16 +97,15 @@ def sample_windows(
 
 def _spread(length: int, count: int, size: int) -> Indices:
     """The starts of `count` runs of `size`, each in the middle of an equal part of `length`."""
-    return np.maximum((np.arange(count) + 0.5) * length / max(count, 1) - size / 2 + 0.5, 0).astype(
-        int
-    )
+    middles = (np.arange(count) + 0.5) * length / max(count, 1)
+    return np.maximum(middles - size / 2 + 0.5, 0).astype(int)
 
 
-def _fair_shares(available: Indices, budget: int, helping: int) -> Indices:
-    """Deal out a helping to each in turn, until the budget or the supply runs out."""
+def _fair_shares(available: Indices, budget: int, portion: int) -> Indices:
+    """Give each document up to `portion` in turn, until the budget or the supply runs out."""
     shares = np.zeros(len(available), dtype=int)
     while budget > 0 and (wanting := np.flatnonzero(shares < available)).size:
-        portions = np.minimum(available[wanting] - shares[wanting], helping)
+        portions = np.minimum(available[wanting] - shares[wanting], portion)
         if portions.sum() > budget:  # the last round reaches only some, from all through the list
             order = np.random.default_rng(0).permutation(len(wanting))
             order = order[: np.searchsorted(portions[order].cumsum(), budget) + 1]

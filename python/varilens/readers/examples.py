@@ -72,8 +72,7 @@ def _check_classes(rows: list[Example]) -> None:
     if len(counts) < 2:
         raise InputError(
             f"the examples have one class ({', '.join(counts) or 'none'}), and a concept needs "
-            "two: "
-            "give text and label columns, or one text file for each class"
+            "two: give text and label columns, or one text file for each class"
         )
     if len(counts) > _MAX_LABELS:
         raise InputError(f"the examples have {len(counts):,} labels; is the label column right?")
@@ -119,16 +118,15 @@ def _read_file(path: Path, several: bool) -> Iterator[Example]:
     else:
         rows = ((n, line.strip(), path.stem, "") for n, line in enumerate(lines, 1) if line.strip())
     for number, sentence, label, pair in rows:
-        yield Example(
-            sentence, label, pair and f"{path}:{plain_cell(pair)}", f"{path}, line {number},"
-        )
+        pair_id = f"{path}:{plain_cell(pair)}" if pair else ""  # two files may use the same ids
+        yield Example(sentence, label, pair_id, f"{path}, line {number},")
 
 
 def _unnamed_columns(lines: list[str]) -> dict[str, int]:
     """Of two columns, the label is the one with fewer different values."""
     columns = zip(*(line.strip().split("\t") for line in lines if line.strip()), strict=True)
     first, second = (len(set(column)) for column in columns)
-    return {"text": int(first < second), "label": int(first >= second)}
+    return {"label": 0, "text": 1} if first < second else {"text": 0, "label": 1}
 
 
 def _from_table(

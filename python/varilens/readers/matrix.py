@@ -94,7 +94,8 @@ def _parse(
     margin = min(next(n for n, cell in enumerate(cells) if cell) for _, cells in sample[start:])
     if header is None:
         header = _counts_columns(sample[start][1][margin:], sample[start + 1 :])
-        start += header
+        if header:
+            start += 1
     elif header and (
         start == 0 or _counts_columns(sample[start][1][margin:], sample[start + 1 :], True)
     ):
@@ -113,7 +114,8 @@ def _parse(
         width = max(width, len(heads))
     if row_names is None:
         row_names = _has_row_names([cells[0] for cells in body], body, heads, width)
-    columns = width - row_names
+    name_cells = 1 if row_names else 0
+    columns = width - name_cells
     if len(heads) > width:
         raise InputError(f"the header has {len(heads)} cells and the rows below it have {width}")
 
@@ -124,7 +126,7 @@ def _parse(
             raise InputError(f"line {number} has more cells than the {width} of the first rows")
         if row_names:
             names.append(cells[margin])
-        cells = cells[margin + row_names :]
+        cells = cells[margin + name_cells :]
         rows.append(_numbers(cells + [""] * (columns - len(cells)), number, allow_missing, marks))
     if len(marks) > 1:
         raise InputError("some numbers have a decimal point and others a comma; use one throughout")
@@ -198,6 +200,6 @@ def _numbers(cells: list[str], line: int, allow_missing: bool, marks: set[str]) 
     for column, cell in enumerate(cells, 1):
         if not (_is_number(cell) or (allow_missing and _is_value(cell))):
             what = f"{cell[:40]!r} is not a number" if cell else "the value is missing"
-            cure = " (only the first column may hold names)" * cell[:1].isalpha()
+            cure = " (only the first column may hold names)" if cell[:1].isalpha() else ""
             raise InputError(f"line {line}, value {column}: {what}{cure}")
     return np.array([float(p) if _is_number(p) else np.nan for p in plain])
