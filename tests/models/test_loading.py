@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 import varilens as vl
 from tests import tiny
 from varilens.core.visible import token_label
-from varilens.models.loading import load_table
+from varilens.models.tables import load_table
 
 IDS = np.arange(1, 41) * 11
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}

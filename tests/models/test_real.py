@@ -13,7 +13,7 @@ from bench.reference import conceptor as textbook
 from bench.reference import transformer as reference
 from tests.support import hub_folder, python
 from varilens.core.visible import token_label
-from varilens.models.loading import load_table
+from varilens.models.tables import load_table
 from varilens.readers.examples import read_examples
 
 GPT2 = "openai-community/gpt2"

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from bench.reference import transformer as reference
+from varilens.models.access import backend_of
 
 IDS = np.arange(1, 31) * 13
 FREE, ONES = vl.Basis.random(24), vl.Basis.random(24, keep_ones=True)
@@ -53,7 +54,7 @@ def test_the_tables_are_pattern_and_structure(model, oblique):
     assert_allclose(folded.embeddings, before @ oblique.matrix, atol=1e-12)
     assert_allclose(
         folded.unembeddings,
-        before * model._weights.final_norm.gain @ oblique.matrix @ oblique.phi,
+        before * backend_of(model).weights.final_norm.gain @ oblique.matrix @ oblique.phi,
         atol=1e-11,
     )
     assert_array_equal(model.embeddings, before)
@@ -80,8 +81,8 @@ def test_an_ill_conditioned_basis_warns_of_its_digits(gpt2):
 def test_a_saved_model_loads_in_transformers_or_is_refused_there(model, oblique, tmp_path, kind):
     basis = {"free": FREE, "oblique": oblique}.get(kind, ONES)
     stock = model.in_basis(basis, final_gain_apart=kind == "apart").save(tmp_path / "out")
-    is_gpt2 = "gpt2" in model.name
-    assert stock == (kind == "ones" or (kind == "free" and not is_gpt2))
+    layer_norm = "gpt2" in model.name
+    assert stock == (kind == "ones" or (kind == "free" and not layer_norm))
     loaded = vl.load_model(tmp_path / "out")
     assert error(model, loaded) < 1e-10
     assert (loaded.fingerprint, loaded.basis.fingerprint) == (model.fingerprint, basis.fingerprint)
@@ -93,7 +94,7 @@ def test_a_saved_model_loads_in_transformers_or_is_refused_there(model, oblique,
         assert_allclose(
             peer(torch.tensor(IDS[None])).logits[0].detach(),
             model.logits(IDS),
-            atol=1e-10 if is_gpt2 else 1e-4,
+            atol=1e-10 if layer_norm else 1e-4,
         )
     else:
         with pytest.raises(ValueError, match="varilens-rebased"):

@@ -1,13 +1,15 @@
 """Greedy and sampled continuation, a batch at a time, with a key-value cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from varilens.conceptor.steering import Change
 from varilens.core.arrays import Indices, Vector
 from varilens.core.memory import require_memory
-from varilens.models.native.network import Edit, Network, last_rows
+from varilens.models.edits import batch_edits
+from varilens.models.interface import Backend
 
 _BATCH = 96
 _CACHE_BYTES = 6e8
@@ -32,35 +34,36 @@ class Sampling:
         return index if candidates is None else int(candidates[index])
 
 
-def generate(
-    network: Network,
+def continue_prompts(
+    backend: Backend,
     prompts: Sequence[Indices],
     new_tokens: int,
     sampling: Sampling,
-    edits_for: Callable[[Indices], dict[int, Edit]],
+    changes: Mapping[int, Sequence[Change]],
     advance: Callable[[int], object],
 ) -> list[list[int]]:
-    """`edits_for` takes the lengths of the prompts in a batch. `advance` counts tokens done."""
-    cache_size = network.new_cache(1).values.nbytes * (max(map(len, prompts)) + new_tokens)
+    """The new ids of each prompt, steered by each layer's `changes`. `advance` counts tokens."""
+    cache_size = backend.bytes_per_position * (max(map(len, prompts)) + new_tokens)
     require_memory(cache_size, "the key-value cache")
-    size = max(1, min(_BATCH, int(_CACHE_BYTES // cache_size)))
+    batch_size = max(1, min(_BATCH, int(_CACHE_BYTES // cache_size)))
     written: list[list[int]] = [[] for _ in prompts]
-    for first in range(0, len(prompts), size):
-        feed = dict(enumerate(prompts[first : first + size], first))
-        caches = {n: network.new_cache(len(ids) + new_tokens) for n, ids in feed.items()}
-        # A stream for each prompt: what one draws does not depend on the others.
-        rngs = {n: np.random.default_rng([sampling.seed, n]) for n in feed}
+    for first in range(0, len(prompts), batch_size):
+        # For each prompt that has not ended, by its number: the tokens still to be read.
+        unread = dict(enumerate(prompts[first : first + batch_size], first))
+        next_logits = backend.decoder({n: len(ids) + new_tokens for n, ids in unread.items()})
+        # A generator for each prompt, so that what one draws does not depend on the others.
+        rngs = {n: np.random.default_rng([sampling.seed, n]) for n in unread}
         for _ in range(new_tokens):
-            advance(len(caches))
-            if not feed:
+            advance(len(rngs))  # prompts that have ended count too, so that the bar fills
+            if not unread:
                 continue
-            sequences = list(feed.values())
-            edits = edits_for(np.array([len(prompts[n]) for n in feed]))
-            *_, stream = network.states(sequences, edits, [caches[n] for n in feed])
-            logits = network.logits(stream[last_rows(sequences)])
-            chosen = {n: sampling.choose(row, rngs[n]) for n, row in zip(feed, logits, strict=True)}
-            ends = network.architecture.end_tokens
-            feed = {n: np.array([token]) for n, token in chosen.items() if token not in ends}
-            for n in feed:
-                written[n].append(chosen[n])
+            edits = batch_edits(changes, np.array([len(prompts[n]) for n in unread]))
+            for n, logits in zip(list(unread), next_logits(unread, edits), strict=True):
+                token = sampling.choose(logits, rngs[n])
+                if token in backend.end_tokens:
+                    del unread[n]
+                else:
+                    unread[n] = np.array([token])
+                    written[n].append(token)
+        del next_logits  # frees this batch's cache before the next one is made
     return written

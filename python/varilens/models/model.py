@@ -1,40 +1,43 @@
-"""A language model that runs in any basis."""
+"""The public face of a language model, whichever backend runs it."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args, overload
 
 import numpy as np
 
-from varilens.conceptor.steering import Steer, edits_of
+from varilens.conceptor.steering import Change, Steer, edits_of
 from varilens.core.arrays import Indices, Matrix, read_only
-from varilens.core.basis import Basis, compose, metric_of
+from varilens.core.basis import Basis
 from varilens.core.checks import one_of, real_number, valid_seed, whole_number
-from varilens.core.errors import InputError, warn
-from varilens.core.memory import require_memory
+from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
-from varilens.models.architecture import Architecture
-from varilens.models.generation import Sampling, generate
-from varilens.models.native.network import Edit, Network, batches, last_rows
-from varilens.models.native.rewrite import mean_remover, rewrite
-from varilens.models.native.weights import Weights, digest
+from varilens.models.arguments import Ids, Text, as_batch, valid_ids, valid_layers
+from varilens.models.edits import batch_edits
+from varilens.models.generation import Sampling, continue_prompts
+from varilens.models.interface import Backend, Precision
+from varilens.models.native.backend import NativeBackend
+from varilens.models.native.saving import write_backend
+from varilens.models.pooling import Pooling, pooled_states
 from varilens.models.tokenizer import Tokenizer
+from varilens.store.folders import new_folder
 
-Text = str | Sequence[int] | Indices  # one sequence, as text or token ids
 Steering = Steer | Sequence[Steer] | None
-_WARNED_CONDITION = 1e3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """What `load_model` returns. Layer ℓ is the stream after ℓ blocks, before any final norm.
 
+    Wherever a text is asked for, it may be a string or a sequence of token ids.
+
     Attributes:
-        fingerprint: Of the trained weights. It stays the same in every basis.
+        name: The hub name or the folder that it was loaded from.
+        revision: The commit on the hub, or None for a folder.
+        fingerprint: A hash of the trained weights. It stays the same in every basis.
         basis: Takes the trained coordinates to this model's; None if they are the same.
     """
 
@@ -42,87 +45,182 @@ class Model:
     revision: str | None
     fingerprint: str
     basis: Basis | None
-    _architecture: Architecture
-    _weights: Weights
+    _backend: Backend
     _tokenizer: Tokenizer | None
-    _config: dict[str, Any]
-    _files: dict[str, bytes] = field(default_factory=dict)  # the tokenizer's, kept for saving
-    _mean_free: bool = False
-    _naive: bool = False
 
     @property
     def width(self) -> int:
-        return self._architecture.width
+        """The number of coordinates in the stream."""
+        return self._backend.sizes.width
 
     @property
     def layers(self) -> int:
-        """The number of blocks."""
-        return self._architecture.layers
+        """The number of blocks. Layers run from 0 to this number, inclusive."""
+        return self._backend.sizes.layers
 
     @property
     def context(self) -> int:
-        return self._architecture.context
+        """The most tokens that a text may have, with any that are generated after it."""
+        return self._backend.sizes.context
 
     @property
     def embeddings(self) -> Matrix:
-        """The input table, vocabulary × d. In an oblique basis it is the pattern."""
-        return read_only(self._weights.embeddings)
+        """The input table, vocabulary × width, read-only. In an oblique basis, the pattern."""
+        return read_only(self._backend.embeddings)
 
     @property
     def unembeddings(self) -> Matrix:
-        """The output table, vocabulary × d. In an oblique basis it is the structure."""
-        return read_only(self._weights.head.weight.T)
+        """The output table, vocabulary × width, read-only. In an oblique basis, the structure."""
+        return read_only(self._backend.unembeddings)
 
     def encode(self, text: str) -> list[int]:
-        return self._need_tokenizer().encode(text)
+        """Split a string into tokens.
 
-    def decode(self, ids: Sequence[int] | Indices) -> str:
-        return self._need_tokenizer().decode(ids)
+        Returns:
+            The tokens' ids, with any start token that the tokenizer adds.
+        """
+        return self._required_tokenizer().encode(text)
+
+    def decode(self, ids: Ids) -> str:
+        """Join tokens, given by their ids, into a string.
+
+        Returns:
+            The text, with any special tokens spelled out.
+        """
+        return self._required_tokenizer().decode(ids)
 
     def logits(self, text: Text, *, last: bool = False, steer: Steering = None) -> Matrix:
-        """Positions × vocabulary, or with `last` the final position's row alone."""
+        """Score every token of the vocabulary as the next one, at each position of a text.
+
+        Args:
+            text: One text.
+            last: Score only what follows the final position.
+            steer: One or several changes to make to the stream.
+
+        Returns:
+            Positions × vocabulary, or with `last` a vector as long as the vocabulary.
+
+        Example:
+            >>> model = vl.load_model("gpt2")
+            >>> model.logits([5, 6, 7]).shape == (3, len(model.embeddings))
+            True
+        """
         ids = self._ids(text, "the text")
-        *_, stream = self._network.states([ids], self._edits(steer)(np.array([len(ids)])))
-        return self._network.logits(stream[-1:])[0] if last else self._network.logits(stream)
+        edits = batch_edits(self._changes(steer), np.array([len(ids)]))
+        logits = self._backend.logits(ids, edits, last)
+        return logits[0] if last else logits
+
+    @overload
+    def residuals(
+        self,
+        texts: Text | Sequence[Text],
+        layer: int,
+        pooling: Pooling = ...,
+        *,
+        keep_first: bool = ...,
+        progress: bool = ...,
+    ) -> Rows: ...
+
+    @overload
+    def residuals(
+        self,
+        texts: Text | Sequence[Text],
+        layer: Sequence[int] | Indices,
+        pooling: Pooling = ...,
+        *,
+        keep_first: bool = ...,
+        progress: bool = ...,
+    ) -> dict[int, Rows]: ...
 
     def residuals(
         self,
         texts: Text | Sequence[Text],
-        layer: int | Sequence[int],
-        pooling: str = "last",
+        layer: int | Sequence[int] | Indices,
+        pooling: Pooling = "last",
         *,
         keep_first: bool = False,
         progress: bool = False,
-    ) -> Any:
-        """`Rows` of the stream at a layer, or a dict of them for several layers, from one pass.
+    ) -> Rows | dict[int, Rows]:
+        """Read the stream at one layer, or at several in one pass.
 
         Args:
+            texts: One text, or a list of them.
+            layer: A layer from 0 to `layers`, or a list of them.
             pooling: "last" or "mean" gives a row for each text, and "none" one for each token.
             keep_first: Keep position 0, whose norm is often far above the rest. A text of one
                 token has nothing else, and is refused without this.
-        """
-        one_of(pooling, "pooling", ("last", "mean", "none"))
-        several = isinstance(layer, Sequence | np.ndarray)
-        layers = self._check_layers(layer if several else [layer])
-        sequences, skip = self._batch(texts)[0], int(not keep_first)
-        for number, ids in enumerate(sequences, 1):
-            if len(ids) == skip:
-                raise InputError(f"text {number} has one token, and position 0 is left out")
-        rows = sum(map(len, sequences)) if pooling == "none" else len(sequences)
-        require_memory(2 * rows * len(layers) * self.embeddings[0].nbytes, "keeping these rows")
+            progress: Show a progress bar.
 
-        kept: dict[int, list[Matrix]] = {depth: [] for depth in layers}
-        with progress_bar("reading", len(sequences), progress) as bar:
-            for batch in batches(sequences):
-                ends = last_rows(sequences[batch]) + 1
-                states = self._network.states(sequences[batch])
-                for depth, stream in zip(range(max(layers) + 1), states, strict=False):
-                    if depth in kept:
-                        parts = np.split(stream, ends[:-1])
-                        kept[depth].append(np.vstack([_pool(p[skip:], pooling) for p in parts]))
-                bar.update(len(ends))
-        found = {n: Rows(np.vstack(kept.pop(n)), self.basis, self.fingerprint, n) for n in layers}
-        return found if several else found[layers[0]]
+        Returns:
+            `Rows` in this model's basis: texts × width, or tokens × width without pooling.
+            For a list of layers, a dict from each layer to its `Rows`.
+
+        Example:
+            >>> model = vl.load_model("gpt2")
+            >>> rows = model.residuals(["The film was a delight.", "So bad"], layer=2)
+            >>> rows.shape == (2, model.width)
+            True
+        """
+        one_of(pooling, "pooling", get_args(Pooling))
+        asked = list(layer) if isinstance(layer, Sequence | np.ndarray) else [layer]
+        layers = valid_layers(asked, self._backend.sizes)
+        batch, _ = as_batch(texts)
+        sequences = self._batch_ids(batch)
+        states = pooled_states(self._backend, sequences, layers, pooling, keep_first, progress)
+        rows = {n: Rows(states.pop(n), self.basis, self.fingerprint, n) for n in layers}
+        return rows if isinstance(layer, Sequence | np.ndarray) else rows[layers[0]]
+
+    @overload
+    def generate(  # type: ignore[overload-overlap]  # a str is also a Sequence[str]
+        self,
+        prompts: str,
+        max_new_tokens: int = ...,
+        *,
+        temperature: float = ...,
+        top_k: int | None = ...,
+        seed: int = ...,
+        steer: Steering = ...,
+        progress: bool = ...,
+    ) -> str: ...
+
+    @overload
+    def generate(
+        self,
+        prompts: Sequence[str],
+        max_new_tokens: int = ...,
+        *,
+        temperature: float = ...,
+        top_k: int | None = ...,
+        seed: int = ...,
+        steer: Steering = ...,
+        progress: bool = ...,
+    ) -> list[str]: ...
+
+    @overload
+    def generate(
+        self,
+        prompts: Ids,
+        max_new_tokens: int = ...,
+        *,
+        temperature: float = ...,
+        top_k: int | None = ...,
+        seed: int = ...,
+        steer: Steering = ...,
+        progress: bool = ...,
+    ) -> list[int]: ...
+
+    @overload
+    def generate(
+        self,
+        prompts: Sequence[Ids],
+        max_new_tokens: int = ...,
+        *,
+        temperature: float = ...,
+        top_k: int | None = ...,
+        seed: int = ...,
+        steer: Steering = ...,
+        progress: bool = ...,
+    ) -> list[list[int]]: ...
 
     def generate(
         self,
@@ -134,27 +232,46 @@ class Model:
         seed: int = 0,
         steer: Steering = None,
         progress: bool = False,
-    ) -> Any:
-        """Continue a prompt, or each of a list; greedily, unless `temperature` is above zero.
+    ) -> str | list[int] | Sequence[str | list[int]]:
+        """Continue a prompt, or each of a list of prompts.
 
-        Only the continuation is returned: text for text, and token ids for token ids.
-        It ends early at the model's end-of-text token.
+        Args:
+            prompts: One text, or a list of them.
+            max_new_tokens: The most tokens to add. The model's end-of-text token stops it sooner.
+            temperature: At 0 the likeliest token is taken; above 0, tokens are sampled.
+            top_k: Sample from only this many of the likeliest tokens.
+            seed: Decides the samples.
+            steer: One or several changes to make to the stream.
+            progress: Show a progress bar.
+
+        Returns:
+            The continuation without its prompt: a string for a string, and token ids for token
+            ids. For a list of prompts, a list of these.
+
+        Example:
+            >>> model = vl.load_model("gpt2")
+            >>> texts = model.generate(["The film was", "I think"], max_new_tokens=5)
+            >>> [type(text) for text in texts]
+            [<class 'str'>, <class 'str'>]
         """
         count = whole_number(max_new_tokens, "max_new_tokens", 1, self.context - 1)
-        sequences, given = self._batch(prompts, count)
+        batch, alone = as_batch(prompts)
+        sequences = self._batch_ids(batch, room=count)
         sampling = Sampling(
             real_number(temperature, "temperature", 0),
             None if top_k is None else whole_number(top_k, "top_k", 1, 10**9),
             valid_seed(seed),
         )
-        edits = self._edits(steer)
+        changes = self._changes(steer)
         with progress_bar("writing", count * len(sequences), progress) as bar:
-            written = generate(self._network, sequences, count, sampling, edits, bar.update)
+            written = continue_prompts(
+                self._backend, sequences, count, sampling, changes, bar.update
+            )
         results = [
-            self._need_tokenizer().continuation(ids, new) if isinstance(prompt, str) else new
-            for prompt, ids, new in zip(given, sequences, written, strict=True)
+            self._required_tokenizer().continuation(ids, new) if isinstance(prompt, str) else new
+            for prompt, ids, new in zip(batch, sequences, written, strict=True)
         ]
-        return results[0] if given[0] is prompts else results
+        return results[0] if alone else results
 
     def in_basis(
         self,
@@ -164,124 +281,89 @@ class Model:
         mean_free: bool = False,
         naive: bool = False,
     ) -> "Model":
-        """The same function, with the stream in coordinates h @ basis.matrix.
+        """Rewrite the weights so that the stream h becomes h @ basis.matrix.
 
         Args:
+            basis: Any invertible basis, width × width, applied after the one the model is in.
             final_gain_apart: Leave the final norm's gain out of the output table, so that an
                 orthogonal basis keeps the two tables tied.
             mean_free: SliceGPT's route. The logits are the same, but the stream loses its mean
                 for good, so no conceptor of the original applies to it.
             naive: Keep the ordinary norm. Unless the basis suits it, this is a WRONG model.
+
+        Returns:
+            A new model with the same logits. This one is left as it is.
+
+        Example:
+            >>> model = vl.load_model("gpt2")
+            >>> rebased = model.in_basis(vl.Basis.random(model.width))
+            >>> np.allclose(rebased.logits([5, 6, 7]), model.logits([5, 6, 7]))
+            True
         """
-        total = compose(self.basis, basis)
-        if basis.width != self.width:
-            raise InputError(f"the basis has {basis.width} axes and the model has {self.width}")
-        if self._naive:
-            raise InputError("a naive rewrite is a wrong model, and cannot be carried further")
-        if mean_free and not self._centred:
-            raise InputError("mean_free is for LayerNorm, and this model subtracts no mean")
-        if total.condition > _WARNED_CONDITION:
-            warn(
-                f"the basis has condition number {total.condition:,.0f}, which may cost "
-                f"{math.log10(total.condition):.0f} of {self.embeddings.dtype}'s "
-                f"{np.finfo(self.embeddings.dtype).precision + 1} digits"
-            )
-        size = self._architecture.parameters + self.embeddings.size
-        require_memory(size * self.embeddings.itemsize, "the rewritten model")
-        centring = mean_remover(self.basis, self.width) if mean_free else None
-        model = replace(
-            self,
-            basis=total,
-            _weights=rewrite(
-                self._weights, basis, final_gain_apart=final_gain_apart, centring=centring
-            ),
-            fingerprint=self.fingerprint + "-mean-free" * mean_free,
-            _mean_free=self._mean_free or mean_free,
+        backend = self._native("change its basis").in_basis(
+            basis, final_gain_apart=final_gain_apart, mean_free=mean_free
         )
+        fingerprint = f"{self.fingerprint}-mean-free" if mean_free else self.fingerprint
+        model = replace(self, fingerprint=fingerprint, basis=backend.basis, _backend=backend)
         return model._with_ordinary_norm() if naive else model
 
+    def save(
+        self, folder: PathLike, *, dtype: Precision | None = None, overwrite: bool = False
+    ) -> bool:
+        """Write a folder for `load_model`, with the weights, the basis and the tokenizer.
+
+        Args:
+            folder: Where to write. It appears only once it is complete.
+            dtype: The precision of the saved weights; by default, the model's own.
+            overwrite: Replace a model that was saved there before.
+
+        Returns:
+            Whether stock `transformers` loads the folder too. If not, it refuses the folder.
+        """
+        with new_folder(folder, "model", {"model": self.name}, overwrite) as partial:
+            return self._write(partial, dtype)
+
+    def __repr__(self) -> str:
+        facts = [
+            self.name,
+            f"{self.layers} blocks",
+            f"width {self.width}",
+            str(self.embeddings.dtype),
+            str(self.basis or "trained basis"),
+            *self._backend.remarks,
+        ]
+        return f"Model({', '.join(facts)})"
+
+    def _native(self, purpose: str) -> NativeBackend:
+        if not isinstance(self._backend, NativeBackend):
+            raise InputError(f"{self.name} must run on the native backend to {purpose}")
+        return self._backend
+
     def _with_ordinary_norm(self) -> "Model":
-        return replace(self, fingerprint=f"{self.fingerprint}-naive", _naive=True)
+        backend = replace(self._native("change its norm"), naive=True)
+        return replace(self, fingerprint=f"{self.fingerprint}-naive", _backend=backend)
 
-    @property
-    def _centred(self) -> bool:
-        return self._architecture.is_gpt2 and not self._mean_free
+    def _write(self, folder: Path, dtype: str | None) -> bool:
+        stock = write_backend(self._native("be saved"), self.fingerprint, folder, dtype)
+        if self._tokenizer:
+            self._tokenizer.write(folder)
+        return stock
 
-    @cached_property
-    def _network(self) -> Network:
-        basis, a = None if self._naive else self.basis, self._architecture
-        metric = metric_of(basis, a.width, self._centred, a.epsilon, self.embeddings.dtype)
-        return Network(a, self._weights, metric)
-
-    @cached_property
-    def _identity(self) -> tuple[str, ...]:
-        """All that determines the states. Rewritten weights may have been rounded in saving."""
-        rewritten = digest(self._weights, self._architecture) if self.basis else ""
-        return (self.fingerprint, rewritten, self.embeddings.dtype.name)
-
-    def _need_tokenizer(self) -> Tokenizer:
+    def _required_tokenizer(self) -> Tokenizer:
         if self._tokenizer is None:
             raise InputError(f"{self.name} has no tokenizer, so it takes token ids and not text")
         return self._tokenizer
 
-    def _check_layers(self, layers: Any) -> list[int]:
-        if len(layers) == 0:
-            raise InputError("no layer was asked for")
-        return sorted({whole_number(layer, "layer", 0, self.layers) for layer in layers})
-
     def _ids(self, text: Text, what: str, room: int = 0) -> Indices:
-        if not isinstance(text, str) and any(isinstance(item, str) for item in np.ravel(text)):
-            raise InputError(f"{what} must be one string or one list of token ids")
-        ids = np.asarray(self.encode(text) if isinstance(text, str) and text else list(text))
-        if ids.size == 0:
-            raise InputError(f"{what} is empty")
-        vocabulary = self._architecture.vocabulary
-        if ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= vocabulary:
-            raise InputError(f"{what} must be text, or token ids from 0 to {vocabulary - 1:,}")
-        if len(ids) + room > self.context:
-            raise InputError(
-                f"{what} has {len(ids):,} tokens{f', with {room:,} to follow' * (room > 0)}, "
-                f"and the model's limit is {self.context:,}"
-            )
-        return ids.astype(np.int64)
+        return valid_ids(text, what, self._backend.sizes, self.encode, room)
 
-    def _batch(self, texts: Any, room: int = 0) -> tuple[list[Indices], list[Text]]:
-        """Each sequence's ids, and each as it was given."""
-        given = [texts] if isinstance(texts, str) else list(texts)
-        if not given or isinstance(given[0], int | float | np.number):
-            given = [texts]
-        return [self._ids(text, f"text {n}", room) for n, text in enumerate(given, 1)], given
+    def _batch_ids(self, texts: Sequence[Text], room: int = 0) -> list[Indices]:
+        return [self._ids(text, f"text {number}", room) for number, text in enumerate(texts, 1)]
 
-    def _edits(self, steer: Steering) -> Any:
-        """A function from the prompts' lengths to each steered layer's edit."""
+    def _changes(self, steer: Steering) -> dict[int, list[Change]]:
+        """Each steered layer's changes, in this model's coordinates."""
         steers = [steer] if isinstance(steer, Steer) else list(steer or ())
-        by_layer = edits_of(steers, self.basis, self.fingerprint, self.width, self.embeddings.dtype)
-        if by_layer:
-            self._check_layers(by_layer)
-
-        def edit_at(layer: int, prompt_lengths: Indices) -> Edit:
-            def edit(stream: Matrix, positions: Indices, owners: Indices) -> None:
-                for change in by_layer[layer]:
-                    chosen = positions >= change.first_position(prompt_lengths[owners])
-                    stream[chosen] = change.apply(stream[chosen])
-
-            return edit
-
-        return lambda lengths: {layer: edit_at(layer, lengths) for layer in by_layer}
-
-    def __repr__(self) -> str:
-        label = ", NAIVE REWRITE: a wrong model" * self._naive + ", mean-free" * self._mean_free
-        return (
-            f"Model({self.name}, {self.layers} blocks, width {self.width}, "
-            f"{self.embeddings.dtype}, {self.basis or 'trained basis'}{label})"
-        )
-
-    def save(self, folder: PathLike, *, dtype: str | None = None, overwrite: bool = False) -> bool:
-        """Write a folder for `load_model`. Returns whether stock `transformers` loads it too."""
-        from varilens.models.loading import save_model
-
-        return save_model(self, folder, dtype, overwrite)
-
-
-def _pool(rows: Matrix, pooling: str) -> Matrix:
-    return rows if pooling == "none" else rows[-1] if pooling == "last" else rows.mean(axis=0)
+        changes = edits_of(steers, self.basis, self.fingerprint, self.width, self.embeddings.dtype)
+        if changes:
+            valid_layers(changes.keys(), self._backend.sizes)
+        return changes

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import tokenizers
@@ -44,6 +45,9 @@ class Tokenizer:
         except Exception as error:  # the library raises nothing narrower
             raise InputError(f"cannot read the tokenizer of {checkpoint.name}: {error}") from None
 
+    def write(self, folder: Path) -> None:
+        (folder / "tokenizer.json").write_text(self.backend.to_str(), encoding="utf-8")
+
     def encode(self, text: str) -> list[int]:
         try:
             return self.backend.encode(text).ids
@@ -59,28 +63,29 @@ class Tokenizer:
         return whole[len(before) :] if whole.startswith(before) else self.decode(new)
 
     @cached_property
-    def _decoder(self) -> str:
+    def _spelling(self) -> str:
+        """The settings that say how tokens spell text, as JSON in which to search."""
         spec: Any = json.loads(self.backend.to_str())
         return json.dumps([spec["decoder"], spec["pre_tokenizer"]], ensure_ascii=False)
 
     @property
     def marks_spaces(self) -> bool:
         """Whether a token that starts a word begins with a space."""
-        return "ByteLevel" in self._decoder or "▁" in self._decoder
+        return "ByteLevel" in self._spelling or "▁" in self._spelling
 
     @cached_property
     def tokens(self) -> list[str]:
         """Each token's text by id. The bytes of a split character are surrogate escapes."""
         vocabulary = self.backend.get_vocab()
         added = self.backend.get_added_tokens_decoder()
-        spell = _byte_level if "ByteLevel" in self._decoder else _piece
+        spell = _byte_level if "ByteLevel" in self._spelling else _piece
         tokens = _unnamed(0, max(vocabulary.values(), default=-1) + 1)
         for token, index in vocabulary.items():
             tokens[index] = token if index in added else spell(token)
         return tokens
 
 
-def token_texts(tokenizer: Tokenizer | None, rows: int) -> tuple[str, ...]:
+def row_texts(tokenizer: Tokenizer | None, rows: int) -> tuple[str, ...]:
     """A text for every row of a table, which may be padded beyond the vocabulary."""
     known = tokenizer.tokens[:rows] if tokenizer else []
     return (*known, *_unnamed(len(known), rows))
@@ -102,6 +107,7 @@ def _byte_level(token: str) -> str:
 
 
 def _piece(token: str) -> str:
+    """SentencePiece writes a space as ▁, and a raw byte as <0xE2>."""
     if re.fullmatch("<0x[89A-F][0-9A-F]>", token):
         return chr(0xDC00 + int(token[3:5], 16))
     return "\n" if token == "<0x0A>" else token.replace("▁", " ")

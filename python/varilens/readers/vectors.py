@@ -9,7 +9,7 @@ from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.paths import PathLike
-from varilens.models.loading import TokenTable
+from varilens.models.tables import TokenTable
 from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file, read_text
 

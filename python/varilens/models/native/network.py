@@ -1,6 +1,6 @@
 """The forward pass over token ids. Sequences lie end to end, so a batch has no padding."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,10 @@ from varilens.core.arrays import Indices, Matrix
 from varilens.core.basis import Metric
 from varilens.core.products import matmul
 from varilens.core.threads import thread_count
-from varilens.models.architecture import Architecture
+from varilens.models.families.description import Architecture
+from varilens.models.interface import Edits
 from varilens.models.native.weights import Weights
 from varilens.native import kernels
-
-BATCH_TOKENS = 1024
-
-# Changes a layer's rows in place, given each row's position and the number of its sequence.
-Edit = Callable[[Matrix, Indices, Indices], None]
 
 
 @dataclass
@@ -41,7 +37,7 @@ class Network:
     def states(
         self,
         sequences: Sequence[Indices],
-        edits: Mapping[int, Edit] | None = None,
+        edits: Edits | None = None,
         caches: Sequence[Cache] | None = None,
     ) -> Iterator[Matrix]:
         """Yield the stream at layer 0, 1, …: one array, overwritten as each block runs."""
@@ -78,7 +74,7 @@ class Network:
                     a.groups,
                     a.head_size,
                     a.attention_scales[layer],
-                    a.activation,
+                    int(a.activation),
                     thread_count(),
                 )
 
@@ -91,18 +87,3 @@ class Network:
         if weights.head.bias is not None:
             logits += weights.head.bias
         return logits
-
-
-def batches(sequences: Sequence[Indices]) -> Iterator[slice]:
-    """Runs of sequences with about BATCH_TOKENS tokens: enough for speed, and bounded."""
-    first = total = 0
-    for index, ids in enumerate(sequences):
-        if total and total + len(ids) > BATCH_TOKENS:
-            yield slice(first, index)
-            first, total = index, 0
-        total += len(ids)
-    yield slice(first, len(sequences))
-
-
-def last_rows(sequences: Sequence[Indices]) -> Indices:
-    return np.cumsum([len(ids) for ids in sequences]) - 1

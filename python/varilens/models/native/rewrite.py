@@ -19,22 +19,25 @@ def rewrite(
     into = basis.matrix if centring is None else basis.carry_rows(centring)
 
     def times(rows: Matrix, matrix: Matrix) -> Matrix:
+        """rows @ matrix, a block at a time, so that little is ever held in float64."""
         result = np.empty(rows.shape, dtype)
         for block in row_blocks(*rows.shape):
             result[block] = matmul(rows[block], matrix)
         return result
 
-    def vector(value: Vector | None, matrix: Matrix) -> Vector | None:
+    def vector_times(value: Vector | None, matrix: Matrix) -> Vector | None:
         return None if value is None else times(value[None], matrix)[0]
 
     def write(linear: Linear) -> Linear:
         weight = matmul(into.T, linear.weight.T).astype(dtype, copy=False).T
-        return Linear(weight, vector(linear.bias, into))
+        return Linear(weight, vector_times(linear.bias, into))
 
     def gain_map(norm: Affine) -> Matrix:
+        """Back to the old coordinates, then the gain of the norm."""
         return basis.inverse if norm.gain is None else basis.inverse * norm.gain
 
     def read(carry: Matrix, shift: Vector | None, linear: Linear) -> Linear:
+        """The map h ↦ linear(h @ carry + shift)."""
         bias = linear.bias
         if shift is not None:
             bias = matmul(shift[None], linear.weight)[0] + (0 if bias is None else bias)
@@ -54,7 +57,7 @@ def rewrite(
     # The logits are (n·gain + shift) @ head, where a gain kept apart is a full matrix.
     gain, shift = gain_map(weights.final_norm), weights.final_norm.bias
     if weights.final_turn is not None:
-        gain, shift = matmul(gain, weights.final_turn), vector(shift, weights.final_turn)
+        gain, shift = matmul(gain, weights.final_turn), vector_times(shift, weights.final_turn)
     turn = basis.carry_rows(gain).astype(dtype) if final_gain_apart else None
     head = read(basis.inverse if final_gain_apart else gain, shift, weights.head)
     if final_gain_apart and weights.tied and basis.orthogonal and centring is None:

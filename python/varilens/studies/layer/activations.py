@@ -1,5 +1,6 @@
 """A corpus's states: computed in one pass, kept on disk, and read back a chunk at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ from varilens.core.basis import to_trained
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
+from varilens.models.access import backend_of, states_key, token_texts
+from varilens.models.interface import batches
 from varilens.models.model import Model
-from varilens.models.native.network import batches
-from varilens.models.tokenizer import token_texts
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
 
@@ -24,19 +25,18 @@ Chunks = Callable[[], Iterator[Matrix]]
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """One entry for each row of states. No context crosses from one `window` to another."""
+    """The tokens behind the rows of states. Each array has one entry for each row."""
 
-    ids: Indices
-    window: Indices
+    ids: Indices  # into `vocabulary`
+    window: Indices  # the window that the token was read in; it saw nothing outside it
     kept: Vector  # whether the row takes part in the statistics
     vocabulary: Sequence[str]
 
     @classmethod
     def of_windows(cls, model: Model, windows: list[Indices], keep_first: bool) -> "Corpus":
         owner = np.repeat(np.arange(len(windows), dtype=np.int32), [len(ids) for ids in windows])
-        kept = keep_first | (np.diff(owner, prepend=-1) == 0)
-        vocabulary = token_texts(model._tokenizer, len(model.embeddings))
-        return cls(np.concatenate(windows), owner, kept, vocabulary)
+        follows_another = np.diff(owner, prepend=-1) == 0
+        return cls(np.concatenate(windows), owner, follows_another | keep_first, token_texts(model))
 
     @classmethod
     def of_tokens(cls, tokens: Sequence[str]) -> "Corpus":
@@ -46,6 +46,7 @@ class Corpus:
 
 
 def chunks_of(rows: Rows) -> Chunks:
+    """Rows that are already in memory, as chunks."""
     return lambda: (to_trained(rows.values[b], rows.basis) for b in row_blocks(*rows.shape))
 
 
@@ -65,7 +66,7 @@ def activations(
 ) -> Iterator[dict[int, Chunks]]:
     """Each layer's states, as float32. Only what the cache lacks is computed."""
     runs, sizes = list(batches(windows)), np.array([len(ids) for ids in windows])
-    key = cache.key_of("states", *model._identity, np.concatenate(windows), sizes)
+    key = cache.key_of("states", *states_key(model), np.concatenate(windows), sizes)
     with cache.open_entry(key, f"states of {model.name}, {sizes.sum():,} tokens") as folder:
 
         def path(layer: int, run: slice) -> Path:
@@ -79,17 +80,14 @@ def activations(
                 return load_record(path(layer, run), "states", np.ndarray)
 
         def compute(run: slice, wanted: list[int]) -> None:
-            states = model._network.states(windows[run])
-            for layer, stream in zip(range(max(wanted) + 1), states, strict=False):
-                if layer in wanted:
-                    rows = to_trained(stream, model.basis).astype(np.float32, copy=False)
-                    save_record(path(layer, run), "states", rows, overwrite=True)
+            for layer, stream in backend_of(model).states(windows[run], wanted, {}):
+                rows = to_trained(stream, model.basis).astype(np.float32, copy=False)
+                save_record(path(layer, run), "states", rows, overwrite=True)
 
         missing = [(run, [n for n in layers if not path(n, run).exists()]) for run in runs]
         missing = [(run, wanted) for run, wanted in missing if wanted]
-        cache.make_room(
-            folder, 4 * model.width * sum(int(sizes[r].sum()) * len(w) for r, w in missing)
-        )
+        new_rows = sum(int(sizes[run].sum()) * len(wanted) for run, wanted in missing)
+        cache.make_room(folder, new_rows * model.width * np.float32().itemsize)
         with progress_bar("running the corpus", len(missing), progress) as bar:
             for run, wanted in missing:
                 compute(run, wanted)
@@ -105,17 +103,17 @@ def sampled_windows(
     model: Model, tokens: int, window: int, seed: int, progress: bool
 ) -> list[Indices]:
     """Text that the model writes itself, from its end-of-text token."""
-    ends = model._architecture.end_tokens
+    ends = backend_of(model).end_tokens
     if not ends or not 0 <= ends[0] < len(model.embeddings):
         raise InputError(f"{model.name} has no end-of-text token to start from; give a corpus")
-    key = cache.key_of("sample", *model._identity, tokens, window, seed)
+    key = cache.key_of("sample", *states_key(model), tokens, window, seed)
     with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
         path = folder / "sample.safetensors"
         try:
             return list(load_record(path, "sample", tuple[Indices, ...]))
         except InputError:
             pass  # absent or damaged
-        prompts = [[ends[0]]] * -(-tokens // window)
+        prompts = [[ends[0]]] * math.ceil(tokens / window)
         written = model.generate(
             prompts, window - 1, temperature=1, top_k=40, seed=seed, progress=progress
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from varilens.core.checks import whole_number
 from varilens.core.products import matmul
 from varilens.core.ranking import Poles, Ranking, largest_in_size, stacked
 from varilens.core.visible import short_label
+from varilens.models.access import native_backend, token_texts
 from varilens.models.model import Model
 from varilens.models.native.weights import Affine
-from varilens.models.tokenizer import token_texts
 
 _AXES_PER_UNIT, _UNITS_PER_AXIS, _TOKENS_PER_AXIS = 4, 6, 10
 
+Unit = Literal["head", "neuron"]
 Links = dict[str, list[tuple[str, float]]]
 
 
@@ -25,6 +27,21 @@ class Wiring:
 
     A neuron's link is its signed weight on the axis; in a gated MLP it "reads" through its gate.
     A head's is the length of its weights there. Reads include the norm's gain and centring.
+
+    Heads and neurons are numbered through the whole model, block after block. Each `Ranking` has
+    `ids` and `values`, with a row for each thing and its strongest links first.
+
+    Attributes:
+        labels: One for each axis that was read.
+        tokens: The text of each token of the vocabulary.
+        heads_per_block: The number of query heads in a block.
+        neurons_per_block: The number of MLP neurons in a block.
+        head_axes: For "queries", "keys", "values" and "writes": heads × up to 4 axes.
+        neuron_axes: For "reads" and "writes": neurons × up to 4 axes.
+        axis_heads: For the same roles as `head_axes`: axes × up to 6 heads.
+        axis_neurons: For the same roles as `neuron_axes`: axes × up to 6 neurons.
+        raises: Axes × the 10 tokens whose logits each raises most, against the mean logit.
+        lowers: Axes × the 10 tokens whose logits each lowers most.
     """
 
     labels: tuple[str, ...]
@@ -39,29 +56,63 @@ class Wiring:
     lowers: Ranking
 
     def head(self, block: int, head: int) -> Links:
-        """The axes that a head's queries, keys and values read most, and those it writes."""
+        """The axes that a head's queries, keys and values read most, and those it writes.
+
+        Args:
+            block: The block's number.
+            head: The head's number within the block.
+
+        Returns:
+            For "queries", "keys", "values" and "writes": (axis, weight) pairs, strongest first.
+        """
         return self._links(self.head_axes, block, head, self.heads_per_block)
 
     def neuron(self, block: int, neuron: int) -> Links:
-        """The axes that an MLP neuron reads and writes most."""
+        """The axes that an MLP neuron reads and writes most.
+
+        Args:
+            block: The block's number.
+            neuron: The neuron's number within the block.
+
+        Returns:
+            For "reads" and "writes": (axis, weight) pairs, strongest first.
+        """
         return self._links(self.neuron_axes, block, neuron, self.neurons_per_block)
 
     def axis(self, axis: int) -> Links:
-        """The heads and neurons that touch an axis, and the tokens whose logits it moves."""
+        """The heads and neurons that touch an axis, and the tokens whose logits it moves.
+
+        Args:
+            axis: The axis's place in `labels`.
+
+        Returns:
+            (Name, weight) pairs, strongest first: of tokens for "raises" and "lowers", and of
+            heads or neurons for each of their roles, such as "head keys" and "neuron writes".
+        """
         whole_number(axis, "axis", 0, len(self.labels) - 1)
         links = {
             "raises": [(self.tokens[i], value) for i, value in _row(self.raises, axis)],
             "lowers": [(self.tokens[i], value) for i, value in _row(self.lowers, axis)],
         }
-        for unit, rankings in (("head", self.axis_heads), ("neuron", self.axis_neurons)):
+        units: dict[Unit, dict[str, Ranking]] = {
+            "head": self.axis_heads,
+            "neuron": self.axis_neurons,
+        }
+        for unit, rankings in units.items():
             for role, ranking in rankings.items():
                 named = [(self.unit_name(unit, i), value) for i, value in _row(ranking, axis)]
                 links[f"{unit} {role}"] = named
         return links
 
-    def unit_name(self, unit: str, index: int) -> str:
+    def unit_name(self, unit: Unit, index: int) -> str:
+        """Name a head or neuron from its number in the whole model, as the rankings give it.
+
+        Returns:
+            Its kind, block and number within the block, such as "head 2.1".
+        """
         per_block = self.heads_per_block if unit == "head" else self.neurons_per_block
-        return "{} {}.{}".format(unit, *divmod(index, per_block))
+        block, number = divmod(index, per_block)
+        return f"{unit} {block}.{number}"
 
     def _links(self, rankings: dict[str, Ranking], block: int, unit: int, per_block: int) -> Links:
         blocks = len(rankings["writes"].ids) // per_block
@@ -81,11 +132,16 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
     """Read a model's weights on its own axes, usually after `in_basis`.
 
     Args:
+        model: The model, in the basis whose axes are to be read.
         labels: For the leading axes; only those are read. By default the basis's names, or else
             every axis, labelled by the tokens highest on it in the input table.
+
+    Returns:
+        The strongest links between those axes and the model's heads, neurons and logits.
     """
-    a, weights, metric = model._architecture, model._weights, model._network.metric
-    tokens = token_texts(model._tokenizer, a.vocabulary)
+    backend = native_backend(model, "have its weights read")
+    a, weights, metric = backend.architecture, backend.weights, backend.network.metric
+    tokens = token_texts(model)
     labels = labels or (model.basis and model.basis.names) or _token_labels(model, tokens)
     axes = whole_number(len(labels), "the number of labels", 1, a.width)
 
@@ -100,6 +156,7 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
         )
 
     def by_head(rows: Matrix) -> Matrix:
+        """Heads × axes. Heads that share keys and values each get their group's row."""
         lengths = np.linalg.norm(rows.reshape(-1, a.head_size, axes), axis=1)
         return lengths.repeat(a.heads // len(lengths), axis=0)
 
@@ -107,11 +164,11 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
     neurons: dict[str, list[Matrix]] = {"reads": [], "writes": []}
     for block in weights.blocks:
         reads = response(block.attention_norm, block.attention_in.weight)
-        parts = np.split(reads, np.cumsum([a.heads, a.groups]) * a.head_size)
-        for found, rows in zip(
-            heads.values(), [*parts, block.attention_out.weight[:, :axes]], strict=True
-        ):
-            found.append(by_head(rows))
+        queries, keys, values = np.split(reads, np.cumsum([a.heads, a.groups]) * a.head_size)
+        heads["queries"].append(by_head(queries))
+        heads["keys"].append(by_head(keys))
+        heads["values"].append(by_head(values))
+        heads["writes"].append(by_head(block.attention_out.weight[:, :axes]))
         gate = block.mlp_in.weight[:, : a.neurons]
         neurons["reads"].append(response(block.mlp_norm, gate).astype(np.float32))
         neurons["writes"].append(block.mlp_out.weight[:, :axes])
@@ -145,6 +202,7 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
 
 
 def _per_axis(blocks: list[Matrix]) -> Ranking:
+    """Each axis's strongest units in the whole model, given units × axes for each block."""
     parts = [largest_in_size(np.ascontiguousarray(block.T), _UNITS_PER_AXIS) for block in blocks]
     ids = np.hstack([part.ids + n * len(blocks[0]) for n, part in enumerate(parts)])
     best = largest_in_size(np.hstack([part.values for part in parts]), _UNITS_PER_AXIS)

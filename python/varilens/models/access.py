@@ -1,0 +1,56 @@
+"""What studies need from a `Model` beyond its public members."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from varilens.core.arrays import Indices
+from varilens.models.arguments import Text, valid_layers
+from varilens.models.interface import Backend
+from varilens.models.model import Model
+from varilens.models.native.backend import NativeBackend
+from varilens.models.tokenizer import row_texts
+
+
+def token_ids(model: Model, text: Text, what: str) -> Indices:
+    """The ids of a text that fits the model. Errors call the text `what`."""
+    return model._ids(text, what)
+
+
+def checked_layers(model: Model, layers: Collection[Any]) -> list[int]:
+    """The layers in rising order, each once. Any that the model lacks is refused."""
+    return valid_layers(layers, model._backend.sizes)
+
+
+def token_texts(model: Model) -> tuple[str, ...]:
+    """A text for every row of the token table."""
+    return row_texts(model._tokenizer, model._backend.sizes.vocabulary)
+
+
+def continuation(model: Model, prompt_ids: Iterable[int], new_ids: Iterable[int]) -> str:
+    """The text that the new tokens add to the prompt."""
+    return model._required_tokenizer().continuation(prompt_ids, new_ids)
+
+
+def backend_of(model: Model) -> Backend:
+    return model._backend
+
+
+def states_key(model: Model) -> tuple[str, ...]:
+    """For cache keys: everything about the model that decides its states."""
+    return model.fingerprint, model._backend.variant, model.embeddings.dtype.name
+
+
+def native_backend(model: Model, purpose: str) -> NativeBackend:
+    """The backend that holds the weights. Any other is refused, as unable to serve `purpose`."""
+    return model._native(purpose)
+
+
+def with_ordinary_norm(model: Model) -> Model:
+    """The same weights with norms that ignore the basis: a control, and in general wrong."""
+    return model._with_ordinary_norm()
+
+
+def write_model(model: Model, folder: Path, dtype: str | None) -> bool:
+    """Put a model's files in an existing folder. Returns whether transformers can load them."""
+    return model._write(folder, dtype)

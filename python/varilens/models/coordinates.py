@@ -1,0 +1,36 @@
+"""The file beside a saved model's weights that says which basis they are in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from varilens.core.basis import Basis
+from varilens.models.checkpoint import Checkpoint
+from varilens.store.records import load_record, save_record
+
+COORDINATES_FILE = "coordinates.safetensors"
+# The model type of a saved model that the stock architecture would run wrongly.
+# transformers does not know it, and so refuses the model.
+REBASED_TYPE = "varilens-rebased"
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    basis: Basis | None
+    fingerprint: str
+    mean_free: bool
+    config: Any  # the model's real config, since config.json may only name REBASED_TYPE
+
+
+def read_coordinates(checkpoint: Checkpoint) -> Coordinates | None:
+    """None for a checkpoint that varilens did not save."""
+    if not checkpoint.config.get("varilens"):
+        return None
+    path = checkpoint.find(COORDINATES_FILE)
+    if path is None and checkpoint.config.get("model_type") != REBASED_TYPE:
+        return None  # a stock export that was saved again elsewhere: a model in its own right
+    return load_record(path or Path(checkpoint.name, COORDINATES_FILE), "coordinates", Coordinates)
+
+
+def write_coordinates(folder: Path, coordinates: Coordinates) -> None:
+    save_record(folder / COORDINATES_FILE, "coordinates", coordinates)

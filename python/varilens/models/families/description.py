@@ -1,0 +1,101 @@
+"""The terms in which a family is described. Loading, running, rebasing and saving follow them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from typing import Any
+
+from varilens.core.arrays import Vector
+from varilens.models.interface import Sizes
+
+Config = dict[str, Any]  # the contents of config.json
+
+
+class Norm(Enum):
+    LAYER = auto()  # subtracts the mean, scales, and has a gain and a bias
+    RMS = auto()  # scales, and has a gain
+
+
+class Positions(Enum):
+    LEARNED = auto()  # a table, added to the embeddings
+    ROTARY = auto()  # RoPE, on queries and keys
+
+
+class Mlp(Enum):
+    PLAIN = auto()  # activation(up)
+    GATED = auto()  # activation(gate) · up
+
+
+class Storage(Enum):
+    """The shape of a block's weights in a checkpoint."""
+
+    INPUTS_BY_OUTPUTS = auto()  # transformers' Conv1D
+    OUTPUTS_BY_INPUTS = auto()  # torch.nn.Linear
+
+
+class Biases(Enum):
+    """Whether a checkpoint must hold a bias for each of a block's weights."""
+
+    REQUIRED = auto()
+    OPTIONAL = auto()
+
+
+class Activation(IntEnum):
+    """Numbered as in cpp/transformer/block.h."""
+
+    GELU_TANH = 0
+    GELU = 1
+    SILU = 2
+    RELU = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorNames:
+    """The name of the module that plays each role, without ".weight" or ".bias".
+
+    A map that reads the stream is stored as one fused tensor, or as one tensor for each part.
+    """
+
+    wrapper: str  # the prefix that a checkpoint saved without its head lacks
+    embeddings: str  # writes the stream
+    positions: str | None = None  # writes the stream, if positions are learned
+    final_norm: str
+    head: str  # reads the stream
+    blocks: str  # the names below come after this and the block's number
+    attention_norm: str
+    attention_in: tuple[str, ...]  # reads the stream: queries, keys, values
+    attention_out: str  # writes the stream
+    mlp_norm: str
+    mlp_in: tuple[str, ...]  # reads the stream: the gate if there is one, then up
+    mlp_out: str  # writes the stream
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Architecture(Sizes):
+    """The numbers of one model of a family."""
+
+    heads: int
+    groups: int  # of query heads, each sharing one key and one value head
+    head_size: int
+    neurons: int
+    activation: Activation
+    epsilon: float
+    attention_scales: tuple[float, ...]  # one for each block
+    tied: bool  # whether the output table is the input table
+    # All families' configs spell these alike, so `describe` fills them in.
+    frequencies: Vector | None = None  # RoPE's, in radians per position
+    end_tokens: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    """What all the models of a family have in common."""
+
+    model_types: tuple[str, ...]  # as in config.json
+    norm: Norm
+    positions: Positions
+    mlp: Mlp
+    storage: Storage
+    biases: Biases
+    names: TensorNames
+    read_config: Callable[[Config], Architecture]  # given a config without its null entries

@@ -1,0 +1,68 @@
+"""Llama, and Qwen2 and Mistral, which have the same layout."""
+
+from varilens.core.arrays import MAX_WIDTH
+from varilens.core.checks import real_number
+from varilens.core.errors import InputError
+from varilens.models.families.description import (
+    Architecture,
+    Biases,
+    Config,
+    Family,
+    Mlp,
+    Norm,
+    Positions,
+    Storage,
+    TensorNames,
+)
+from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count
+
+
+def read_config(config: Config) -> Architecture:
+    width = read_count(config, "hidden_size", most=MAX_WIDTH)
+    heads = read_count(config, "num_attention_heads")
+    groups = read_count(config, "num_key_value_heads", heads)
+    head_size = read_count(config, "head_dim", width // heads)
+    if heads % groups or head_size % 2:
+        raise InputError("the config's heads must divide into num_key_value_heads, with even size")
+    context = read_count(config, "max_position_embeddings", 2048)
+    if config["model_type"] == "mistral":  # within its window, sliding attention is full attention
+        context = min(context, read_count(config, "sliding_window", context))
+    layers = read_count(config, "num_hidden_layers", most=MAX_LAYERS)
+    return Architecture(
+        vocabulary=read_count(config, "vocab_size"),
+        context=context,
+        width=width,
+        layers=layers,
+        heads=heads,
+        groups=groups,
+        head_size=head_size,
+        neurons=read_count(config, "intermediate_size"),
+        activation=read_activation(config, "hidden_act", "silu"),
+        epsilon=real_number(config.get("rms_norm_eps", 1e-6), "rms_norm_eps", 0),
+        attention_scales=(head_size**-0.5,) * layers,
+        tied=config.get("tie_word_embeddings", False),
+    )
+
+
+FAMILY = Family(
+    model_types=("llama", "qwen2", "mistral"),
+    norm=Norm.RMS,
+    positions=Positions.ROTARY,
+    mlp=Mlp.GATED,
+    storage=Storage.OUTPUTS_BY_INPUTS,
+    biases=Biases.OPTIONAL,
+    names=TensorNames(
+        wrapper="model.",
+        embeddings="model.embed_tokens",
+        final_norm="model.norm",
+        head="lm_head",
+        blocks="model.layers",
+        attention_norm="input_layernorm",
+        attention_in=("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+        attention_out="self_attn.o_proj",
+        mlp_norm="post_attention_layernorm",
+        mlp_in=("mlp.gate_proj", "mlp.up_proj"),
+        mlp_out="mlp.down_proj",
+    ),
+    read_config=read_config,
+)

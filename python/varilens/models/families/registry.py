@@ -1,0 +1,58 @@
+"""Finds the family that a config belongs to. Whatever no family describes is refused."""
+
+import pkgutil
+from dataclasses import replace
+from importlib import import_module
+
+from varilens.core.errors import InputError
+from varilens.models import families
+from varilens.models.families.description import Architecture, Config, Family, Positions
+from varilens.models.families.settings import read_end_tokens, read_frequencies
+
+_UNSUPPORTED_OPTIONS = (
+    "add_cross_attention",
+    "quantization_config",
+    "rope_interleaved",
+    "use_sliding_window",
+    "pruned_heads",
+    "auto_map",
+)
+# How the names of transformers' language models end. The last two are the classes without a
+# head: GPT2Model, Qwen2Model and LlamaModel.
+_CLASS_ENDINGS = ("ForCausalLM", "LMHeadModel", "2Model", "LlamaModel")
+
+
+def known_families() -> dict[str, Family]:
+    """The `FAMILY` of every file in this package, by model type."""
+    files = pkgutil.iter_modules(families.__path__, f"{families.__name__}.")
+    modules = [import_module(file.name) for file in files]
+    found = [module.FAMILY for module in modules if hasattr(module, "FAMILY")]
+    return {model_type: family for family in found for model_type in family.model_types}
+
+
+def describe(config: Config) -> tuple[Family, Architecture]:
+    known, model_type = known_families(), config.get("model_type")
+    if not isinstance(model_type, str) or model_type not in known:
+        raise InputError(
+            f"the architecture {model_type!r} is not supported: varilens runs {', '.join(known)}. "
+            "`varilens table` can still read other models' token tables"
+        )
+    _refuse_unsupported(config)
+    family = known[model_type]
+    settings = {key: value for key, value in config.items() if value is not None}
+    architecture = replace(family.read_config(settings), end_tokens=read_end_tokens(settings))
+    if family.positions is Positions.ROTARY:
+        frequencies = read_frequencies(settings, architecture.head_size)
+        architecture = replace(architecture, frequencies=frequencies)
+    return family, architecture
+
+
+def _refuse_unsupported(config: Config) -> None:
+    for option in _UNSUPPORTED_OPTIONS:
+        if config.get(option):
+            raise InputError(f"the option {option} in this model's config is not supported")
+    if set(config.get("layer_types") or ()) - {"full_attention"}:
+        raise InputError("layer_types other than full_attention are not supported")
+    for name in config.get("architectures") or ():
+        if not name.endswith(_CLASS_ENDINGS):
+            raise InputError(f"{name} is not supported: it is not a language model")

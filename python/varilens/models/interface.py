@@ -1,0 +1,106 @@
+"""What a backend must provide for a `Model`, and so every study, to run on it.
+
+A batch is a list of sequences of token ids. Its stream has a row for each token, with the
+sequences end to end and no padding. Layer ℓ is the stream after ℓ blocks, before any final norm.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix
+
+Precision = Literal["float64", "float32", "float16", "bfloat16"]  # of saved weights
+RunningPrecision = Literal["float64", "float32"]
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+
+# Changes a stream in place, given each row's position and its sequence's index in the batch.
+Edit = Callable[[Matrix, Indices, Indices], None]
+Edits = Mapping[int, Edit]  # by layer
+# Reads further tokens of some of its sequences, by their numbers, and remembers them.
+# Returns the logits of the next token of each: sequences × vocabulary.
+Decoder = Callable[[Mapping[int, Indices], Edits], Matrix]
+
+BATCH_TOKENS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    vocabulary: int
+    context: int
+    width: int
+    layers: int
+
+
+class Backend(ABC):
+    """Runs one model on token ids. Every argument has been checked already."""
+
+    @property
+    @abstractmethod
+    def sizes(self) -> Sizes: ...
+
+    @property
+    @abstractmethod
+    def end_tokens(self) -> tuple[int, ...]:
+        """The ids at which generation stops."""
+
+    @property
+    @abstractmethod
+    def embeddings(self) -> Matrix:
+        """The input table, vocabulary × width, in the precision of the stream."""
+
+    @property
+    @abstractmethod
+    def unembeddings(self) -> Matrix:
+        """The output table, vocabulary × width."""
+
+    @property
+    @abstractmethod
+    def bytes_per_position(self) -> int:
+        """The memory that a decoder needs to remember one token."""
+
+    @abstractmethod
+    def states(
+        self, sequences: Sequence[Indices], layers: Collection[int], edits: Edits
+    ) -> Iterator[tuple[int, Matrix]]:
+        """Yield each of `layers` in rising order with its stream, tokens × width.
+
+        A stream may be overwritten when the next is asked for, so copy what must be kept.
+        """
+
+    @abstractmethod
+    def logits(self, ids: Indices, edits: Edits, last: bool) -> Matrix:
+        """Positions × vocabulary, for one sequence. With `last`, there is only the final row."""
+
+    @abstractmethod
+    def decoder(self, lengths: Mapping[int, int]) -> Decoder:
+        """A decoder for these numbered sequences, each of which may grow to its given length."""
+
+    @property
+    def variant(self) -> str:
+        """For cache keys: whatever decides the states, beyond the fingerprint and the precision."""
+        return ""
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a user should be told whenever the model is printed."""
+        return []
+
+
+def batches(sequences: Sequence[Indices]) -> Iterator[slice]:
+    """Runs of sequences with about BATCH_TOKENS tokens: enough for speed, and bounded."""
+    first = total = 0
+    for index, ids in enumerate(sequences):
+        if total and total + len(ids) > BATCH_TOKENS:
+            yield slice(first, index)
+            first, total = index, 0
+        total += len(ids)
+    yield slice(first, len(sequences))
+
+
+def last_rows(sequences: Sequence[Indices]) -> Indices:
+    """The row of the stream that holds each sequence's last token."""
+    return np.cumsum([len(ids) for ids in sequences]) - 1

@@ -1,0 +1,124 @@
+"""Our own backend: the only one that can be rebased, be saved and have its weights read."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix
+from varilens.core.basis import Basis, compose, metric_of
+from varilens.core.errors import InputError, warn
+from varilens.core.memory import require_memory
+from varilens.models.families.description import Architecture, Config, Family, Norm
+from varilens.models.interface import Backend, Decoder, Edits, Sizes, last_rows
+from varilens.models.native.network import Network
+from varilens.models.native.rewrite import mean_remover, rewrite
+from varilens.models.native.tensors import digest, parameter_count
+from varilens.models.native.weights import Weights
+
+_WARNED_CONDITION = 1e3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NativeBackend(Backend):
+    family: Family
+    architecture: Architecture
+    weights: Weights
+    config: Config  # kept for saving
+    side_files: dict[str, bytes]  # by name; saved again as they are
+    basis: Basis | None = None  # from the trained coordinates to those of the weights
+    mean_free: bool = False  # the weights write no mean, so the norms subtract none
+    naive: bool = False  # the norms ignore the basis, which in general is wrong
+
+    @property
+    def subtracts_mean(self) -> bool:
+        return self.family.norm is Norm.LAYER and not self.mean_free
+
+    @cached_property
+    def network(self) -> Network:
+        a = self.architecture
+        basis = None if self.naive else self.basis
+        metric = metric_of(basis, a.width, self.subtracts_mean, a.epsilon, self.embeddings.dtype)
+        return Network(a, self.weights, metric)
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.architecture
+
+    @property
+    def end_tokens(self) -> tuple[int, ...]:
+        return self.architecture.end_tokens
+
+    @property
+    def embeddings(self) -> Matrix:
+        return self.weights.embeddings
+
+    @property
+    def unembeddings(self) -> Matrix:
+        return self.weights.head.weight.T
+
+    @property
+    def bytes_per_position(self) -> int:
+        return self.network.new_cache(1).values.nbytes
+
+    @cached_property
+    def variant(self) -> str:
+        # Rebased weights keep their fingerprint, but may have been rounded when they were saved.
+        return digest(self.weights, self.family, self.architecture) if self.basis else ""
+
+    @property
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self.naive:
+            remarks.append("NAIVE REWRITE: a wrong model")
+        if self.mean_free:
+            remarks.append("mean-free")
+        return remarks
+
+    def states(
+        self, sequences: Sequence[Indices], layers: Collection[int], edits: Edits
+    ) -> Iterator[tuple[int, Matrix]]:
+        deep_enough = islice(self.network.states(sequences, edits), max(layers) + 1)
+        for layer, stream in enumerate(deep_enough):
+            if layer in layers:
+                yield layer, stream
+
+    def logits(self, ids: Indices, edits: Edits, last: bool) -> Matrix:
+        *_, stream = self.network.states([ids], edits)
+        return self.network.logits(stream[-1:] if last else stream)
+
+    def decoder(self, lengths: Mapping[int, int]) -> Decoder:
+        caches = {number: self.network.new_cache(length) for number, length in lengths.items()}
+
+        def next_logits(unread: Mapping[int, Indices], edits: Edits) -> Matrix:
+            sequences = list(unread.values())
+            *_, stream = self.network.states(sequences, edits, [caches[n] for n in unread])
+            return self.network.logits(stream[last_rows(sequences)])
+
+        return next_logits
+
+    def in_basis(self, basis: Basis, *, final_gain_apart: bool, mean_free: bool) -> "NativeBackend":
+        """See `Model.in_basis`."""
+        total = compose(self.basis, basis)
+        width, dtype = self.architecture.width, self.embeddings.dtype
+        if basis.width != width:
+            raise InputError(f"the basis has {basis.width} axes and the model has {width}")
+        if self.naive:
+            raise InputError("a naive rewrite is a wrong model, and cannot be carried further")
+        if mean_free and not self.subtracts_mean:
+            raise InputError("mean_free is for LayerNorm, and this model subtracts no mean")
+        if total.condition > _WARNED_CONDITION:
+            warn(
+                f"the basis has condition number {total.condition:,.0f}, which may cost "
+                f"{math.log10(total.condition):.0f} of {dtype}'s "
+                f"{np.finfo(dtype).precision + 1} digits"
+            )
+        # One table more than now, since rewriting may untie the two.
+        entries = parameter_count(self.family, self.architecture) + self.embeddings.size
+        require_memory(entries * dtype.itemsize, "the rewritten model")
+        centring = mean_remover(self.basis, width) if mean_free else None
+        weights = rewrite(self.weights, basis, final_gain_apart=final_gain_apart, centring=centring)
+        return replace(self, weights=weights, basis=total, mean_free=self.mean_free or mean_free)

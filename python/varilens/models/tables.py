@@ -1,0 +1,73 @@
+"""A model's token table, which can be read even from families that varilens cannot run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.core.arrays import Matrix
+from varilens.core.basis import Basis, to_trained
+from varilens.core.errors import InputError, warn
+from varilens.core.paths import PathLike
+from varilens.models.checkpoint import Checkpoint
+from varilens.models.coordinates import read_coordinates
+from varilens.models.families.registry import known_families
+from varilens.models.model import Model
+from varilens.models.tokenizer import Tokenizer, row_texts
+
+_TABLE_NAMES = ("wte", "embed_tokens", "embed_in", "word_embeddings", "shared")
+
+
+@dataclass(frozen=True, eq=False)
+class TokenTable:
+    values: Matrix  # tokens × width, float32, in the trained coordinates
+    tokens: tuple[str, ...]  # all different
+    marks_spaces: bool  # whether a token that starts a word begins with a space
+    revision: str | None = None
+
+
+def load_table(source: PathLike) -> TokenTable:
+    """A model's input table, without reading its other tensors."""
+    checkpoint = Checkpoint(source)
+    name = _table_name(checkpoint)
+    saved = read_coordinates(checkpoint)
+    values = checkpoint.tensor(name, np.float64 if saved else np.float32)
+    tokenizer = Tokenizer.load(checkpoint)
+    return _token_table(values, saved.basis if saved else None, tokenizer, checkpoint.revision)
+
+
+def table_of(model: Model) -> TokenTable:
+    values = model.embeddings if model.basis else model.embeddings.astype(np.float32)
+    return _token_table(values, model.basis, model._tokenizer, model.revision)
+
+
+def _table_name(checkpoint: Checkpoint) -> str:
+    of_families = [
+        family.names.embeddings.removeprefix(family.names.wrapper)
+        for family in known_families().values()
+    ]
+    candidates = dict.fromkeys([*_TABLE_NAMES, *of_families])
+    for candidate in candidates:
+        if name := checkpoint.resolve(f"{candidate}.weight"):
+            return name
+    raise InputError(
+        f"{checkpoint.name} has no token table under a name that varilens knows "
+        f"({', '.join(candidates)})"
+    )
+
+
+def _token_table(
+    values: Matrix, basis: Basis | None, tokenizer: Tokenizer | None, revision: str | None
+) -> TokenTable:
+    if tokenizer is None:
+        warn("the model has no tokenizer, so its tokens are shown by row number")
+    # An added token may have the same text as one in the vocabulary: tell them apart by row.
+    tokens, seen = [], set()
+    for row, text in enumerate(row_texts(tokenizer, len(values))):
+        tokens.append(f"{text}<row {row}>" if text in seen else text)
+        seen.add(text)
+    return TokenTable(
+        to_trained(values, basis).astype(np.float32, copy=False),
+        tuple(tokens),
+        bool(tokenizer and tokenizer.marks_spaces),
+        revision,
+    )
