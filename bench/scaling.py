@@ -19,7 +19,8 @@ from bench import common
 from varilens.core.arrays import Matrix
 from varilens.core.threads import thread_count
 from varilens.native import kernels
-from varilens.rotation.criteria import criterion_of
+from varilens.native.structures import Plan, Rules
+from varilens.rotation.criteria import criterion_of, is_oblique, native_criterion
 
 warnings.simplefilter("ignore", vl.VarilensWarning)
 
@@ -42,24 +43,12 @@ def step_seconds(
             raise Enough
 
     criterion = criterion_of(method)
-    spec = criterion._spec(*table.shape, criterion._oblique, 1.0)
+    oblique = is_oblique(criterion)
+    rules = Rules(gradient=0, plateau=0, window=30, exploring_steps=150, max_steps=1000)
+    plan = Plan("oblique" if oblique else "orthogonal", large=True, rules=rules)
     scale = 1 / np.sqrt(np.einsum("ij,ij->i", table, table, dtype=float))
     kernels.rotate(
-        table,
-        scale,
-        spec,
-        int(criterion._oblique),
-        True,
-        0,
-        0,
-        30,
-        150,
-        1000,
-        1,
-        0,
-        None,
-        tick,
-        thread_count(),
+        table, scale, native_criterion(criterion, table, oblique), plan, tick, thread_count()
     )
     return float(np.median(np.diff(ticks)))
 

@@ -12,16 +12,96 @@ Table table_of(py::handle values, py::handle row_scale) {
   });
 }
 
-// A criterion arrives as (family, *parameters).
-std::shared_ptr<Criterion> criterion_of(const py::tuple& spec, const Table& table) {
-  const auto family = spec[0].cast<std::string>();
-  const auto number = [&](int index) { return spec[index].cast<double>(); };
-  if (family == "geomin") return geomin(number(1));
-  if (family == "target") {
-    return target(row_view<const double>(spec[1], table.rows, table.cols).matrix());
+// native/structures.py, imported once when this module loads, and never released.
+py::handle structures;
+
+template <class T>
+T field(py::handle object, const char* name) {
+  return object.attr(name).cast<T>();
+}
+
+Matrix<double> copy_of(const py::object& array, Index rows, Index cols) {
+  return row_view<const double>(array, rows, cols).matrix();
+}
+
+std::shared_ptr<Criterion> criterion_of(py::handle given, const Table& table) {
+  if (py::isinstance(given, structures.attr("QuarticWeights"))) {
+    return quartic({.weight = field<double>(given, "weight"),
+                    .by_row = field<double>(given, "by_row"),
+                    .by_column = field<double>(given, "by_column"),
+                    .overall = field<double>(given, "overall"),
+                    .general = field<bool>(given, "general"),
+                    .orthogonal = field<bool>(given, "orthogonal")});
   }
-  require(family == "quartic", "unknown family of criteria");
-  return quartic({number(1), number(2), number(3), number(4), number(5) != 0, number(6) != 0});
+  if (py::isinstance(given, structures.attr("GeominOffset"))) {
+    return geomin(field<double>(given, "delta"));
+  }
+  if (py::isinstance(given, structures.attr("TargetMatrix"))) {
+    return target(copy_of(given.attr("goal"), table.rows, table.cols));
+  }
+  throw py::value_error("unknown family of criteria");
+}
+
+Family family_of(const std::string& name) {
+  if (name == "orthogonal") return Family::kOrthogonal;
+  if (name == "oblique") return Family::kOblique;
+  require(name == "keep_ones", "unknown family of transforms");
+  return Family::kKeepOnes;
+}
+
+Rules rules_of(const py::object& given) {
+  const Rules rules{.gradient = field<double>(given, "gradient"),
+                    .plateau = field<double>(given, "plateau"),
+                    .window = field<int>(given, "window"),
+                    .exploring_steps = field<int>(given, "exploring_steps"),
+                    .max_steps = field<int>(given, "max_steps")};
+  require(rules.window >= 1 && rules.max_steps >= 1 && rules.exploring_steps >= 0,
+          "a count of steps is out of range");
+  return rules;
+}
+
+Plan plan_of(py::handle given, Index columns) {
+  Plan plan{.family = family_of(field<std::string>(given, "family")),
+            .large = field<bool>(given, "large"),
+            .rules = rules_of(given.attr("rules")),
+            .starts = field<int>(given, "starts"),
+            .seed = field<std::uint64_t>(given, "seed"),
+            .first_start = {}};
+  require(plan.starts >= 1, "starts must be at least 1");
+  const py::object first_start = given.attr("first_start");
+  if (!first_start.is_none()) plan.first_start = copy_of(first_start, columns, columns);
+  return plan;
+}
+
+const char* name_of(Stop stop) {
+  switch (stop) {
+    case Stop::kGradient:
+      return "gradient";
+    case Stop::kPlateau:
+      return "plateau";
+    case Stop::kPrecision:
+      return "precision";
+    case Stop::kLimit:
+      return "limit";
+    case Stop::kInterrupted:
+      break;
+  }
+  return "interrupted";
+}
+
+py::list to_python(const std::vector<Solution>& solutions) {
+  using py::literals::operator""_a;
+  const py::object make_solution = structures.attr("Solution");
+  py::list result;
+  for (const Solution& solution : solutions) {
+    const auto& history = solution.trail.values;
+    result.append(make_solution(
+        "transform"_a = to_numpy(solution.transform), "value"_a = solution.value,
+        "gradient_norm"_a = solution.gradient_norm, "stop"_a = name_of(solution.trail.stop),
+        "history"_a = py::array_t<double>(history.size(), history.data()),
+        "cubes"_a = py::array_t<double>(solution.cubes.size(), solution.cubes.data())));
+  }
+  return result;
 }
 
 Matrix<double> gram_for(Team team, const Table& table, const Criterion& criterion) {
@@ -35,10 +115,11 @@ py::array gram_of(py::handle values, py::handle row_scale, int threads) {
   return to_numpy(result);
 }
 
-py::tuple evaluate(py::handle values, py::handle row_scale, const py::tuple& spec,
+py::tuple evaluate(py::handle values, py::handle row_scale, py::handle given_criterion,
                    py::handle transform, int bits, int threads) {
   const Table table = table_of(values, row_scale);
-  const auto criterion = criterion_of(spec, table);
+  const auto criterion = criterion_of(given_criterion, table);
+  require(bits == 8 || bits == 16 || bits == 32 || bits == 64, "bits must be 8, 16, 32 or 64");
   const auto matrix = row_view<const double>(transform, table.cols, table.cols).matrix();
   const auto in = [&]<class S>(S) -> py::tuple {
     Evaluation<S> result;
@@ -54,19 +135,11 @@ py::tuple evaluate(py::handle values, py::handle row_scale, const py::tuple& spe
 }
 
 // Returns the solutions and the exception, if any, that cut them short.
-py::tuple rotate(py::handle values, py::handle row_scale, const py::tuple& spec, int family,
-                 bool large, double gradient, double plateau, Index window, Index exploring_steps,
-                 Index max_steps, Index starts, std::uint64_t seed, py::handle first_start,
-                 py::handle progress, int threads) {
+py::tuple rotate(py::handle values, py::handle row_scale, py::handle given_criterion,
+                 py::handle given_plan, py::handle progress, int threads) {
   const Table table = table_of(values, row_scale);
-  const auto criterion = criterion_of(spec, table);
-  require(starts >= 1 && window >= 1, "starts and window must be at least 1");
-  require(family >= 0 && family <= int(Family::kKeepOnes), "unknown family of transforms");
-  Plan plan{Family(family), large, {gradient, plateau, window, exploring_steps, max_steps},
-            starts,         seed,  {}};
-  if (!first_start.is_none()) {
-    plan.first_start = row_view<const double>(first_start, table.cols, table.cols).matrix();
-  }
+  const auto criterion = criterion_of(given_criterion, table);
+  const Plan plan = plan_of(given_plan, table.cols);
   Call call(threads);
   std::function<void(Index, Index, double, double)> report;
   if (!progress.is_none()) {
@@ -77,21 +150,13 @@ py::tuple rotate(py::handle values, py::handle row_scale, const py::tuple& spec,
     const Matrix<double> gram = gram_for(team, table, *criterion);
     solutions = solve(team, {table, *criterion, gram}, plan, report);
   });
-
-  py::list found;
-  for (const Solution& solution : solutions) {
-    const auto& history = solution.trail.values;
-    found.append(py::make_tuple(to_numpy(solution.transform), solution.value,
-                                solution.gradient_norm, int(solution.trail.stop),
-                                py::array_t<double>(history.size(), history.data()),
-                                py::array_t<double>(solution.cubes.size(), solution.cubes.data())));
-  }
-  return py::make_tuple(found, call.error ? call.error->value() : py::none());
+  return py::make_tuple(to_python(solutions), call.error ? call.error->value() : py::none());
 }
 
 }  // namespace
 
 void bind_rotation(py::module_& module) {
+  structures = py::module_::import("varilens.native.structures").release();
   module.def("gram", &gram_of);
   module.def("evaluate", &evaluate);
   module.def("rotate", &rotate);

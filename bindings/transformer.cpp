@@ -4,43 +4,56 @@
 namespace varilens {
 namespace {
 
-// Tuples mirror the structs of the same names, field for field. They keep their arrays alive.
+// Reads Python's Metric, Affine, Linear and Block into the structs of the same names, by field
+// name. The structs only point into the arrays, so this keeps each field alive while it lasts.
+class Fields {
+ public:
+  py::handle operator()(py::handle object, const char* name) {
+    return kept_.emplace_back(object.attr(name));
+  }
+
+ private:
+  std::vector<py::object> kept_;
+};
 
 template <class S>
-Metric<S> metric_of(const py::tuple& fields, Index d) {
-  Metric<S> metric{optional_vector<S>(fields[0], d),
-                   optional_vector<S>(fields[1], d),
+Metric<S> metric_of(Fields& field, py::handle given, Index d) {
+  Metric<S> metric{optional_vector<S>(field(given, "mean_reader"), d),
+                   optional_vector<S>(field(given, "ones"), d),
                    {},
-                   fields[3].cast<double>()};
+                   field(given, "epsilon").cast<double>()};
   require(!metric.mean_reader == !metric.ones, "centring needs both of its vectors");
-  if (!fields[2].is_none()) metric.factor = strided_view<const S>(fields[2], d, d);
+  const py::handle factor = field(given, "factor");
+  if (!factor.is_none()) metric.factor = strided_view<const S>(factor, d, d);
   return metric;
 }
 
 template <class S>
-Affine<S> affine_of(const py::tuple& fields, Index d) {
-  return {optional_vector<S>(fields[0], d), optional_vector<S>(fields[1], d)};
+Affine<S> affine_of(Fields& field, py::handle given, Index d) {
+  return {optional_vector<S>(field(given, "gain"), d), optional_vector<S>(field(given, "bias"), d)};
 }
 
 template <class S>
-Linear<S> linear_of(const py::tuple& fields, Index rows, Index cols) {
-  const auto weight = strided_view<const S>(fields[0], rows, cols);
-  return {weight, optional_vector<S>(fields[1], weight.cols)};
+Linear<S> linear_of(Fields& field, py::handle given, Index rows, Index cols) {
+  const auto weight = strided_view<const S>(field(given, "weight"), rows, cols);
+  return {weight, optional_vector<S>(field(given, "bias"), weight.cols)};
 }
 
 template <class S>
-Block<S> block_of(const py::tuple& fields, Heads heads, double scale, int activation, Index d) {
+Block<S> block_of(Fields& field, py::handle given, Heads heads, double scale, int activation,
+                  Index d) {
   for (const Index count : {heads.queries, heads.groups, heads.size}) {
     require(count > 0 && count < 1 << 16, "the heads' counts and size are out of range");
   }
   require(heads.queries % heads.groups == 0, "query heads must divide into groups");
   require(activation >= 0 && activation <= int(Activation::kRelu), "unknown activation");
-  const Block<S> block{affine_of<S>(fields[0], d),
-                       linear_of<S>(fields[1], d, heads.query_width() + heads.cache_width()),
-                       linear_of<S>(fields[2], heads.query_width(), d),
-                       affine_of<S>(fields[3], d),
-                       linear_of<S>(fields[4], d, kAny),
-                       linear_of<S>(fields[5], kAny, d),
+  const Block<S> block{affine_of<S>(field, field(given, "attention_norm"), d),
+                       linear_of<S>(field, field(given, "attention_in"), d,
+                                    heads.query_width() + heads.cache_width()),
+                       linear_of<S>(field, field(given, "attention_out"), heads.query_width(), d),
+                       affine_of<S>(field, field(given, "mlp_norm"), d),
+                       linear_of<S>(field, field(given, "mlp_in"), d, kAny),
+                       linear_of<S>(field, field(given, "mlp_out"), kAny, d),
                        heads,
                        scale,
                        Activation(activation)};
@@ -56,6 +69,7 @@ Batch<S> batch_of(const py::tuple& sequences, py::handle rotary, Heads heads, In
   if (!rotary.is_none()) batch.rotary = row_view<const S>(rotary, rows, heads.size);
   Index first = 0;
   for (const py::handle item : sequences) {
+    require(py::isinstance<py::tuple>(item), "a sequence must be a tuple");
     const auto fields = item.cast<py::tuple>();
     Sequence<S> sequence{first, fields[0].cast<int>(), fields[1].cast<int>(), {}};
     if (!fields[2].is_none()) sequence.cache = row_view<S>(fields[2], kAny, heads.cache_width());
@@ -69,24 +83,26 @@ Batch<S> batch_of(const py::tuple& sequences, py::handle rotary, Heads heads, In
   return batch;
 }
 
-void run_block_on(py::handle stream, const py::tuple& block, const py::tuple& metric,
+void run_block_on(py::handle stream, py::handle block, py::handle metric,
                   const py::tuple& sequences, py::handle rotary, Index queries, Index groups,
                   Index size, double scale, int activation, int threads) {
   with_precision(stream, [&]<class S>(S) {
     const auto rows = row_view<S>(stream);
-    const auto weights = block_of<S>(block, {queries, groups, size}, scale, activation, rows.cols);
-    const auto measure = metric_of<S>(metric, rows.cols);
+    Fields field;
+    const auto weights =
+        block_of<S>(field, block, {queries, groups, size}, scale, activation, rows.cols);
+    const auto measure = metric_of<S>(field, metric, rows.cols);
     const auto batch = batch_of<S>(sequences, rotary, weights.heads, rows.rows);
     Call(threads).run([&](Team team) { run_block(team, weights, measure, batch, rows); });
   });
 }
 
-py::array normalized(py::handle stream, const py::tuple& metric, const py::tuple& affine,
-                     int threads) {
+py::array normalized(py::handle stream, py::handle metric, py::handle affine, int threads) {
   return with_precision(stream, [&]<class S>(S) -> py::array {
     const auto rows = row_view<const S>(stream);
-    const auto measure = metric_of<S>(metric, rows.cols);
-    const auto scaling = affine_of<S>(affine, rows.cols);
+    Fields field;
+    const auto measure = metric_of<S>(field, metric, rows.cols);
+    const auto scaling = affine_of<S>(field, affine, rows.cols);
     py::array_t<S> result({rows.rows, rows.cols});
     const auto out = row_view<S>(result);
     Call(threads).run([&](Team team) { normalize(team, rows, measure, scaling, out); });

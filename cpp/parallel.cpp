@@ -10,7 +10,7 @@ namespace varilens {
 bool prepare_threads() {
 #ifdef _OPENMP
 #ifndef __clang__
-  // A child of GNU OpenMP waits for ever on its parent's workers, so retire them before a fork.
+  // With GNU OpenMP a forked child waits for ever on its parent's threads, so end them first.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif
   return true;

@@ -14,7 +14,8 @@ namespace varilens {
 
 struct Interrupted : std::exception {};
 
-// Lets long work stop. Any thread may check; only the one that made it asks the caller.
+// Lets long work stop early. Any thread may call check(), but only the thread that made this object
+// calls `requested`, at most once a period.
 class Interrupt {
  public:
   explicit Interrupt(std::function<bool()> requested) : requested_(std::move(requested)) {}
@@ -77,8 +78,8 @@ struct Team {
     if (failure) std::rethrow_exception(failure);
   }
 
-  // Calls body(share, first, size) on one run of [0, count) a thread. The runs depend on the
-  // thread count alone, so sums over them repeat exactly.
+  // Splits [0, count) into one range for each thread, and calls body(share, first, size) on each.
+  // The ranges depend only on the thread count, so sums over them give the same bits every time.
   template <class Body>
   void split(Index count, const Body& body) const {
     each(threads, [&](Index share) {

@@ -5,7 +5,7 @@ namespace {
 
 constexpr Index kDepth = 1024;     // rows of a panel that fit in the L2 cache beside the rest
 constexpr Index kTaskRows = 1536;  // enough to pay for packing a panel
-constexpr Index kFewRows = 8;      // too few to pay for it
+constexpr Index kFewRows = 8;      // with so few rows, packing costs more than it saves
 
 template <class S>
 void pack_panel(View<const S> b, S* panel) {

@@ -7,7 +7,8 @@
 
 namespace varilens {
 
-// Both matrices have rows padded with zeros to whole vectors, and the padding must stay zero.
+// Both matrices are block rows × factors. They have rows padded with zeros to whole vectors, and
+// the padding must stay zero.
 template <class S>
 struct LoadingBlock {
   View<const S> loadings;
@@ -25,7 +26,8 @@ class Criterion {
  public:
   virtual ~Criterion() = default;
 
-  // Whatever a row needs to know of the others, from the columns' sums of squares.
+  // One term for each column, from the columns' sums of squares. It is how a row's gradient can
+  // depend on the other rows, and is computed only if couples_rows() is true.
   virtual Row<double> column_terms(const Row<double>& squares) const { return squares; }
   virtual bool couples_rows() const { return false; }
 

@@ -21,7 +21,8 @@ struct Point {
   double scale() const { return evaluation.stiffness.sum() + 1e-300; }
   double gradient_norm() const { return double(gradient.norm()) / scale(); }
 
-  // A giant factor dominates `scale`, but says nothing of how far the other axes have to go.
+  // The plateau rule's unit. `scale` would not do: one very large factor can dominate that sum, and
+  // the search would stop while the other axes were still improving.
   double median_stiffness() const {
     Row<double> sorted = evaluation.stiffness;
     std::nth_element(sorted.begin(), sorted.begin() + sorted.size() / 2, sorted.end());
@@ -35,7 +36,7 @@ class Geometry {
   Geometry(Team team, const Problem& problem, Family family)
       : team_(team), pass_(team, problem), family_(family) {}
 
-  // Evaluates at the member of the family nearest to point.transform.
+  // Replaces point.transform by the nearest member of the family, and evaluates it there.
   void settle(Point<S>& point);
   void move(const Point<S>& from, const Matrix<S>& step, Point<S>& to);
 

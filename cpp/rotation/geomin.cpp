@@ -12,7 +12,8 @@ class Geomin : public CriterionOf<Geomin> {
   template <class S>
   double evaluate_block(const LoadingBlock<S>& block) const {
     const Index rows = block.loadings.rows, cols = block.loadings.cols;
-    // Logarithms over the block as one run, padding and all, so that short rows vectorise too.
+    // Take the logarithms of the whole block, padding included, as one flat array, so that short
+    // rows vectorise too.
     const Index size = rows * block.loadings.row_stride;
     const Eigen::Map<const Row<S>> loadings(block.loadings.data, size);
     Eigen::Map<Row<S>> gradient(block.gradient.data, size);

@@ -54,8 +54,8 @@ struct MultiplyAdd<Quad> {
 
 #elif defined(__AVX2__)
 
-// Bytes pay here only if their sums stay in 16 bits. Those may wrap on the way, but a pair of
-// products saturates, so the left side has 7 bits.
+// Here 8-bit products are faster only if they are summed in 16 bits. A running sum may safely wrap
+// around, but the instruction saturates on each pair of products, so the left side gets 7 bits.
 template <>
 inline constexpr Limits kLimits<Quad>{63, 127, 175, 64, 256, true};
 

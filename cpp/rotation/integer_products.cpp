@@ -88,7 +88,7 @@ class Products : public IntegerProducts {
       View<Lane>{data + panel * depth * width, depth, cols, width}.matrix() = lanes.matrix();
       slab.offsets.segment(col, cols) = operand.offsets.head(cols);
 
-      // Rounding changes a column's length, and the criterion feels that far more than a turn.
+      // The criterion is far more sensitive to an error in a column's length than in its direction.
       // So choose the unit that makes the error perpendicular to the column.
       Row<double> length = Row<double>::Constant(cols, kTiny), overlap = length;
       for (Index i = 0; i < k; ++i) {

@@ -1,7 +1,8 @@
 // The two products of a pass in 16- or 8-bit integers, at two or four times the rate of float32.
 //
-// Each vector has a unit of its own, and neighbours along the summed direction share a 32-bit
-// lane. Every float matrix here comes from Scratch::take.
+// Each row or column is stored as integers times a scale of its own, called its unit. Entries that
+// are neighbours along the summed direction are packed into one 32-bit lane. Every float matrix
+// here comes from Scratch::take.
 #pragma once
 
 #include <memory>
@@ -25,7 +26,7 @@ class IntegerProducts {
                          View<float> sum) = 0;
 };
 
-// The narrowest products that pay on this CPU: 8, 16 or 32 bits.
+// The fewest bits that make products faster on this CPU: 8, 16 or 32.
 int fewest_bits();
 
 // Null for 32 bits. `bits` is at least fewest_bits().

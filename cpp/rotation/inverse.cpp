@@ -13,7 +13,8 @@ Matrix<S> inverse_of(Team team, Matrix<S> matrix) {
   const Index k = matrix.rows();
   std::vector<Index> pivots(k);
   for (Index first = 0; first < k; first += kWidth) {
-    // Eliminate within a panel, which leaves in it the row operations for the other columns.
+    // Eliminate within one panel of columns. The panel then holds the row operations, which a
+    // product applies to the other columns.
     const Index width = std::min(kWidth, k - first);
     Matrix<S> panel = matrix.middleCols(first, width);
     for (Index j = 0, row = first; j < width; ++j, ++row) {

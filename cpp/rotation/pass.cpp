@@ -39,7 +39,7 @@ void Pass<S>::add_block(Index share, Index first, Index count) {
   const Index k = problem_.table.cols;
   const View<S> block = worker.block_memory.take(count, k);
   const View<S> loadings = worker.loading_memory.take(count, k);
-  const View<S> gradient = block;  // the block is spent once it is rotated
+  const View<S> gradient = block;  // reuses the block, which is not read once rotated
   const auto padded = [&](View<S> matrix) { return matrix.middle_cols(0, whole_vectors<S>(k)); };
 
   problem_.table.load(first, block);
@@ -82,7 +82,8 @@ void Pass<S>::evaluate(const Matrix<S>& transform, Evaluation<S>& result) {
   } else {
     transform_ = pack(team_, view(transform), transform_memory_);
   }
-  // After any rounding: varimax is a small difference of these terms and the rows' own.
+  // The column terms must come from the transform as rounded above. Varimax is a small difference
+  // between them and the rows' own terms, so any mismatch would swamp it.
   if (problem_.criterion.couples_rows()) set_column_terms();
 
   team_.each(team_.threads, [&](Index share) {

@@ -1,4 +1,4 @@
-// The way back to an orthogonal matrix, by Newton–Schulz iteration. It is made of products alone,
+// The nearest orthogonal matrix, by Newton–Schulz iteration. That is made of products alone,
 // so unlike an SVD it is threaded and can be interrupted.
 #pragma once
 

@@ -8,11 +8,12 @@ namespace varilens {
 namespace {
 
 constexpr Index kPlainSteps = 5;  // the first steps are too long to extrapolate
-constexpr double kShift = 0.01;   // of the median stiffness
+constexpr double kShift = 0.01;   // as a fraction of the median stiffness
 
-// Gains come in bursts, as axes find better clusters, so an early lull is not believed. The search
-// first explores, in the coarsest arithmetic, for a set number of steps or until it stands still.
-constexpr double kStandstill = 1e-3;  // of the plateau rule's gain
+// The criterion falls in bursts, as axes find better clusters, so an early plateau may not last.
+// The search therefore first explores, in the lowest precision, for a set number of steps or until
+// it stands still: until its gain is this fraction of the plateau rule's.
+constexpr double kStandstill = 1e-3;
 
 // The polar factor of −LᵀG. A small shift of its diagonal moves no fixed point, and bounds the
 // condition number on which the cost depends.
@@ -45,8 +46,8 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
   for (Index step = 0;; ++step) {
     set_turn(geometry, *current, turn);
     multiply(team, view(current->transform), view(turn), view(landing));
-    // Hardly damped: momentum is what carries axes over the low ridges
-    // between optima. The search that follows does the settling.
+    // Momentum stays near 1, because it carries the axes out of shallow local optima. The
+    // quasi-Newton search that follows converges on the minimum.
     const float momentum = step < kPlainSteps ? 0 : float(step) / float(step + 1);
     other.transform.resize(k, k);
     each_run(team, k, k, [&](Index first, Index count) {
@@ -57,8 +58,9 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
 
     geometry.settle(other);
     current = &other;
-    if (std::exchange(refined, false) ||
-        other.value() < best.value()) {  // coarser values do not compare
+    // A value computed in 8 bits cannot be compared with one in more bits, so the first point after
+    // that change always becomes the best.
+    if (std::exchange(refined, false) || other.value() < best.value()) {
       std::swap(best, other);
       current = &best;
     }
@@ -69,7 +71,8 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
     if (exploring && (ended || trail.steps() >= trail.rules.exploring_steps)) {
       const int bits = geometry.pass().bits();
       if (bits == 32 && ended) return;
-      // An early standstill in 8 bits is their rounding, which the momentum has been gathering.
+      // An early standstill in 8 bits is caused by rounding error, which has built up in the
+      // momentum. So reset the momentum, and go on exploring in 16 bits.
       exploring = bits == 8 && 2 * trail.steps() < trail.rules.exploring_steps;
       if (exploring) {
         current = &best;

@@ -43,7 +43,7 @@ class Quartic : public CriterionOf<Quartic> {
         if (w_.general) gradient[0] = -stretch * row[0];
       }
     }
-    return value / 4;  // Euler's theorem for a quartic
+    return value / 4;  // a quartic's value is Σ(loading · gradient) / 4, by Euler's theorem
   }
 
   Row<double> stiffness(const ColumnSums& sums, Index rows) const override {

@@ -7,7 +7,8 @@
 namespace varilens {
 namespace {
 
-// An oblique transform this large has merged factors, and some criteria fall for ever that way.
+// An oblique transform with entries this large has nearly collinear factors. Some criteria have no
+// lower bound in that direction, so the search must stop there.
 constexpr double kCollapsed = 1e4;
 
 template <class S>
@@ -80,14 +81,14 @@ class LineSearch {
       geometry_.move(from, step, reached);
       const double rise = reached.value() - from.value();
       const double end_slope = dot(reached.gradient, direction);
-      // Where rounding hides the gain, the slope at the far end still shows it.
+      // If the fall in value is too small to see through rounding, judge by the slope instead.
       const bool lower =
           rise < std::min(1e-4 * length * slope, -noise) || (rise <= noise && end_slope < -slope);
       if (!lower) {
         const double vertex = -slope * length / (2 * (rise - slope * length));
         longest = length *= std::isfinite(vertex) ? std::clamp(vertex, 0.1, 0.5) : 0.1;
       } else if (end_slope < 0.95 * slope && length < longest && attempt + 1 < kAttempts) {
-        length = std::min(4 * length, longest);  // still as steep, as on leaving a saddle
+        length = std::min(4 * length, longest);  // the slope has not eased: try a longer step
       } else {
         return true;
       }
@@ -105,7 +106,8 @@ class LineSearch {
 
 template <class S>
 void quasi_newton_search(Geometry<S>& geometry, Point<S>& point, Trail& trail) {
-  // An earlier stage may have been cycling, not resting: try a few sure steps before agreeing.
+  // An earlier stage may have shown a plateau because it was going in circles, away from a
+  // minimum. So take a few downhill steps before the plateau rule may end this one.
   trail.earliest_plateau = trail.steps() + 2;
   Memory<S> memory(point.transform.rows());
   LineSearch<S> line(geometry);

@@ -18,7 +18,8 @@ struct Rules {
   Index max_steps;
 };
 
-// Called with the steps so far, the value, and how many times over the nearest rule still is.
+// Called with the steps so far, the value, and the distance from stopping: the recent gain, or else
+// the gradient norm, divided by its threshold in Rules.
 using Progress = std::function<void(Index, double, double)>;
 
 // One run's record, across its stages.
@@ -39,9 +40,10 @@ struct Trail {
   Index steps() const { return Index(values.size()) - 1; }
 };
 
-// Both leave the best point in `point`, which comes settled, even when they are interrupted.
+// Both searches take a `point` that Geometry::settle has evaluated, and leave their best point in
+// it, even when they are interrupted.
 
-// Polar steps with Nesterov's momentum: long strides over a rough landscape. Orthogonal only.
+// Polar steps with Nesterov's momentum, long enough to pass shallow local optima. Orthogonal only.
 void polar_search(Geometry<float>& geometry, Point<float>& point, Trail& trail);
 
 // Gradient projection accelerated by L-BFGS: always downhill, and quick near a minimum.

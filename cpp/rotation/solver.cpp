@@ -26,8 +26,8 @@ bool Trail::ends_at(double value, double gradient_norm, double stiffness) {
 
 namespace {
 
-constexpr double kRoughPlateau = 1e-7;  // times columns²: where low precision hands over
-constexpr Index kWide = 128;            // below this, quantising costs more than it saves
+constexpr double kRoughPlateau = 1e-7;  // times columns²: the plateau that ends a rough stage
+constexpr Index kWide = 128;            // with fewer columns, integer products are no faster
 
 // SplitMix64 and Box–Muller: the standard library's distributions differ between platforms.
 Matrix<double> gaussian(Index k, std::uint64_t state) {

@@ -21,11 +21,12 @@ struct Plan {
 struct Solution {
   Matrix<double> transform;
   double value = 0, gradient_norm = 0;
-  Row<double> cubes;
+  Row<double> cubes;  // each rotated column's sum of cubes
   Trail trail;
 };
 
-// One solution for each start that began. After an interrupt, their values are the search's own.
+// One solution for each start that began. After an interrupt, a value is in the precision that its
+// search had reached.
 std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
                             const std::function<void(Index, Index, double, double)>& progress);
 

@@ -36,7 +36,7 @@ struct Table {
     return team.sized_for(double(rows) * double(cols) * double(cols));
   }
 
-  // Calls body(share, first, count) on every block; each thread keeps to its own share.
+  // Calls body(share, first, count) on every block of rows; `share` numbers the calling thread.
   template <class Body>
   void each_block(Team team, const Body& body) const {
     const Index size = block_rows(cols);

@@ -9,7 +9,7 @@ namespace {
 
 template <class S>
 void activate(Activation activation, Eigen::Map<Row<S>> x) {
-  constexpr S kLargest = 60;  // the sigmoid is spent by here, and subnormal numbers are slow
+  constexpr S kLargest = 60;  // the sigmoid is flat beyond this, and subnormals are slow
   switch (activation) {
     case Activation::kGeluTanh: {
       // x(1 + tanh u)/2 = x·sigmoid(2u), and an exponential is cheaper than a tanh.

@@ -1,48 +1,63 @@
 """A scikit-learn transformer: principal components, rotated to simple structure."""
 
-from typing import Any
+from typing import Literal, Self, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from varilens.core.arrays import Matrix
 from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
 from varilens.core.products import gram, matmul
-from varilens.rotation.criteria import Criterion
+from varilens.rotation.criteria import Method
 from varilens.rotation.extraction import principal_axes
 from varilens.rotation.rotate import rotate
 
 __all__ = ["RotatedPCA"]
 
+SimpleSide = Literal["samples", "features"]
+
 
 class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Use it where you would use PCA or FastICA.
+    """Principal components rotated to simple structure. Use it where you would use PCA or FastICA.
 
     Args:
-        n_components: By default, the rank of the centred data.
-        method: As for `varilens.rotate`, and likewise `oblique`, `normalize` and `starts`.
+        n_components: How many to keep. By default, the rank of the centred data.
+        method: The criterion, as for `varilens.rotate`.
         simple: "samples" makes each sample use few components, as ICA does. "features" makes each
             feature load on few, as factor analysis does, and gives scores of unit variance.
+        oblique: Let components correlate. By default the method decides.
+        normalize: Kaiser's normalisation. By default the method decides.
+        starts: How many starting points to search from. By default, several if they are cheap.
+        random_state: Decides the random starts.
 
     Attributes:
         components_: Components × features; `transform(X)` is `(X - mean_) @ components_.T`.
         mixing_: Features × components. With simple="features" these are the loadings.
+        mean_: One for each feature.
+        explained_variance_ratio_: One for each component: its share of the total variance.
         rotation_: The `Rotation`.
+
+    Example:
+        >>> from varilens.sklearn import RotatedPCA
+        >>> X = np.random.default_rng(0).laplace(size=(200, 5))
+        >>> RotatedPCA(3).fit_transform(X).shape
+        (200, 3)
     """
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
-        method: str | Criterion = "varimax",
-        simple: str = "samples",
+        method: Method = "varimax",
+        simple: SimpleSide = "samples",
         oblique: bool | None = None,
         normalize: bool | None = None,
         starts: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_components = n_components
         self.method = method
@@ -52,9 +67,18 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.starts = starts
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> "RotatedPCA":
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the principal components and rotate them.
+
+        Args:
+            X: Samples × features.
+            y: Ignored.
+
+        Returns:
+            This estimator, fitted.
+        """
         data = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
-        by_feature = one_of(self.simple, "simple", ("samples", "features")) == "features"
+        by_feature = one_of(self.simple, "simple", get_args(SimpleSide)) == "features"
         self.mean_ = data.mean(axis=0, dtype=np.float64)
         centred = data - self.mean_
         variances, axes = principal_axes(gram(centred) / (len(data) - 1))
@@ -81,16 +105,32 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         ) / variances.sum()
         return self
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: ArrayLike) -> Matrix:
+        """Place samples on the rotated components.
+
+        Args:
+            X: Samples × features.
+
+        Returns:
+            The scores, samples × components.
+        """
         check_is_fitted(self)
         data = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         return matmul(data - self.mean_, self.components_.T).astype(data.dtype, copy=False)
 
-    def inverse_transform(self, X: Any) -> Matrix:
+    def inverse_transform(self, X: ArrayLike) -> Matrix:
+        """Rebuild samples from their scores.
+
+        Args:
+            X: Samples × components.
+
+        Returns:
+            Samples × features, without whatever the dropped components held.
+        """
         check_is_fitted(self)
         return check_array(X) @ self.mixing_.T + self.mean_
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

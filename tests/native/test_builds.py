@@ -9,6 +9,7 @@ import pytest
 import varilens as vl
 from tests.support import clusters, python, scrambled
 from varilens import native
+from varilens.native.structures import GeominOffset, Plan, Rules
 
 
 @pytest.mark.parametrize("name", [n for n in native.AVAILABLE if n != native.INSTRUCTION_SET])
@@ -65,18 +66,35 @@ def test_worker_processes_after_threads_have_run(method, gpt2_folder):
     assert python(code).split("\n")[:2] == ["[True, True]", "True"]
 
 
-@pytest.mark.parametrize("method", ["varimax", "oblimin"])
-def test_ctrl_c_leaves_a_result_to_go_on_from(method):
+# A wide oblimin makes two native searches: a warm-up by varimax, and then its own.
+@pytest.mark.parametrize(("method", "search"), [("varimax", 1), ("oblimin", 1), ("oblimin", 2)])
+def test_ctrl_c_leaves_a_result_to_go_on_from(method, search):
     code = f"""
-        import os, signal, threading, warnings, numpy as np, varilens as vl
-        table = np.random.default_rng(0).normal(size=(6000, 200)) ** 3
-        vl.rotate(table[:9, :2])
+        import ctypes, functools, signal, warnings, numpy as np, varilens as vl
+        from varilens.native import kernels
         signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-        threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+        # The progress callback is C's raise(SIGINT), which ignores the other arguments. It runs no
+        # Python code, so only the native search's own check can notice the signal.
+        send = ctypes.CDLL(None)["raise"]
+        send.argtypes = [ctypes.c_int] * 3 + [ctypes.c_double] * 2
+        native_rotate, errors = kernels.rotate, []
+
+        def rotate(values, scale, criterion, plan, progress, threads):
+            if len(errors) + 1 == {search}:  # with more starts than it can finish
+                plan = plan._replace(starts=100_000)
+                progress = functools.partial(send, int(signal.SIGINT))
+            solutions, error = native_rotate(values, scale, criterion, plan, progress, threads)
+            errors.append(error)
+            return solutions, error
+
+        kernels.rotate = rotate
+        table = np.random.default_rng(0).normal(size=(1500, 130)) ** 3
         try:
-            vl.rotate(table, "{method}", tol=0, starts=1000, max_iter=10**6)
+            vl.rotate(table, "{method}", threads=1)
         except KeyboardInterrupt as interrupt:
             fit = interrupt.rotation
+        assert isinstance(errors[{search} - 1], KeyboardInterrupt)
         warnings.simplefilter("ignore")
         later = vl.rotate(table, "{method}", start=fit, max_iter=3)
         assert np.allclose(np.diag(np.linalg.inv(fit.transform.T @ fit.transform)), 1)
@@ -89,8 +107,9 @@ def test_an_exception_inside_a_parallel_region_reaches_python():
     def fail(*_):
         raise ZeroDivisionError
 
-    table, spec = clusters(40, 4, 0.2), ("geomin", 0.01)
+    rules = Rules(gradient=0, plateau=0, window=10, exploring_steps=0, max_steps=99)
+    plan = Plan("oblique", large=False, rules=rules, starts=5000)
     _, error = native.kernels.rotate(
-        table, np.ones(40), spec, 1, False, 0, 0, 10, 0, 99, 5000, 0, None, fail, 2
+        clusters(40, 4, 0.2), np.ones(40), GeominOffset(0.01), plan, fail, 2
     )
     assert isinstance(error, ZeroDivisionError)

@@ -1,6 +1,7 @@
 """Each kernel against NumPy. test_builds.py runs this file on every instruction set."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,8 +16,10 @@ from tests.support import aligned, clusters, scrambled
 from varilens.core.basis import metric_of
 from varilens.core.products import gram, matmul
 from varilens.native import kernels
-from varilens.rotation.criteria import criterion_of
+from varilens.native.structures import GeominOffset, Plan, QuarticWeights, Rules, TargetMatrix
+from varilens.rotation.criteria import criterion_of, native_criterion
 
+NO_AFFINE = SimpleNamespace(gain=None, bias=None)
 sizes = st.sampled_from([1, 2, 5, 8, 9, 17, 33, 70, 130])
 dtypes = st.sampled_from([np.float32, np.float64])
 layouts = st.sampled_from([np.ascontiguousarray, np.asfortranarray, lambda a: a[::-1, ::-1]])
@@ -55,8 +58,8 @@ def criteria(rows, columns):
 
 
 def evaluate(table, method, transform, oblique=True, bits=64, threads=2):
-    spec = criterion_of(method)._spec(*table.shape, oblique, 1.0)
-    return kernels.evaluate(table, np.ones(len(table)), spec, transform, bits, threads)
+    criterion = native_criterion(criterion_of(method), table, oblique)
+    return kernels.evaluate(table, np.ones(len(table)), criterion, transform, bits, threads)
 
 
 # Each tolerance is some tens of roundings: 2⁻⁵², 2⁻²³, 2⁻¹⁵·√k and 2⁻⁷.
@@ -119,7 +122,7 @@ def test_metric_norm(rng, rows, centred):
     def error(known):
         metric = metric_of(known, 140, centred, 1e-5, float)
         return np.abs(
-            kernels.normalize(h @ basis.matrix, metric, (None, None), 2) - wanted @ basis.matrix
+            kernels.normalize(h @ basis.matrix, metric, NO_AFFINE, 2) - wanted @ basis.matrix
         ).max()
 
     assert error(basis) < 1e-10
@@ -144,7 +147,7 @@ def test_the_cache_gives_what_a_full_pass_gives(model):
 
 
 def test_bad_arguments_raise_instead_of_crashing(gpt2):
-    a, ones, varimax = np.ones((4, 3)), np.ones(4), ("quartic", 1, 0, 0.25, 0, False, True)
+    a, ones, varimax = np.ones((4, 3)), np.ones(4), QuarticWeights(orthogonal=True, by_column=0.25)
     block, metric, stream = gpt2._weights.blocks[0], gpt2._network.metric, np.ones((2, 24))
 
     def run_block(stream=stream, block=block, sequences=((2, 0, None),), heads=4, rotary=None):
@@ -160,12 +163,14 @@ def test_bad_arguments_raise_instead_of_crashing(gpt2):
         lambda: kernels.gram(a.T, ones[:3], 1),
         lambda: kernels.gram(a[:0], ones[:0], 1),
         lambda: kernels.evaluate(a, ones, varimax, np.eye(4), 64, 1),
-        lambda: kernels.evaluate(a, ones, ("target", np.eye(3)), np.eye(3), 64, 1),
-        lambda: kernels.evaluate(a, ones, ("geomin",), np.eye(3), 64, 1),
-        lambda: kernels.normalize(a, metric, (None, None), 1),
+        lambda: kernels.evaluate(a, ones, TargetMatrix(np.eye(3)), np.eye(3), 64, 1),
+        lambda: kernels.evaluate(a, ones, ("geomin", 0.01), np.eye(3), 64, 1),
+        lambda: kernels.evaluate(a, ones, varimax, np.eye(3), 7, 1),
+        lambda: kernels.normalize(a, metric, NO_AFFINE, 1),
         lambda: run_block(stream=a),
         lambda: run_block(heads=0),
-        lambda: run_block(block=block[:3]),
+        lambda: run_block(block=block._replace(mlp_in=block.attention_in)),
+        lambda: run_block(sequences=([2, 0, None],)),
         lambda: run_block(sequences=((3, 0, None),)),
         lambda: run_block(sequences=((2, 1, None),)),
         lambda: run_block(sequences=((2, 1, np.ones((2, 48))),)),
@@ -173,3 +178,41 @@ def test_bad_arguments_raise_instead_of_crashing(gpt2):
     ]:
         with pytest.raises((ValueError, IndexError)):
             call()
+    with pytest.raises(AttributeError, match="attention_norm"):
+        run_block(block=tuple(block))
+
+
+def test_a_bad_plan_raises_instead_of_crashing():
+    rules = Rules(gradient=1e-10, plateau=0, window=10, exploring_steps=0, max_steps=99)
+    plan = Plan("oblique", large=False, rules=rules)
+
+    def rotate(plan):
+        return kernels.rotate(clusters(12, 3, 0.1), np.ones(12), GeominOffset(0.01), plan, None, 1)
+
+    [solution], error = rotate(plan)
+    assert (solution.stop, solution.transform.shape, error) == ("gradient", (3, 3), None)
+    for change in [
+        {"family": "skew"},
+        {"family": 1},
+        {"starts": 0},
+        {"starts": 2**70},
+        {"seed": -1},
+        {"first_start": np.eye(4)},
+        {"rules": tuple(rules)},
+        {"rules": rules._replace(window=0)},
+        {"rules": rules._replace(max_steps=None)},
+    ]:
+        with pytest.raises((ValueError, AttributeError, RuntimeError)):
+            rotate(plan._replace(**change))
+
+
+def test_fields_are_read_by_name_and_kept_alive(rng):
+    class Computed:
+        """Each read makes a new array, which nothing in Python holds on to."""
+
+        bias = property(lambda _: np.full(40, 3.0))
+        gain = property(lambda _: np.full(40, 2.0))
+
+    h, metric = rng.normal(size=(5, 40)), metric_of(None, 40, True, 1e-5, float)
+    wanted = transformer.layer_norm(h, 2, 3, 1e-5)
+    assert_allclose(kernels.normalize(h, metric, Computed(), 1), wanted, atol=1e-12, rtol=0)

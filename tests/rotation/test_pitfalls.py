@@ -1,6 +1,7 @@
 """Faults known from other rotation tools."""
 
 import tracemalloc
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import varilens as vl
 from bench.reference import rotation as reference
 from tests.support import aligned, case_input, clusters, scrambled
-from varilens.rotation.criteria import BY_NAME
+from varilens.rotation.criteria import BY_NAME, MethodName
 
 METHODS = list(BY_NAME)
 LOADINGS = scrambled(clusters(20, 4, 0.1))
@@ -193,3 +194,8 @@ def test_bad_arguments(arguments, message):
 def test_a_job_too_big_for_memory_is_refused_with_its_size():
     with pytest.raises(vl.InputError, match=r"needs about [\d.]+ GB"):
         vl.rotate(np.ones((2, 16_000)), starts=10_000)
+
+
+def test_the_type_of_method_lists_every_name_and_other_spellings_work():
+    assert list(get_args(MethodName)) == METHODS
+    assert vl.rotate(clusters(12, 3, 0.1), "Bi-Quartimin").method == "biquartimin"

@@ -1,9 +1,15 @@
-"""Every instruction set's module has this interface; `bindings/` says what the tuples hold."""
+"""Every instruction set's module has this interface.
+
+`block`, `metric` and `affine` are named tuples. `bindings/transformer.cpp` reads them by the field
+names of Block, Linear, Affine and Metric in `cpp/transformer/`.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
+
+from varilens.native.structures import NativeCriterion, Plan, Solution
 
 Matrix = NDArray[Any]
 Vector = NDArray[Any]
@@ -16,7 +22,7 @@ def gram(values: Matrix, row_scale: Vector, threads: int, /) -> Matrix: ...
 def evaluate(
     values: Matrix,
     row_scale: Vector,
-    criterion: tuple[Any, ...],
+    criterion: NativeCriterion,
     transform: Matrix,
     bits: int,
     threads: int,
@@ -25,21 +31,12 @@ def evaluate(
 def rotate(
     values: Matrix,
     row_scale: Vector,
-    criterion: tuple[Any, ...],
-    family: int,
-    large: bool,
-    gradient: float,
-    plateau: float,
-    window: int,
-    exploring_steps: int,
-    max_steps: int,
-    starts: int,
-    seed: int,
-    first_start: Matrix | None,
+    criterion: NativeCriterion,
+    plan: Plan,
     progress: Callable[[int, int, float, float], None] | None,
     threads: int,
     /,
-) -> tuple[list[tuple[Matrix, float, float, int, Vector, Vector]], BaseException | None]: ...
+) -> tuple[list[Solution], BaseException | None]: ...
 def run_block(
     stream: Matrix,
     block: tuple[Any, ...],

@@ -6,8 +6,7 @@ import numpy as np
 
 from varilens.core.arrays import Vector
 from varilens.core.products import matmul
-from varilens.rotation.printing import factor_names
-from varilens.rotation.result import Rotation
+from varilens.rotation.result import Rotation, factor_names
 
 _COLLINEAR = 0.9
 _COLLAPSED = 0.97
@@ -16,7 +15,14 @@ _SMALLEST_EIGENVALUE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Correlations:
-    """Φ in summary. Each pair is (factor, factor, correlation), for |φ| of 0.9 or more."""
+    """The factors' correlations Φ, in summary.
+
+    Attributes:
+        spectrum: Φ's eigenvalues, one for each factor, largest first.
+        mean_absolute: The mean size of the correlations between different factors.
+        collinear_pairs: (factor, factor, correlation) for up to 100 pairs that correlate by 0.9 or
+            more in size, strongest first.
+    """
 
     spectrum: Vector
     mean_absolute: float
@@ -24,6 +30,14 @@ class Correlations:
 
 
 def correlations(rotation: Rotation) -> Correlations:
+    """Summarise how strongly a solution's factors correlate.
+
+    Args:
+        rotation: A result of `rotate`.
+
+    Returns:
+        The spectrum of Φ (factors × factors), its mean size and its nearly collinear pairs.
+    """
     rows, columns = np.triu_indices(len(rotation.phi), 1)
     values = rotation.phi[rows, columns]
     close = [n for n in np.argsort(-np.abs(values))[:100] if abs(values[n]) >= _COLLINEAR]
@@ -35,7 +49,7 @@ def correlations(rotation: Rotation) -> Correlations:
 
 
 def collapse(rotation: Rotation) -> str | None:
-    """Name the factors, if any, that have all but merged."""
+    """A warning that names the factors that have nearly merged, or None if none have."""
     names, phi = factor_names(rotation), rotation.phi
     off_diagonal = np.abs(np.triu(phi, 1))
     first, second = np.unravel_index(off_diagonal.argmax(), phi.shape)
@@ -56,7 +70,7 @@ def collapse(rotation: Rotation) -> str | None:
 
 
 def general_factor_hint(rotation: Rotation) -> str | None:
-    """Speak up if nearly every row shares one dominant direction that has no column of its own."""
+    """Advice to try biquartimin if most rows share one dominant direction, or else None."""
     if len(rotation.transform) < 3 or rotation.method == "biquartimin":
         return None
     values, vectors = np.linalg.eigh(rotation._gram)

@@ -1,6 +1,7 @@
 """Principal components of a table, three ways (section 3.1 of the paper)."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,33 +13,53 @@ from varilens.core.memory import require_memory
 from varilens.core.products import gram, matmul
 from varilens.rotation.result import Rotation
 
-MODES = ("full", "q", "r")
+Mode = Literal["full", "q", "r"]
+MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Extraction:
     """Unrotated loadings, ready for `rotate`.
 
+    A row is prepared by subtracting `mean` in R-mode, by centring it and scaling it to unit length
+    in Q-mode, and by scaling it alone in full mode.
+
     Attributes:
+        mode: The mode that `extract` was given.
         loadings: Rows × factors, or in R-mode columns × factors.
-        eigenvalues: All of them, largest first.
+        eigenvalues: One for each of the table's columns, largest first.
         projection: Columns × factors. It takes a prepared row to its place on the components.
-        mean: What R-mode subtracts from each column; zero otherwise.
+        mean: One for each column: what R-mode subtracts from it, and zero in the other modes.
     """
 
-    mode: str
+    mode: Mode
     loadings: Matrix
     eigenvalues: Vector
     projection: Matrix
     mean: Vector
 
     def axes(self, rotation: Rotation) -> Matrix:
-        """Columns × factors: what takes a prepared row to its place on the rotated factors."""
+        """The rotated factors in terms of the table's columns.
+
+        Args:
+            rotation: A rotation of `loadings`.
+
+        Returns:
+            Columns × factors. It takes a prepared row to its place on the rotated factors.
+        """
         transform = rotation.transform
         return self.projection @ (np.linalg.inv(transform).T if self.mode == "r" else transform)
 
     def project(self, rows: ArrayLike, rotation: Rotation) -> Matrix:
-        """Place any rows on the rotated factors: pattern loadings, or R-mode's factor scores."""
+        """Place any rows on the rotated factors.
+
+        Args:
+            rows: Rows × columns, with the table's columns.
+            rotation: A rotation of `loadings`.
+
+        Returns:
+            Rows × factors: pattern loadings, or in R-mode factor scores.
+        """
         matrix = as_matrix(rows, "the rows")
         if matrix.shape[1] != len(self.mean):
             raise InputError(f"the rows have width {matrix.shape[1]}, not {len(self.mean)}")
@@ -47,25 +68,42 @@ class Extraction:
     def scores(self, table: ArrayLike, rotation: Rotation) -> Matrix:
         """The observations' factor scores, with unit variance and correlations Φ.
 
-        In R-mode the observations are the table's rows; otherwise they are its columns.
+        Args:
+            table: The table that was given to `extract`, rows × columns.
+            rotation: A rotation of `loadings`.
+
+        Returns:
+            Observations × factors. In R-mode the observations are the table's rows; otherwise
+            they are its columns.
         """
         if self.mode == "r":
             return self.project(table, rotation)
         return np.sqrt(len(self.mean)) * self.projection @ np.linalg.inv(rotation.transform).T
 
 
-def extract(table: ArrayLike, mode: str = "q", factors: int | None = None) -> Extraction:
-    """Turn a table into loadings.
+def extract(table: ArrayLike, mode: Mode = "q", factors: int | None = None) -> Extraction:
+    """Turn a table into loadings, by principal components.
 
     Args:
-        mode: "q" correlates the rows, and "r" the columns, keeping `factors` components (30 by
-            default). "full" scales the rows to unit length and keeps every column.
+        table: Rows × columns. It is never changed.
+        mode: "q" correlates the rows, and "r" the columns. "full" scales the rows to unit length
+            and keeps every column.
+        factors: How many components "q" and "r" keep. By default 30, or the rank if that is less.
+
+    Returns:
+        An `Extraction`, whose `loadings` are rows × factors, or in R-mode columns × factors.
+
+    Example:
+        >>> table = np.random.default_rng(0).normal(size=(100, 8))
+        >>> parts = vl.extract(table, "r", factors=3)
+        >>> parts.loadings.shape, parts.scores(table, vl.rotate(parts.loadings)).shape
+        ((8, 3), (100, 3))
     """
     return extract_in_place(as_matrix(table, "the table"), mode, factors, spare_table=False)
 
 
 def extract_in_place(
-    table: Matrix, mode: str, factors: int | None, spare_table: bool
+    table: Matrix, mode: Mode, factors: int | None, spare_table: bool
 ) -> Extraction:
     """As `extract`. With `spare_table`, a full rotation's loadings overwrite the table."""
     one_of(mode, "mode", MODES)
@@ -106,6 +144,6 @@ def principal_axes(products: Matrix) -> tuple[Vector, Matrix]:
     return np.maximum(values[::-1], 0), np.ascontiguousarray((vectors * signs)[:, ::-1])
 
 
-def _prepared(rows: Matrix, mode: str, mean: Vector) -> Matrix:
+def _prepared(rows: Matrix, mode: Mode, mean: Vector) -> Matrix:
     centred = rows - (rows.mean(axis=1, keepdims=True, dtype=np.float64) if mode == "q" else mean)
     return centred if mode == "r" else unit_rows(centred, out=centred)

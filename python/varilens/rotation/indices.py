@@ -17,11 +17,14 @@ class Simplicity:
     """Means over the rows that are not empty.
 
     Attributes:
+        rows: How many rows are not empty.
         top_share: The largest squared loading over the sum of them.
         complexity: Hofmann's (Σλ²)²/Σλ⁴: about how many factors a row loads on.
-        no_salient: The share of rows with no loading of 0.3 or more in size; likewise
-            `one_salient` and `cross_loading` (two or more).
-        giant_share: The share of rows whose largest loading is on `giant_axis`, the commonest.
+        no_salient: The share of rows with no loading of 0.3 or more in size.
+        one_salient: The share with exactly one such loading.
+        cross_loading: The share with two or more.
+        giant_axis: The factor on which the most rows have their largest loading.
+        giant_share: The share of rows whose largest loading is on `giant_axis`.
     """
 
     rows: int
@@ -36,6 +39,15 @@ class Simplicity:
 
 @dataclass(frozen=True, eq=False)
 class RowIndices:
+    """What `Simplicity` averages. Each array has one entry for each row.
+
+    Attributes:
+        top_share: The largest squared loading over the sum of them; zero for an empty row.
+        complexity: Hofmann's (Σλ²)²/Σλ⁴.
+        salient: How many loadings are 0.3 or more in size.
+        primary: The factor with the largest loading.
+    """
+
     top_share: Vector
     complexity: Vector
     salient: Indices
@@ -43,13 +55,29 @@ class RowIndices:
 
     @classmethod
     def of(cls, matrix: Matrix, transform: Matrix | None = None) -> "RowIndices":
-        """Of the matrix, or of matrix @ transform without forming it."""
+        """Compute the indices, a block of rows at a time.
+
+        Args:
+            matrix: Rows × factors.
+            transform: Factors × factors. If given, describe matrix @ transform without forming it.
+
+        Returns:
+            The indices of every row.
+        """
         blocks: Iterable[Matrix] = (matrix[block] for block in row_blocks(*matrix.shape))
         if transform is not None:
             blocks = (matmul(block, transform.astype(matrix.dtype)) for block in blocks)
         return cls(*map(np.concatenate, zip(*map(_of_block, blocks), strict=True)))
 
     def summary(self, among: Vector | bool = True) -> Simplicity:
+        """Average the indices.
+
+        Args:
+            among: One boolean for each row, saying whether it counts. By default all do.
+
+        Returns:
+            The means over the chosen rows that are not empty.
+        """
         chosen = (self.top_share > 0) & among
         count = max(int(chosen.sum()), 1)
         salient = np.bincount(np.minimum(self.salient[chosen], 2), minlength=3) / count
@@ -67,7 +95,19 @@ class RowIndices:
 
 
 def simplicity(pattern: ArrayLike) -> Simplicity:
-    """The simple-structure indices of a loading matrix."""
+    """Measure how simple the structure of a loading matrix is.
+
+    Args:
+        pattern: Rows × factors.
+
+    Returns:
+        The indices, each a mean over the rows that are not empty.
+
+    Example:
+        >>> indices = vl.simplicity([[1.0, 0.0], [0.5, 0.5]])
+        >>> indices.complexity, indices.cross_loading
+        (1.5, 0.5)
+    """
     return RowIndices.of(as_matrix(pattern, "the pattern")).summary()
 
 

@@ -1,40 +1,42 @@
 """A solution as text, laid out as R prints loadings."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from varilens.core.arrays import Matrix
+from varilens.core.arrays import Matrix, Vector
 from varilens.core.visible import visible
-
-if TYPE_CHECKING:
-    from varilens.rotation.result import Rotation
 
 _MAX_ROWS, _MAX_COLUMNS = 200, 16
 
 
-def factor_names(rotation: "Rotation") -> list[str]:
-    return list(rotation.column_names or (f"F{j}" for j in range(len(rotation.transform))))
-
-
-def loadings_table(rotation: "Rotation", cutoff: float) -> str:
-    rows, columns = rotation.loadings.shape
-    factors = factor_names(rotation)[:_MAX_COLUMNS]
-    names = rotation.row_names or [str(i) for i in range(min(rows, _MAX_ROWS))]
-    pattern = rotation.loadings[:_MAX_ROWS] @ rotation.transform[:, :_MAX_COLUMNS]
-    shares = rotation.variance / rows
+def loadings_table(
+    loadings: Matrix,
+    transform: Matrix,
+    *,
+    variance: Vector,
+    phi: Matrix | None,
+    row_names: Sequence[str] | None,
+    factor_names: Sequence[str],
+    cutoff: float,
+) -> str:
+    """The pattern, each factor's variance, and Φ if it is given. A large table is cut short."""
+    rows, columns = loadings.shape
+    factors = factor_names[:_MAX_COLUMNS]
+    names = row_names or [str(i) for i in range(min(rows, _MAX_ROWS))]
+    pattern = loadings[:_MAX_ROWS] @ transform[:, :_MAX_COLUMNS]
+    shares = variance / rows
     parts = [
         _grid("Loadings:", names[:_MAX_ROWS], factors, pattern, cutoff),
         _grid(
             "Variance explained:",
             ["SS loadings", "Proportion Var", "Cumulative Var"],
             factors,
-            np.array([rotation.variance, shares, shares.cumsum()])[:, :_MAX_COLUMNS],
+            np.array([variance, shares, shares.cumsum()])[:, :_MAX_COLUMNS],
         ),
     ]
-    if rotation.oblique:
-        phi = rotation.phi[:_MAX_COLUMNS, :_MAX_COLUMNS]
+    if phi is not None:
+        phi = phi[:_MAX_COLUMNS, :_MAX_COLUMNS]
         parts.append(_grid("Factor correlations:", factors, factors, phi))
     if pattern.shape != (rows, columns):
         parts.append(

@@ -10,10 +10,11 @@ import numpy as np
 from varilens.core.arrays import Matrix, Vector, read_only, row_blocks, row_lengths
 from varilens.core.basis import Basis
 from varilens.core.products import gram, matmul
+from varilens.native.structures import Stop
 from varilens.rotation.congruence import match_products
 from varilens.rotation.printing import loadings_table
 
-STOPS = {
+STOP_REASONS: dict[Stop, str] = {
     "gradient": "the gradient vanished",
     "plateau": "the criterion levelled off",
     "precision": "no step could lower the criterion",
@@ -24,7 +25,12 @@ STOPS = {
 
 @dataclass(frozen=True)
 class Optimum:
-    """A value of the criterion, and how many starts ended at it."""
+    """A local optimum.
+
+    Attributes:
+        criterion: The criterion's value there.
+        count: How many starts ended there.
+    """
 
     criterion: float
     count: int
@@ -38,13 +44,22 @@ class Rotation:
     A general factor stays first, and a target fixes order and signs.
 
     Attributes:
-        loadings: The input. One of over a million entries is shared with the caller, not copied.
+        loadings: The input, rows × factors. One of over a million entries is shared with the
+            caller, not copied.
+        transform: Factors × factors.
+        method: The criterion's name and settings, such as "geomin (delta 0.01)".
+        oblique: Whether the factors may correlate.
+        normalize: Whether Kaiser's normalisation was used.
         criterion: The minimised value, on Kaiser-normalised rows if `normalize` is true.
+        converged: Whether the search reached a minimum or a plateau.
         stop: The rule that ended the search: gradient, plateau, precision, limit or interrupted.
         gradient_norm: Relative to the criterion's curvature, and so free of scale.
-        history: The criterion at the start and after each step, in the search's precision.
+        history: The criterion at the start and after each step (iterations + 1 values), in the
+            search's precision.
         optima: What the starts found, best first.
-        solutions: Each start's transform, best first, before any promax step.
+        solutions: Starts × factors × factors: each transform, best first, before any promax step.
+        row_names: A DataFrame's index; None for an array.
+        column_names: A DataFrame's column names; None for an array.
     """
 
     loadings: Matrix
@@ -54,7 +69,7 @@ class Rotation:
     normalize: bool
     criterion: float
     converged: bool
-    stop: str
+    stop: Stop
     gradient_norm: float
     history: Vector
     optima: tuple[Optimum, ...]
@@ -64,38 +79,47 @@ class Rotation:
 
     @property
     def iterations(self) -> int:
+        """The number of steps that the best start took."""
         return len(self.history) - 1
 
     @cached_property
     def basis(self) -> Basis:
+        """The transform (factors × factors) as a `Basis`, to carry models and conceptors by."""
         return Basis(self.transform)
 
     @cached_property
     def phi(self) -> Matrix:
-        """The factors' correlations."""
+        """Φ, factors × factors: the factors' correlations. The identity if orthogonal."""
         return factor_correlations(self.transform, self.oblique)
 
     @cached_property
     def pattern(self) -> Matrix:
-        return self._times(self.transform)
+        """Rows × factors: the rotated loadings, `loadings @ transform`."""
+        return self._loadings_times(self.transform)
 
     @cached_property
     def structure(self) -> Matrix:
-        """The pattern times Φ: each row's inner product with each factor."""
-        return self._times(np.linalg.inv(self.transform).T) if self.oblique else self.pattern
+        """Rows × factors: the pattern times Φ, or each row's inner product with each factor."""
+        return (
+            self._loadings_times(np.linalg.inv(self.transform).T) if self.oblique else self.pattern
+        )
 
     @cached_property
     def communalities(self) -> Vector:
+        """One for each row: its squared length, which no rotation changes."""
         return row_lengths(self.loadings) ** 2
 
     @cached_property
     def variance(self) -> Vector:
-        """Each factor's variance explained, allowing for Φ. It sums to the communalities' sum."""
+        """One for each factor: its variance explained. They sum to the communalities' sum."""
         return variance_explained(self._gram, self.transform, self.oblique)
 
     @cached_property
     def stability(self) -> Vector | None:
-        """Each axis's mean Tucker congruence with its match in the other starts, if any."""
+        """One for each factor: its mean Tucker congruence with its match in the other starts.
+
+        None if there was only one start.
+        """
         best, *others = self.solutions
         if not others:
             return None
@@ -111,31 +135,53 @@ class Rotation:
     def _gram(self) -> Matrix:
         return gram(self.loadings)
 
-    def _blocks(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
+    def _product_blocks(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
         for block in row_blocks(*self.loadings.shape):
             yield block, matmul(self.loadings[block], matrix)
 
-    def _times(self, matrix: Matrix) -> Matrix:
+    def _loadings_times(self, matrix: Matrix) -> Matrix:
         result = np.empty(self.loadings.shape)
-        for block, product in self._blocks(matrix):
+        for block, product in self._product_blocks(matrix):
             result[block] = product
         return read_only(result)
 
     def describe(self) -> str:
-        """The method and how it ended, in one line."""
+        """Say how the rotation was made.
+
+        Returns:
+            One line with the method, the criterion's value and why the search stopped.
+        """
         starts = len(self.solutions)
-        return (
+        line = (
             f"{self.method}, {'oblique' if self.oblique else 'orthogonal'}, "
             f"{'with' if self.normalize else 'without'} Kaiser normalisation; "
             f"criterion {self.criterion:.7g}; "
             f"{'converged' if self.converged else 'NOT converged'} after {self.iterations} steps "
-            f"({STOPS[self.stop]}, gradient norm {self.gradient_norm:.1e})"
-            + (f"; {self.optima[0].count} of {starts} starts found this optimum" * (starts > 1))
+            f"({STOP_REASONS[self.stop]}, gradient norm {self.gradient_norm:.1e})"
         )
+        if starts > 1:
+            line += f"; {self.optima[0].count} of {starts} starts found this optimum"
+        return line
 
     def table(self, cutoff: float = 0.1) -> str:
-        """The loadings as R prints them, with those under `cutoff` left blank."""
-        return loadings_table(self, cutoff)
+        """Lay out the solution as R prints loadings.
+
+        Args:
+            cutoff: Loadings smaller than this in size are left blank.
+
+        Returns:
+            The pattern, the variance explained and, if oblique, Φ, as text. It shows at most
+            200 rows and 16 factors.
+        """
+        return loadings_table(
+            self.loadings,
+            self.transform,
+            variance=self.variance,
+            phi=self.phi if self.oblique else None,
+            row_names=self.row_names,
+            factor_names=factor_names(self),
+            cutoff=cutoff,
+        )
 
     def __str__(self) -> str:
         return f"{self.describe()}\n\n{self.table()}"
@@ -147,7 +193,13 @@ class Rotation:
         return "Rotation({} × {}: {})".format(*self.loadings.shape, self.describe())
 
 
+def factor_names(rotation: Rotation) -> list[str]:
+    """The input's column names, or else F0, F1 and so on."""
+    return list(rotation.column_names or (f"F{j}" for j in range(len(rotation.transform))))
+
+
 def factor_correlations(transform: Matrix, oblique: bool) -> Matrix:
+    """Φ = (MᵀM)⁻¹ for the transform M; both are factors × factors."""
     if not oblique:
         return np.eye(len(transform))
     axes = np.linalg.inv(transform)

@@ -10,18 +10,23 @@ from varilens.core.basis import Basis
 from varilens.core.errors import InputError, warn
 from varilens.core.products import gram
 from varilens.core.threads import using_threads
-from varilens.rotation.criteria import Criterion, Promax, Target, criterion_of
+from varilens.native.structures import Family, Solution, Stop
+from varilens.rotation.criteria import Criterion, Method, Promax, Target, criterion_of, is_oblique
 from varilens.rotation.diagnostics import collapse
 from varilens.rotation.promax import promax_step
-from varilens.rotation.result import STOPS, Optimum, Rotation, variance_explained
-from varilens.rotation.search import Found, is_large, search
+from varilens.rotation.result import STOP_REASONS, Optimum, Rotation, variance_explained
+from varilens.rotation.search import is_large, search
 
-_COPIED_ENTRIES = 1_000_000
+_COPIED_ENTRIES = 1_000_000  # a larger input is shared with the caller, to save memory
 _STATIONARY = 1e-6  # a gradient norm at which running out of precision counts as converging
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a rotation. Pass `rotation` as `start` to go on from where it was."""
+    """Ctrl-C stopped a rotation.
+
+    Args:
+        rotation: The best solution so far, kept as `.rotation`. Pass it as `start` to go on.
+    """
 
     def __init__(self, rotation: Rotation) -> None:
         super().__init__(rotation)
@@ -30,7 +35,7 @@ class Interrupted(KeyboardInterrupt):
 
 def rotate(
     loadings: ArrayLike,
-    method: str | Criterion = "varimax",
+    method: Method = "varimax",
     *,
     oblique: bool | None = None,
     normalize: bool | None = None,
@@ -46,60 +51,72 @@ def rotate(
     """Rotate a matrix of rows × factors to simple structure.
 
     Args:
-        loadings: Any real array or DataFrame. It is never changed.
+        loadings: Rows × factors, as any real array or DataFrame. It is never changed.
         method: "varimax", "quartimax", "equamax", "parsimax", "promax", "quartimin", "oblimin",
             "geomin" or "biquartimin", or a criterion such as `Geomin(delta=0.05)`.
         oblique: Let factors correlate. The default for promax, quartimin, oblimin and geomin.
         normalize: Kaiser's normalisation. The default for the methods whose names end in "max".
         starts: The identity, or `start`, and then random rotations: this many in all. By default,
             several if they are cheap.
+        seed: Decides the random starts.
         tol: Search until the scale-free gradient norm is this small. By default that is 1e-10,
             but a large problem stops once its criterion levels off.
         max_iter: The most steps for each start.
-        start: An earlier result, or a transform, to go on from.
+        start: An earlier result, or a transform (factors × factors), to go on from.
         keep_ones: Search only the rotations that leave the all-ones row fixed, as a stock
             LayerNorm needs. Columns then keep the signs that they were found with.
+        threads: How many to use. By default, as set by `using_threads`.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        The best start's `Rotation`, with `pattern` (rows × factors) and `transform`
+        (factors × factors).
 
     Raises:
         Interrupted: On Ctrl-C, holding the best solution so far.
+
+    Example:
+        >>> fit = vl.rotate([[0.54, 0.72], [0.48, 0.64], [0.56, -0.42], [0.48, -0.36]])
+        >>> np.abs(fit.pattern).round(1).tolist()
+        [[0.9, 0.0], [0.8, 0.0], [0.0, 0.7], [0.0, 0.6]]
     """
     matrix = as_matrix(loadings, "the loading matrix")
     matrix = read_only(matrix.copy() if matrix.size <= _COPIED_ENTRIES else matrix)
     criterion = criterion_of(method)
-    oblique = _is_oblique(criterion, oblique)
+    oblique = is_oblique(criterion, oblique)
     if keep_ones and oblique:
         raise InputError("keep_ones needs an orthogonal rotation")
-    normalize = criterion._normalize if normalize is None else bool(normalize)
+    normalize = criterion._normalize_by_default if normalize is None else bool(normalize)
 
     with using_threads(threads):
-        found, error = search(
+        solutions, error = search(
             matrix,
             criterion,
-            oblique=oblique and not isinstance(criterion, Promax),
-            keep_ones=keep_ones,
+            family=_family(criterion, oblique, keep_ones),
             normalize=normalize,
             starts=starts,
-            first=_first_start(start, matrix.shape[1]),
+            first_start=_first_start(start, matrix.shape[1]),
             seed=seed,
             tol=tol,
             max_iter=max_iter,
             progress=progress,
         )
-        if error and not (found and isinstance(error, KeyboardInterrupt)):
+        if error and not (solutions and isinstance(error, KeyboardInterrupt)):
             raise error
-        found.sort(key=lambda one: one.value)
-        best = found[0]
-        solutions = np.array([one.transform for one in found])
+        solutions.sort(key=lambda solution: solution.value)
+        best = solutions[0]
+        transforms = np.array([solution.transform for solution in solutions])
         transform = best.transform
         if isinstance(criterion, Promax):
             transform = transform @ promax_step(matrix, transform, criterion)
-        order, signs = _arrangement(matrix, transform, best, criterion, oblique, keep_ones)
+        order, signs = _order_and_signs(matrix, transform, best, criterion, oblique, keep_ones)
 
-    solutions[0] = best.transform[:, order] * signs
-    stop = "interrupted" if error else best.stop
+    transform = np.ascontiguousarray(transform[:, order] * signs)
+    transforms[0] = best.transform[:, order] * signs if isinstance(criterion, Promax) else transform
+    stop: Stop = "interrupted" if error else best.stop
     rotation = Rotation(
         loadings=matrix,
-        transform=read_only(np.ascontiguousarray(transform[:, order] * signs)),
+        transform=read_only(transform),
         method=str(criterion),
         oblique=oblique,
         normalize=normalize,
@@ -109,8 +126,8 @@ def rotate(
         stop=stop,
         gradient_norm=best.gradient_norm,
         history=best.history,
-        optima=_optima(found, 1e-5 if is_large(matrix) else 1e-8),
-        solutions=solutions,
+        optima=_optima(solutions, 1e-5 if is_large(matrix) else 1e-8),
+        solutions=transforms,
         row_names=_labels(loadings, "index"),
         column_names=_labels(loadings, "columns"),
     )
@@ -119,21 +136,15 @@ def rotate(
     if oblique and (problem := collapse(rotation)):
         warn(problem)
     elif not rotation.converged:
-        warn(f"{criterion} did not converge in {rotation.iterations} steps: {STOPS[stop]}")
+        warn(f"{criterion} did not converge in {rotation.iterations} steps: {STOP_REASONS[stop]}")
     return rotation
 
 
-def _is_oblique(criterion: Criterion, asked: bool | None) -> bool:
-    if asked is None or bool(asked) == criterion._oblique:
-        return criterion._oblique
-    if criterion._either_way:
-        return bool(asked)
-    if criterion._oblique:
-        raise InputError("promax is always oblique; its orthogonal stage is varimax")
-    raise InputError(
-        f"{criterion} is always orthogonal; CrawfordFerguson with kappa 1/rows (varimax) "
-        "or 0 (quartimax) is its oblique counterpart"
-    )
+def _family(criterion: Criterion, oblique: bool, keep_ones: bool) -> Family:
+    if keep_ones:
+        return "keep_ones"
+    # Promax searches as varimax does, and becomes oblique only afterwards.
+    return "oblique" if oblique and not isinstance(criterion, Promax) else "orthogonal"
 
 
 def _first_start(start: Rotation | ArrayLike | None, columns: int) -> Matrix | None:
@@ -142,14 +153,14 @@ def _first_start(start: Rotation | ArrayLike | None, columns: int) -> Matrix | N
     matrix = start.solutions[0] if isinstance(start, Rotation) else as_matrix(start, "start")
     if matrix.shape != (columns, columns):
         raise InputError(f"start has shape {matrix.shape}, but there are {columns} factors")
-    matrix = Basis(matrix).matrix  # which refuses a singular one
+    matrix = Basis(matrix).matrix  # Basis refuses a singular matrix
     return matrix / np.linalg.norm(matrix, axis=0)
 
 
-def _arrangement(
+def _order_and_signs(
     loadings: Matrix,
     transform: Matrix,
-    found: Found,
+    solution: Solution,
     criterion: Criterion,
     oblique: bool,
     keep_signs: bool,
@@ -157,26 +168,28 @@ def _arrangement(
     """The order of the columns, and their signs once in that order."""
     if len(transform) == 1:
         return np.zeros(1, int), np.sign(transform[0])  # there is nothing to rotate
-    flip = (found.cubes < 0) & (not keep_signs)
+    flip = (solution.cubes < 0) & (not keep_signs)
     if isinstance(criterion, Target):
         order = np.arange(len(transform))
         flip &= ~np.nan_to_num(criterion.matrix).any(axis=0)
     else:
         variance = variance_explained(gram(loadings), transform, oblique)
-        if criterion._general:
+        if criterion._has_general_factor:
             variance[0] = np.inf
         order = (-variance).argsort(kind="stable")
     return order, 1.0 - 2.0 * flip[order]
 
 
-def _optima(found: list[Found], tolerance: float) -> tuple[Optimum, ...]:
-    # A criterion may end near zero, so its distance from the start counts as a scale too.
-    same = tolerance * max(abs(found[0].value), abs(found[0].history[0] - found[0].value))
-    groups = [[found[0].value]]
-    for one in found[1:]:
-        if one.value - groups[-1][0] > same:
+def _optima(solutions: list[Solution], tolerance: float) -> tuple[Optimum, ...]:
+    """Group the solutions, given best first, whose values agree to a relative `tolerance`."""
+    best = solutions[0]
+    # The best value may be near zero, so the fall from the start also counts as a scale.
+    largest_gap = tolerance * max(abs(best.value), abs(best.history[0] - best.value))
+    groups = [[best.value]]
+    for solution in solutions[1:]:
+        if solution.value - groups[-1][0] > largest_gap:
             groups.append([])
-        groups[-1].append(one.value)
+        groups[-1].append(solution.value)
     return tuple(Optimum(group[0], len(group)) for group in groups)
 
 

@@ -3,132 +3,140 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Matrix, Vector, reciprocal, row_lengths
+from varilens.core.arrays import Matrix, reciprocal, row_lengths
 from varilens.core.checks import real_number, valid_seed, whole_number
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.core.threads import thread_count
 from varilens.native import kernels
-from varilens.rotation.criteria import Criterion
-from varilens.rotation.result import STOPS
+from varilens.native.structures import Family, Plan, Rules, Solution
+from varilens.rotation.criteria import Criterion, native_criterion
 
-LARGE = 2e7  # rows × columns², the cost of a step
-_WIDE = 128  # columns, from which short steps from the identity find only poor optima
-_TIGHT = 1e-10
-_PLATEAU = 8e-7  # times columns², in median stiffnesses
-_STEP_BUDGET = 2e6  # for all the default starts together
-_EXPLORING_BUDGET = 4.5e12  # like starts, exploring steps are more where they are cheap
-
-
-class Found(NamedTuple):
-    transform: Matrix
-    value: float
-    gradient_norm: float
-    stop: str
-    history: Vector
-    cubes: Vector
+# A step on rows × columns loadings costs rows × columns², and the budgets are in that unit.
+LARGE = 2e7  # above this cost, the search begins in low precision and stops at a plateau
+_STARTS_BUDGET = 2e6  # by default, as many starts as can take one step each for this
+_EXPLORING_BUDGET = 4.5e12  # for all the exploring steps, so that cheaper problems get more
+_WIDE = 128  # from this many columns, short steps from the identity find only poor optima
+_DEFAULT_TOL = 1e-10
+_PLATEAU = 8e-7  # times columns², this is Rules.plateau
 
 
 def is_large(loadings: Matrix) -> bool:
-    return loadings.size * loadings.shape[1] > LARGE
+    """Whether a step costs enough to search in low precision first, and stop at a plateau."""
+    return _step_cost(loadings) > LARGE
 
 
 def search(
     loadings: Matrix,
     criterion: Criterion,
     *,
-    oblique: bool,
-    keep_ones: bool,
+    family: Family,
     normalize: bool,
     starts: int | None,
-    first: Matrix | None,
+    first_start: Matrix | None,
     seed: int,
     tol: float | None,
     max_iter: int | None,
     progress: bool,
-) -> tuple[list[Found], BaseException | None]:
-    """Return what each start found, and the exception, if any, that cut the search short."""
+) -> tuple[list[Solution], BaseException | None]:
+    """Return each start's solution, and the exception, if any, that cut the search short."""
     rows, columns = loadings.shape
-    large, threads = is_large(loadings), thread_count()
+    large, threads, oblique = is_large(loadings), thread_count(), family == "oblique"
     if starts is None:
-        most = 1 if first is not None else 50 if criterion._rugged else 3
-        starts = max(1, min(most, int(_STEP_BUDGET / (rows * columns**2))))
+        starts = _default_starts(loadings, criterion) if first_start is None else 1
     starts = whole_number(starts, "starts", 1, 100_000)
-    if max_iter is None:
-        max_iter = 2_000 if large else 20_000
-    # An oblique criterion's stiffness is that of shearing the axes, far above that of turning them.
-    plateau = _PLATEAU * columns**2 / (10 if oblique else 1)
-    window = min(max(columns // 20, 10), 30)
-    exploring = min(max(int(_EXPLORING_BUDGET / (rows * columns**2)), 5 * window), 10 * window)
+    rules = _stopping_rules(loadings, oblique, tol, max_iter)
     require_memory(
         8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
     )
 
-    stopped = None
-    opening = criterion if keep_ones else criterion._opening(oblique)
-    if large and columns >= _WIDE and first is None and opening:
-        found, stopped = search(
+    warm_up_error = None
+    warm_up = criterion if family == "keep_ones" else criterion._warm_up(oblique)
+    if large and columns >= _WIDE and first_start is None and warm_up:
+        solutions, warm_up_error = search(
             loadings,
-            opening,
-            oblique=False,
-            keep_ones=False,
+            warm_up,
+            family="orthogonal",
             normalize=normalize,
             starts=1,
-            first=None,
+            first_start=None,
             seed=seed,
             tol=None,
             max_iter=max_iter,
             progress=progress,
         )
-        if not found:
-            return found, stopped
-        if stopped:  # go on only to evaluate this criterion where the opening got to
-            starts, tol = 1, 1e300
-        first = found[0].transform
-        if keep_ones:  # with these signs, only one small turn is needed to fix the ones direction
-            first = first * np.where(first.sum(axis=0) < 0, -1, 1)
+        if not solutions:
+            return solutions, warm_up_error
+        if warm_up_error:  # take no more steps: only evaluate this criterion where it stopped
+            starts, rules = 1, rules._replace(gradient=1e300, plateau=0)
+        first_start = solutions[0].transform
+        if family == "keep_ones":
+            # Columns with positive sums need only a small turn to leave the all-ones row fixed.
+            first_start = first_start * np.where(first_start.sum(axis=0) < 0, -1, 1)
 
     lengths = row_lengths(loadings)
     longest = float(lengths.max())
     if not 1e-30 < longest < 1e30 and loadings.any():
         raise InputError("the longest row's length must lie between 1e-30 and 1e30; rescale")
-    # Rows no longer than one keep fourth powers in range; a power of two rounds nothing.
+    # Scale the rows to a length of at most one, so that fourth powers cannot overflow. The scale
+    # is a power of two, which adds no rounding error. `unit` undoes it in the criterion's value.
     scale = 1.0 if normalize else 2.0 ** -math.frexp(longest)[1]
-    unit = scale**-criterion._degree
+    unit = scale**-criterion._scaling_power
 
-    with _reporter(str(criterion), starts, exploring + window, unit, progress) as report:
-        raw, error = kernels.rotate(
+    typical_steps = rules.exploring_steps + rules.window
+    with _reporter(criterion, starts, typical_steps, unit, progress) as report:
+        solutions, error = kernels.rotate(
             loadings,
             reciprocal(lengths) if normalize else np.full(rows, scale),
-            criterion._spec(rows, columns, oblique, scale),
-            2 if keep_ones else int(oblique),
-            large,
-            _TIGHT if tol is None else real_number(tol, "tol", 0),
-            plateau if large and tol is None else 0,
-            window,
-            exploring,
-            whole_number(max_iter, "max_iter", 1, 10**9),
-            starts,
-            valid_seed(seed),
-            first,
+            native_criterion(criterion, loadings, oblique, scale),
+            Plan(family, large, rules, starts, valid_seed(seed), first_start),
             report,
             threads,
         )
-    stops = list(STOPS)
-    return [
-        Found(transform, value * unit, norm, stops[stop], history * unit, cubes)
-        for transform, value, norm, stop, history, cubes in raw
-    ], stopped or error
+    if unit != 1:
+        for solution in solutions:
+            solution.value *= unit
+            solution.history *= unit
+    return solutions, warm_up_error or error
+
+
+def _step_cost(loadings: Matrix) -> int:
+    rows, columns = loadings.shape
+    return int(rows * columns**2)
+
+
+def _default_starts(loadings: Matrix, criterion: Criterion) -> int:
+    most = 50 if criterion._has_many_optima else 3
+    return max(1, min(most, int(_STARTS_BUDGET / _step_cost(loadings))))
+
+
+def _stopping_rules(
+    loadings: Matrix, oblique: bool, tol: float | None, max_iter: int | None
+) -> Rules:
+    columns, large = loadings.shape[1], is_large(loadings)
+    if max_iter is None:
+        max_iter = 2_000 if large else 20_000
+    # The plateau is measured in stiffnesses. An oblique criterion's stiffness is that of shearing
+    # the axes, which is far above that of turning them, so its threshold is lower.
+    plateau = _PLATEAU * columns**2 / (10 if oblique else 1)
+    window = min(max(columns // 20, 10), 30)
+    affordable = int(_EXPLORING_BUDGET / _step_cost(loadings))
+    return Rules(
+        gradient=_DEFAULT_TOL if tol is None else real_number(tol, "tol", 0),
+        plateau=plateau if large and tol is None else 0,
+        window=window,
+        exploring_steps=min(max(affordable, 5 * window), 10 * window),
+        max_steps=whole_number(max_iter, "max_iter", 1, 10**9),
+    )
 
 
 @contextmanager
 def _reporter(
-    label: str, starts: int, typical_steps: int, unit: float, show: bool
+    criterion: Criterion, starts: int, typical_steps: int, unit: float, show: bool
 ) -> Iterator[Callable[[int, int, float, float], None] | None]:
     if not show:
         yield None
@@ -137,12 +145,13 @@ def _reporter(
 
     def report(start: int, step: int, value: float, distance: float) -> None:
         nonlocal expected
-        # Gains fall roughly as the cube of the step count, once exploring is over.
+        # `distance` is the recent gain over the gain at which the search stops. After exploring,
+        # gains fall roughly as 1/step³, so its cube root predicts the number of steps.
         if step > 0.9 * typical_steps and math.isfinite(distance):
             expected += 0.2 * (step * max(distance, 1) ** (1 / 3) - expected)
         bar.set_postfix_str(f"step {step}, criterion {value * unit:.6g}", refresh=False)
         bar.update(max(start + step / max(expected, step + 1) - bar.n, 0))
 
-    with progress_bar(label, starts, show) as bar:
+    with progress_bar(str(criterion), starts, show) as bar:
         bar.smoothing = 0
         yield report

@@ -1,0 +1,72 @@
+"""What the rotation kernels take and return. `bindings/rotation.cpp` reads each field by name."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+# "keep_ones" is the orthogonal transforms that leave the all-ones row fixed.
+Family = Literal["orthogonal", "oblique", "keep_ones"]
+Stop = Literal["gradient", "plateau", "precision", "limit", "interrupted"]
+
+
+class QuarticWeights(NamedTuple):
+    """The criterion weight/4 · [by_row Σr² − Σs² + by_column Σc² + overall (Σc)²].
+
+    Here s is the squared loadings (rows × factors), r its row sums and c its column sums.
+    """
+
+    orthogonal: bool  # if so, the kernel skips the part of the gradient that only stretches rows
+    by_row: float = 0
+    by_column: float = 0
+    overall: float = 0
+    weight: float = 1
+    general: bool = False  # whether to leave out the first column, as a general factor
+
+
+class GeominOffset(NamedTuple):
+    """The sum over rows of the geometric mean of the squared loadings plus `delta`."""
+
+    delta: float
+
+
+class TargetMatrix(NamedTuple):
+    """The squared distance from the loadings to `goal`."""
+
+    goal: NDArray[Any]  # rows × factors, float64; NaN where unspecified
+
+
+NativeCriterion = QuarticWeights | GeominOffset | TargetMatrix
+
+
+class Rules(NamedTuple):
+    """When the search from one start ends."""
+
+    gradient: float  # stop when the scale-free gradient norm is this small
+    plateau: float  # or when `window` steps gain less than this many median stiffnesses; 0 is off
+    window: int
+    exploring_steps: int  # the first polar steps, during which only a standstill is a plateau
+    max_steps: int
+
+
+class Plan(NamedTuple):
+    """Which transforms to search, and from where."""
+
+    family: Family
+    large: bool  # whether to search in low precision first
+    rules: Rules
+    starts: int = 1
+    seed: int = 0
+    first_start: NDArray[Any] | None = None  # factors × factors, float64; None is the identity
+
+
+@dataclass(slots=True, eq=False)
+class Solution:
+    """Where the search from one start ended."""
+
+    transform: NDArray[Any]  # factors × factors
+    value: float
+    gradient_norm: float
+    stop: Stop
+    history: NDArray[Any]  # the best value so far, at the start and after each step
+    cubes: NDArray[Any]  # each rotated column's sum of cubes, which decides its sign
