@@ -89,17 +89,32 @@ const char* name_of(Stop stop) {
   return "interrupted";
 }
 
+py::handle interned(const char* name) {
+  PyObject* text = PyUnicode_InternFromString(name);
+  if (!text) throw py::error_already_set();
+  return text;
+}
+
 py::list to_python(const std::vector<Solution>& solutions) {
-  using py::literals::operator""_a;
+  // Python matches interned keywords by address, which counts when a small problem has many starts.
+  static const py::handle transform = interned("transform"), value = interned("value"),
+                          gradient_norm = interned("gradient_norm"), stop = interned("stop"),
+                          history = interned("history"), cubes = interned("cubes");
   const py::object make_solution = structures.attr("Solution");
   py::list result;
+  const py::tuple no_arguments;
+  py::dict fields;
   for (const Solution& solution : solutions) {
-    const auto& history = solution.trail.values;
-    result.append(make_solution(
-        "transform"_a = to_numpy(solution.transform), "value"_a = solution.value,
-        "gradient_norm"_a = solution.gradient_norm, "stop"_a = name_of(solution.trail.stop),
-        "history"_a = py::array_t<double>(history.size(), history.data()),
-        "cubes"_a = py::array_t<double>(solution.cubes.size(), solution.cubes.data())));
+    const auto& values = solution.trail.values;
+    fields[transform] = to_numpy(solution.transform);
+    fields[value] = solution.value;
+    fields[gradient_norm] = solution.gradient_norm;
+    fields[stop] = name_of(solution.trail.stop);
+    fields[history] = py::array_t<double>(values.size(), values.data());
+    fields[cubes] = py::array_t<double>(solution.cubes.size(), solution.cubes.data());
+    PyObject* made = PyObject_Call(make_solution.ptr(), no_arguments.ptr(), fields.ptr());
+    if (!made) throw py::error_already_set();
+    result.append(py::reinterpret_steal<py::object>(made));
   }
   return result;
 }
