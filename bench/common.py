@@ -21,7 +21,7 @@ from bench.reference.rotation import Step
 from varilens import native
 from varilens.core.arrays import Matrix, unit_rows
 from varilens.core.threads import thread_count
-from varilens.models.loading import load_table
+from varilens.models.tables import load_table
 from varilens.report.parts import shown
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -14,7 +14,7 @@ import varilens as vl
 from bench import common
 from varilens.core.arrays import Matrix, unit_rows
 from varilens.core.products import matmul
-from varilens.models.loading import load_table
+from varilens.models.tables import load_table
 from varilens.studies.table.words import zipf_frequencies
 
 JUDGE = "sentence-transformers/all-MiniLM-L6-v2"

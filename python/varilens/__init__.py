@@ -6,6 +6,8 @@ Each name loads its module when first used, so that importing the package is qui
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from varilens.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from varilens.conceptor.conceptor import Conceptor as Conceptor
     from varilens.conceptor.conceptor import ConceptorFitter as ConceptorFitter
@@ -41,26 +43,15 @@ if TYPE_CHECKING:
     from varilens.studies.table.study import study_table as study_table
     from varilens.studies.table.words import word_intrusion as word_intrusion
 
-__version__ = "0.1.0"
-
 _PUBLIC = {
-    "studies.rebase.wiring": ["read_weights"],
-    "studies.table.words": ["word_intrusion"],
-    "studies.concept.study": ["study_concept"],
-    "studies.layer.study": ["study_layer"],
-    "studies.rebase.study": ["rebase"],
-    "studies.loading": ["load"],
-    "studies.steer.study": ["steer"],
-    "studies.matrix.study": ["study_matrix"],
-    "studies.table.study": ["study_table"],
-    "core.basis": ["Basis"],
-    "core.rows": ["Rows"],
     "conceptor.conceptor": ["Conceptor", "ConceptorFitter"],
     "conceptor.steering": ["Steer"],
+    "core.basis": ["Basis"],
     "core.errors": ["InputError", "VarilensWarning"],
-    "models.model": ["Model"],
-    "models.loading": ["load_model"],
+    "core.rows": ["Rows"],
     "core.threads": ["using_threads"],
+    "models.loading": ["load_model"],
+    "models.model": ["Model"],
     "paper.reproduce": ["reproduce"],
     "rotation.bifactor": ["bifactor"],
     "rotation.congruence": ["match_columns"],
@@ -70,6 +61,15 @@ _PUBLIC = {
     "rotation.indices": ["simplicity"],
     "rotation.result": ["Rotation"],
     "rotation.rotate": ["Interrupted", "rotate"],
+    "studies.concept.study": ["study_concept"],
+    "studies.layer.study": ["study_layer"],
+    "studies.loading": ["load"],
+    "studies.matrix.study": ["study_matrix"],
+    "studies.rebase.study": ["rebase"],
+    "studies.rebase.wiring": ["read_weights"],
+    "studies.steer.study": ["steer"],
+    "studies.table.study": ["study_table"],
+    "studies.table.words": ["word_intrusion"],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -15,6 +15,7 @@ from bench.reference import transformer
 from tests.support import aligned, clusters, scrambled
 from varilens.core.basis import metric_of
 from varilens.core.products import gram, matmul
+from varilens.models.access import backend_of
 from varilens.native import kernels
 from varilens.native.structures import GeominOffset, Plan, QuarticWeights, Rules, TargetMatrix
 from varilens.rotation.criteria import criterion_of, native_criterion
@@ -148,7 +149,8 @@ def test_the_cache_gives_what_a_full_pass_gives(model):
 
 def test_bad_arguments_raise_instead_of_crashing(gpt2):
     a, ones, varimax = np.ones((4, 3)), np.ones(4), QuarticWeights(orthogonal=True, by_column=0.25)
-    block, metric, stream = gpt2._weights.blocks[0], gpt2._network.metric, np.ones((2, 24))
+    backend, stream = backend_of(gpt2), np.ones((2, 24))
+    block, metric = backend.weights.blocks[0], backend.network.metric
 
     def run_block(stream=stream, block=block, sequences=((2, 0, None),), heads=4, rotary=None):
         kernels.run_block(stream, block, metric, sequences, rotary, heads, 4, 6, 1.0, 0, 1)

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from varilens import __version__
 from varilens.cli import cache, concept, layer, rebase, report, reproduce, rotate, steer, table
 from varilens.core.errors import InputError
+from varilens.core.version import __version__
 from varilens.core.visible import visible
 
 

@@ -69,7 +69,7 @@ examples = options(
         "--examples",
         multiple=True,
         metavar="FILE",
-        help="ExampleStates sentences; or repeat it, with a text file for each class; or sentiment, "
+        help="Labelled sentences; or repeat it, with a text file for each class; or sentiment, "
         "tense or formality.",
     ),
     click.option("--contrast", nargs=2, metavar="A B", help="The two labels to compare."),

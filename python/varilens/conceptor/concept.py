@@ -10,8 +10,11 @@ from varilens.conceptor.steering import RULES, Positions, Rule, Steer
 from varilens.core.checks import one_of, real_number
 from varilens.core.errors import InputError
 from varilens.core.rows import Rows
+from varilens.store import schemas
+from varilens.store.layout import stored_as
 
 
+@stored_as(schemas.CONCEPT_LAYER)
 @dataclass(frozen=True, eq=False)
 class ConceptLayer:
     """A concept at one layer, in the trained coordinates.
@@ -27,6 +30,7 @@ class ConceptLayer:
     classes: dict[str, Conceptor]
 
 
+@stored_as(schemas.CONCEPT)
 @dataclass(frozen=True, eq=False)
 class Concept:
     """Arrows and conceptors by layer, in the trained coordinates.

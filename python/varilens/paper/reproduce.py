@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-import varilens as vl
 from varilens.core.checks import whole_number
 from varilens.core.paths import PathLike
+from varilens.core.threads import using_threads
 from varilens.paper import section3, section4, section5, section6
 from varilens.paper.ledger import VERDICTS, Entry, ledger
 from varilens.paper.steps import MODEL, Outcome, Steps
@@ -82,7 +82,7 @@ def reproduce(
     }
     measured: dict[str, Any] = {}
     exhibits: dict[str, Section] = {}
-    with vl.using_threads(threads), warnings.catch_warnings():
+    with using_threads(threads), warnings.catch_warnings():
         # The paper's promax is ill-conditioned on purpose, and the ledger says by how much.
         warnings.filterwarnings("ignore", ".*(nearly collinear|condition number)")
         for number in numbers:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-import varilens as vl
 from varilens.core.visible import token_label
+from varilens.models.loading import load_model
 from varilens.paper.steps import Outcome, Steps
 from varilens.report.parts import Section, Table
+from varilens.rotation.indices import simplicity
 from varilens.studies.matrix import figures
 from varilens.studies.matrix import report as matrix
 
@@ -50,7 +51,7 @@ def _primary_group_share(study: Any) -> float:
 
 
 def _full_table(steps: Steps) -> Outcome:
-    lengths = np.linalg.norm(vl.load_model(steps.model, "float32").embeddings, axis=1)
+    lengths = np.linalg.norm(load_model(steps.model, "float32").embeddings, axis=1)
     varimax, promax = steps.table("varimax"), steps.table("promax")
     last_steps = varimax.rotation.history[-31:]  # the criterion over the last 30 iterations
     spectrum = promax.correlations.spectrum
@@ -142,7 +143,7 @@ def _bifactor(steps: Steps) -> Outcome:
         "bi_spread": worst / best - 1,
         "group_top_low": np.abs(groups).max(axis=0).min(),
         "group_top_high": np.abs(groups).max(),
-        "group_salient": 1 - vl.simplicity(groups).no_salient,
+        "group_salient": 1 - simplicity(groups).no_salient,
         "full_general_mean": every["general_mean"],
         "full_general_low": full.bifactor.general.min(),
         "full_general_high": full.bifactor.general.max(),

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-import varilens as vl
+from varilens.core.basis import Basis
+from varilens.models.loading import load_model
+from varilens.models.model import Model
 from varilens.paper.steps import Outcome, Steps
 from varilens.report.parts import Section, Table
 from varilens.studies.rebase.study import DEFAULT_PROMPTS
@@ -10,10 +12,10 @@ from varilens.studies.rebase.verification import Behaviour
 
 
 def run(steps: Steps) -> Outcome:
-    bases = {name: steps.table(name).basis for name in ("varimax", "promax")}
-    model = vl.load_model(steps.model)
+    bases = {"varimax": steps.table("varimax").basis, "promax": steps.table("promax").basis}
+    model = load_model(steps.model)
     bases = {
-        "random, fixing ones": vl.Basis.random(model.width, keep_ones=True, seed=steps.seed)
+        "random, fixing ones": Basis.random(model.width, keep_ones=True, seed=steps.seed)
     } | bases
     original = Behaviour(model, DEFAULT_PROMPTS)
     ordinary, metric = (
@@ -49,7 +51,7 @@ def run(steps: Steps) -> Outcome:
     return Outcome(measured, {"table5": Section("Table 5. Verification", table=table)})
 
 
-def _structure_error(model: vl.Model) -> float:
+def _structure_error(model: Model) -> float:
     """The largest relative gap between the output table and the input table times Φ."""
     assert model.basis is not None
     errors = [

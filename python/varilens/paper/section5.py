@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-import varilens as vl
+from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Matrix, Vector
+from varilens.core.basis import Basis
+from varilens.models.loading import load_model
 from varilens.paper.steps import Outcome, Steps
 from varilens.readers.examples import read_examples
 from varilens.report.parts import Section, Table
@@ -16,17 +18,17 @@ _LAYER, _RIDGE = 8, 1e-8
 
 
 def run(steps: Steps) -> Outcome:
-    promax, varimax = (steps.table(name).basis for name in ("promax", "varimax"))
+    promax, varimax = steps.table("promax").basis, steps.table("varimax").basis
     texts, labels, _, _ = zip(*read_examples("sentiment").rows, strict=True)
-    rows = np.asarray(vl.load_model(steps.model).residuals(texts, _LAYER))
+    rows = np.asarray(load_model(steps.model).residuals(texts, _LAYER))
     is_neutral = np.array(labels) == "neutral"
     fitting, neutral = rows[~is_neutral], rows[is_neutral]
-    original, other = vl.Conceptor.fit(fitting), vl.Conceptor.fit(neutral)
+    original, other = Conceptor.fit(fitting), Conceptor.fit(neutral)
     assert original.aperture is not None
     centred = np.vstack([neutral, fitting[:8]]) - original.center
     wanted = centred @ original.matrix
 
-    def errors(matrix: Matrix, basis: vl.Basis) -> tuple[float, float]:
+    def errors(matrix: Matrix, basis: Basis) -> tuple[float, float]:
         """The filtered rows' relative error in trained coordinates: mean, and worst entry."""
         gap = centred @ basis.matrix @ matrix @ basis.inverse - wanted
         by_row = np.linalg.norm(gap, axis=1) / np.linalg.norm(wanted, axis=1)
@@ -35,13 +37,13 @@ def run(steps: Steps) -> Outcome:
     moved = fitting @ promax.matrix
     fits = {
         "transported": original.in_basis(promax),
-        "fitted with the metric": vl.Conceptor.fit(moved, basis=promax),
-        "naive, same λ": vl.Conceptor.fit(moved, aperture=original.aperture),
-        "naive, its own λ": vl.Conceptor.fit(moved),
+        "fitted with the metric": Conceptor.fit(moved, basis=promax),
+        "naive, same λ": Conceptor.fit(moved, aperture=original.aperture),
+        "naive, its own λ": Conceptor.fit(moved),
     }
     carried, metric, naive, default = fits.values()
     found = {name: errors(fit.matrix, promax) for name, fit in fits.items()}
-    turned = vl.Conceptor.fit(fitting @ varimax.matrix)
+    turned = Conceptor.fit(fitting @ varimax.matrix)
     adjoint = carried.matrix @ promax.phi
     measured = {
         "rank": np.count_nonzero(original.gains),
@@ -79,16 +81,16 @@ def run(steps: Steps) -> Outcome:
     )
 
 
-def _ridge(conceptor: vl.Conceptor) -> float:
+def _ridge(conceptor: Conceptor) -> float:
     assert conceptor.aperture is not None
     return float(conceptor.aperture**-2)
 
 
 def _boolean_error(
-    first: vl.Conceptor, second: vl.Conceptor, refitted: vl.Conceptor, rows: Matrix, basis: vl.Basis
+    first: Conceptor, second: Conceptor, refitted: Conceptor, rows: Matrix, basis: Basis
 ) -> float:
     """The largest gap between NOT or AND carried to `basis`, and the same done on refits there."""
-    other = vl.Conceptor.fit(rows @ basis.matrix, basis=basis)
+    other = Conceptor.fit(rows @ basis.matrix, basis=basis)
     pairs = [
         (~first, ~refitted),
         (first.conjunction(second, ridge=_RIDGE), refitted.conjunction(other, ridge=_RIDGE)),

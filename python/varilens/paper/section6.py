@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-import varilens as vl
 from varilens.core.paths import PathLike
 from varilens.paper.steps import Outcome, Steps
 from varilens.report.parts import Section, Table
 from varilens.studies.concept import figures
+from varilens.studies.concept.study import study_concept
 from varilens.studies.layer.findings import context_label
 
 LAYERS = (2, 5, 8, 11, 12)
@@ -25,7 +25,7 @@ RECIPE: dict[str, Any] = {
 
 
 def run(steps: Steps, corpus: PathLike | None) -> Outcome:
-    study = vl.study_concept(
+    study = study_concept(
         steps.model, corpus=corpus, seed=steps.seed, progress=steps.progress, **RECIPE
     )
     outcomes = [part(study) for part in (_layers, _profile, _subspace)]

@@ -4,9 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import varilens as vl
+from varilens.core.errors import InputError
+from varilens.core.version import __version__
+from varilens.models.loading import load_model
 from varilens.report.parts import Section
+from varilens.rotation.criteria import MethodName
 from varilens.store import cache
+from varilens.studies.loading import load
+from varilens.studies.table.study import study_table
 
 MODEL = "openai-community/gpt2"
 
@@ -28,13 +33,13 @@ class Steps:
     progress: bool
     _identity: list[Any] = field(default_factory=list)
 
-    def table(self, method: str, **options: Any) -> Any:
+    def table(self, method: MethodName, **options: Any) -> Any:
         def compute() -> Any:
             # Promax's first stage is varimax. Start it from the cached varimax solution, with a
             # tolerance so loose that this stage stops at once.
             reuse = method == "promax" and not options
             start = {"start": self.table("varimax"), "tol": 1.0} if reuse else {}
-            return vl.study_table(
+            return study_table(
                 self.model, method, seed=self.seed, progress=self.progress, **start, **options
             )
 
@@ -42,12 +47,12 @@ class Steps:
 
     def _cached(self, what: list[Any], compute: Callable[[], Any]) -> Any:
         if not self._identity:
-            self._identity = [vl.__version__, vl.load_model(self.model, "float32").fingerprint]
+            self._identity = [__version__, load_model(self.model, "float32").fingerprint]
         key = cache.key_of("paper", self._identity, self.seed, what)
         with cache.open_entry(key, f"reproduction: {what[0]} {what[1] or ''}") as folder:
             try:
-                return vl.load(folder / "study")
-            except vl.InputError:
+                return load(folder / "study")
+            except InputError:
                 study = compute()
             cache.make_room(folder, 2 * study.rotation.loadings.nbytes)
             study.save(folder / "study", overwrite=True)

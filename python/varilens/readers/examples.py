@@ -1,4 +1,4 @@
-"""ExampleStates sentences: CSV, TSV or JSON Lines, one text file a class, or a bundled set."""
+"""Labelled sentences: CSV, TSV or JSON Lines, one text file a class, or a bundled set."""
 
 import re
 from collections import Counter

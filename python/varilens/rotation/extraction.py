@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from varilens.core.accumulators import CrossProducts
 from varilens.core.arrays import Matrix, Vector, as_matrix, reciprocal, row_blocks, unit_rows
 from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
@@ -120,9 +121,10 @@ def extract_in_place(
         return Extraction(mode, loadings, spectrum, np.eye(width), mean)
 
     blocks = list(row_blocks(rows, width))
-    products = np.zeros((width, width))
+    sums = CrossProducts(width)
     for block in blocks:
-        products += gram(_prepared(table[block], mode, mean))
+        sums.add(_prepared(table[block], mode, mean))
+    products = sums.finish()
     scale = reciprocal(np.sqrt(np.diag(products))) if mode == "r" else np.ones(width)
     values, vectors = principal_axes(products * scale * scale[:, None])
     rank = int((values > 1e-12 * values[0]).sum())

@@ -13,6 +13,8 @@ from varilens.core.products import gram, matmul
 from varilens.native.structures import Stop
 from varilens.rotation.congruence import match_products
 from varilens.rotation.printing import loadings_table
+from varilens.store import schemas
+from varilens.store.layout import stored_as
 
 STOP_REASONS: dict[Stop, str] = {
     "gradient": "the gradient vanished",
@@ -23,6 +25,7 @@ STOP_REASONS: dict[Stop, str] = {
 }
 
 
+@stored_as(schemas.OPTIMUM)
 @dataclass(frozen=True)
 class Optimum:
     """A local optimum.
@@ -36,6 +39,7 @@ class Optimum:
     count: int
 
 
+@stored_as(schemas.ROTATION)
 @dataclass(frozen=True, eq=False, repr=False)
 class Rotation:
     """The result of `rotate`: pattern = loadings @ transform.

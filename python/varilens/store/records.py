@@ -1,4 +1,4 @@
-"""A value as one safetensors file, laid out by its schema: its arrays as tensors, the rest as JSON."""
+"""A value as one safetensors file: by its schema, arrays are tensors and the rest is JSON."""
 
 import json
 from pathlib import Path

@@ -1,18 +1,18 @@
 """The inputs that several calls share: a model, its layers, prompts and labelled examples."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.models.access import checked_layers, token_ids
+from varilens.models.interface import RunningPrecision
 from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.readers.examples import Examples
 
 
-def model_of(source: Model | PathLike, dtype: Literal["float64", "float32"] = "float32") -> Model:
+def model_of(source: Model | PathLike, dtype: RunningPrecision = "float32") -> Model:
     return source if isinstance(source, Model) else load_model(source, dtype)
 
 

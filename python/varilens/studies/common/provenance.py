@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from varilens import __version__
+from varilens.core.version import __version__
 
 _LONGEST_TEXT = 200
 

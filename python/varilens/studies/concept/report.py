@@ -122,9 +122,9 @@ def _sections(found: ConceptFindings, names: Names) -> list[Section]:
         Section(
             "Layer by layer",
             "The arrow is the difference of the two classes' mean states. A concept is decodable "
-            "where the arrow is longer than shuffled labels give and separates held-out examples, and "
-            "prominent where more of it lies in the reference set's leading directions. The grey "
-            "bands are for each layer alone; the p-values allow for all the layers tried.",
+            "where the arrow is longer than shuffled labels give and separates held-out examples, "
+            "and prominent where more of it lies in the reference set's leading directions. The "
+            "grey bands are for each layer alone; the p-values allow for all the layers tried.",
             partial(figures.verdicts, found),
             _verdict_table(found),
         ),

@@ -74,10 +74,10 @@ def activations(
 
         def read(layer: int, run: slice) -> Matrix:
             try:
-                return load_record(path(layer, run), "states", np.ndarray)
+                return load_record(path(layer, run), "states")
             except InputError:
                 compute(run, [layer])  # a damaged file costs one chunk's work
-                return load_record(path(layer, run), "states", np.ndarray)
+                return load_record(path(layer, run), "states")
 
         def compute(run: slice, wanted: list[int]) -> None:
             for layer, stream in backend_of(model).states(windows[run], wanted, {}):
@@ -110,7 +110,7 @@ def sampled_windows(
     with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
         path = folder / "sample.safetensors"
         try:
-            return list(load_record(path, "sample", tuple[Indices, ...]))
+            return list(load_record(path, "sample"))
         except InputError:
             pass  # absent or damaged
         prompts = [[ends[0]]] * math.ceil(tokens / window)

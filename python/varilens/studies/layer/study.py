@@ -16,6 +16,7 @@ from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
 from varilens.core.threads import using_threads
+from varilens.models.access import checked_layers
 from varilens.models.model import Model
 from varilens.readers.corpus import CorpusSource
 from varilens.readers.matrix import read_npy

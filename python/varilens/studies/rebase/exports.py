@@ -5,12 +5,12 @@ from typing import Any
 from varilens.core.visible import token_label
 from varilens.report import explorer
 from varilens.report.parts import Table
-from varilens.studies.rebase.wiring import Wiring
+from varilens.studies.rebase.wiring import Unit, Wiring
 
 _VERBS = {"queries": "query", "keys": "key", "values": "value", "reads": "read", "writes": "write"}
 
 
-def units_table(wiring: Wiring, unit: str) -> Table:
+def units_table(wiring: Wiring, unit: Unit) -> Table:
     return Table(
         [unit, "role", "axis", "weight"],
         (
@@ -40,7 +40,7 @@ def explorer_data(wiring: Wiring, names: list[str]) -> dict[str, Any]:
                 found[title] = [explorer.item(name, x, f"{unit}={i}") for i, (name, x) in pairs]
         return found
 
-    def catalogue(unit: str) -> dict[str, Any]:
+    def catalogue(unit: Unit) -> dict[str, Any]:
         groups = {
             f"Largest {_VERBS[role]} weights": r
             for role, r in getattr(wiring, f"{unit}_axes").items()

@@ -15,6 +15,8 @@ from varilens.core.visible import short_label
 from varilens.models.access import native_backend, token_texts
 from varilens.models.model import Model
 from varilens.models.native.weights import Affine
+from varilens.store import schemas
+from varilens.store.layout import stored_as
 
 _AXES_PER_UNIT, _UNITS_PER_AXIS, _TOKENS_PER_AXIS = 4, 6, 10
 
@@ -22,6 +24,7 @@ Unit = Literal["head", "neuron"]
 Links = dict[str, list[tuple[str, float]]]
 
 
+@stored_as(schemas.WIRING)
 @dataclass(frozen=True, eq=False, repr=False)
 class Wiring:
     """The strongest links between axes and heads, neurons and logits. Blocks count from 0.
@@ -197,8 +200,7 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
         per_unit(neurons),
         {role: _per_axis(parts) for role, parts in heads.items()},
         {role: _per_axis(parts) for role, parts in neurons.items()},
-        logits.top,
-        logits.bottom,
+        *logits.finish(),
     )
 
 
@@ -214,4 +216,4 @@ def _token_labels(model: Model, tokens: Sequence[str]) -> list[str]:
     poles = Poles(model.width, 4, 1)
     for rows in row_blocks(*model.embeddings.shape):
         poles.add(model.embeddings[rows], np.arange(rows.start, rows.stop))
-    return [short_label([tokens[i] for i in ids]) for ids in poles.top.ids]
+    return [short_label([tokens[i] for i in ids]) for ids in poles.finish()[0].ids]
