@@ -97,7 +97,7 @@ def test_damaged_mismatched_and_newer_files_say_so(saved, folders, monkeypatch):
     with pytest.raises(vl.InputError, match="a layer result, where a table"):
         vl.load(saved)
     with monkeypatch.context() as patch:
-        patch.setattr(records, "FORMAT_VERSION", 2)
+        patch.setattr(records, "FORMAT_VERSION", records.FORMAT_VERSION + 1)
         study.save(saved, overwrite=True)
     with pytest.raises(vl.InputError, match="newer than this release"):
         vl.load(saved)

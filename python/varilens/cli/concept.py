@@ -3,16 +3,16 @@ from typing import Any
 import click
 
 import varilens as vl
-from varilens.cli import common
+from varilens.cli import flags, running
 
 
 @click.command("concept")
 @click.argument("model")
-@common.examples
+@flags.examples
 @click.option(
     "--beside", multiple=True, metavar="FILE", help="Another concept's examples; may be repeated."
 )
-@click.option("--layers", type=common.Numbers(whole=True), help="Such as 2,5,8-12.  [default: all]")
+@click.option("--layers", type=flags.Numbers(whole=True), help="Such as 2,5,8-12.  [default: all]")
 @click.option(
     "--focus", type=int, help="The layer to read closely.  [default: the recommended one]"
 )
@@ -23,10 +23,10 @@ from varilens.cli import common
 @click.option(
     "--equal-sizes/--all-examples", default=True, help="How to fit conceptors that are compared."
 )
-@common.options(common.corpus, common.names, common.output)
+@flags.options(flags.corpus, flags.names, flags.output)
 def command(model: str, **arguments: Any) -> None:
     """Find which layer holds a concept, and what its conceptor keeps.
 
     Without --examples, the concept is the bundled sentiment.
     """
-    common.run(vl.study_concept, model, common.default_folder("concept", model), arguments)
+    running.run(vl.study_concept, model, running.default_folder("concept", model), arguments)

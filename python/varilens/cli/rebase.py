@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import varilens as vl
-from varilens.cli import common
+from varilens.cli import flags, running
 
 
 @click.command("rebase")
@@ -24,9 +24,9 @@ from varilens.cli import common
     "--final-gain-apart", is_flag=True, help="Keep the tables tied in an orthogonal basis."
 )
 @click.option("--mean-free", is_flag=True, help="Take SliceGPT's one-way route.")
-@common.options(common.names, common.output)
+@flags.options(flags.names, flags.output)
 def command(model: str, out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Rewrite a model in new axes, prove it unchanged, save it and read its weights."""
-    out = out or common.default_folder("rebase", model)
-    study = vl.rebase(model, out=out, progress=not quiet, **common.given(arguments))
-    common.show(study, out, as_json)
+    out = out or running.default_folder("rebase", model)
+    study = vl.rebase(model, out=out, progress=not quiet, **flags.given(arguments))
+    running.show(study, out, as_json)

@@ -1,12 +1,12 @@
 import click
 
 import varilens as vl
-from varilens.cli import common
+from varilens.cli import flags
 
 
 @click.command("report")
 @click.argument("folder")
-@common.names
+@flags.names
 def command(folder: str, names: str | None) -> None:
     """Draw a result's report.html again, with your names for its axes.
 

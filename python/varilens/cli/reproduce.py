@@ -3,16 +3,16 @@ from typing import Any
 import click
 
 import varilens as vl
-from varilens.cli import common
+from varilens.cli import flags, running
 
 
 @click.command("reproduce")
 @click.option(
     "--corpus", metavar="DIR", help="The paper's six books.  [default: the model's own text]"
 )
-@click.option("--sections", type=common.Numbers(whole=True), help="Such as 3,5-6.  [default: 3-6]")
-@common.output
+@click.option("--sections", type=flags.Numbers(whole=True), help="Such as 3,5-6.  [default: 3-6]")
+@flags.output
 def command(out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Run the paper's experiments on GPT-2, and check each of its numerical claims."""
-    out = out or common.unused("varilens-reproduce")
-    common.show(vl.reproduce(out, progress=not quiet, **common.given(arguments)), out, as_json)
+    out = out or running.unused("varilens-reproduce")
+    running.show(vl.reproduce(out, progress=not quiet, **flags.given(arguments)), out, as_json)

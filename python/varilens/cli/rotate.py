@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import varilens as vl
-from varilens.cli import common
+from varilens.cli import flags, running
 
 
 @click.command("rotate")
@@ -12,7 +12,7 @@ from varilens.cli import common
 @click.option("--cutoff", default=0.1, help="Leave smaller loadings blank.")
 @click.option("--header/--no-header", default=None, help="[default: from the file]")
 @click.option("--row-names/--no-row-names", default=None, help="[default: from the file]")
-@common.options(common.rotation, common.output)
+@flags.options(flags.rotation, flags.output)
 def command(file: str, target: str | None, **arguments: Any) -> None:
     """Rotate a loading matrix, as R or SPSS would.
 
@@ -20,7 +20,7 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
     """
     from varilens.readers.matrix import read_matrix
 
-    arguments = common.with_criterion(arguments)
+    arguments = flags.with_criterion(arguments)
     if target:
         if arguments["method"] not in ("varimax", "target"):
             raise vl.InputError("--target is a method of its own; leave out --method")
@@ -29,4 +29,4 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
         if goal.index and own.index and goal.index != own.index:
             raise vl.InputError(f"the rows of {target} and {file} differ in their names or order")
         arguments["method"] = vl.Target(goal.values)
-    common.run(vl.study_matrix, file, None, arguments)
+    running.run(vl.study_matrix, file, None, arguments)

@@ -3,27 +3,27 @@ from typing import Any
 import click
 
 import varilens as vl
-from varilens.cli import common
+from varilens.cli import flags, running
 
 
 @click.command("steer")
 @click.argument("model")
-@common.examples
+@flags.examples
 @click.option("--concept", metavar="DIR", help="Instead of examples, a result of concept or steer.")
 @click.option(
-    "--layer", type=common.Numbers(whole=True), help="One or several.  [default: the concept's]"
+    "--layer", type=flags.Numbers(whole=True), help="One or several.  [default: the concept's]"
 )
 @click.option("--prompt", "prompts", multiple=True, metavar="TEXT", help="May be repeated.")
 @click.option("--toward", metavar="LABEL", help="[default: the first of the contrast]")
 @click.option("--rule", default="add", help="add, amplify, filter, interpolate or replace.")
 @click.option(
-    "--strengths", type=common.Numbers(whole=False), help="Such as 1,2,4.  [default: by rule]"
+    "--strengths", type=flags.Numbers(whole=False), help="Such as 1,2,4.  [default: by rule]"
 )
 @click.option("--positions", default="all", help="all, or new for the generated tokens only.")
 @click.option("--max-new-tokens", default=24)
 @click.option("--temperature", default=0.8, help="0 is greedy.")
 @click.option("--top-k", default=40)
-@common.output
+@flags.output
 def command(model: str, **arguments: Any) -> None:
     """Show what a model writes with a concept turned up, down or filtered."""
-    common.run(vl.steer, model, common.default_folder("steer", model), arguments)
+    running.run(vl.steer, model, running.default_folder("steer", model), arguments)

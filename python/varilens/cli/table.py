@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import varilens as vl
-from varilens.cli import common
+from varilens.cli import flags, running
 
 
 @click.command("table")
@@ -19,11 +19,11 @@ from varilens.cli import common
 @click.option("--negate", is_flag=True, help="Apply conceptor negation to the table first.")
 @click.option("--keep-ones", is_flag=True, help="Find axes that a stock LayerNorm model can hold.")
 @click.option("--vocabulary", metavar="FILE", help="The words of a .npy file, one a line.")
-@common.options(common.rotation, common.names, common.output)
+@flags.options(flags.rotation, flags.names, flags.output)
 def command(model: str, **arguments: Any) -> None:
     """Rotate a token table to readable axes.
 
     MODEL is a hub name, a folder, or a file of word vectors (GloVe or word2vec text, or .npy).
     """
-    folder = common.default_folder("table", model)
-    common.run(vl.study_table, model, folder, common.with_criterion(arguments))
+    folder = running.default_folder("table", model)
+    running.run(vl.study_table, model, folder, flags.with_criterion(arguments))

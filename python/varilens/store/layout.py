@@ -1,6 +1,7 @@
 """The parts that schemas are made of. Each turns a value into JSON and tensors, and back."""
 
 import dataclasses
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -50,6 +51,32 @@ class Tensor(Layout):
         return read(tree["tensor"])
 
 
+class Texts(Tensor):
+    """A tuple of strings, as the bytes of a JSON list: safetensors limits a header to 100 MB."""
+
+    def _encode(self, value: Any, name: str, tensors: dict[str, Matrix]) -> Any:
+        return super()._encode(np.frombuffer(json.dumps(value).encode(), np.uint8), name, tensors)
+
+    def _decode(self, tree: Any, read: ReadTensor) -> Any:
+        if isinstance(tree, list):  # version 1 kept it in the header
+            return tuple(tree)
+        return tuple(json.loads(super()._decode(tree, read).tobytes()))
+
+
+@dataclasses.dataclass
+class Added(Layout):
+    """A key that files before `version` lack. From those, its field is None."""
+
+    layout: Layout
+    version: int
+
+    def _encode(self, value: Any, name: str, tensors: dict[str, Matrix]) -> Any:
+        return self.layout.encode(value, name, tensors)
+
+    def _decode(self, tree: Any, read: ReadTensor) -> Any:
+        return self.layout.decode(tree, read)
+
+
 @dataclasses.dataclass
 class Many(Layout):
     """A tuple, stored as a list."""
@@ -97,8 +124,11 @@ class Record(Layout):
         }
 
     def _decode(self, tree: Any, read: ReadTensor) -> Any:
-        found = {key: layout.decode(tree[key], read) for key, layout in self.parts.items()}
-        return self.cls(**{self.field_of[key]: value for key, value in found.items()})
+        fields = {}
+        for key, layout in self.parts.items():
+            stored = tree.get(key) if isinstance(layout, Added) else tree[key]
+            fields[self.field_of[key]] = layout.decode(stored, read)
+        return self.cls(**fields)
 
 
 _RECORDS: dict[type, Record] = {}

@@ -15,7 +15,7 @@ from varilens.store.atomic import new_file
 from varilens.store.layout import Record
 from varilens.store.schemas import KINDS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def header(kind: str) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 from varilens.core.basis import Basis
 from varilens.core.ranking import Ranking
 from varilens.core.rows import Rows
-from varilens.store.layout import Json, Layout, Many, Map, Record, Tensor, stored_as
+from varilens.store.layout import Json, Layout, Many, Map, Record, Tensor, Texts, stored_as
 
-JSON, TENSOR = Json(), Tensor()
+JSON, TENSOR, TEXTS = Json(), Tensor(), Texts()
 LIST = Many(JSON)
 
 BASIS = Record(matrix=TENSOR, names=LIST)
@@ -32,7 +32,7 @@ ROTATION = Record(
     history=TENSOR,
     optima=Many(OPTIMUM),
     solutions=TENSOR,
-    row_names=LIST,
+    row_names=TEXTS,
     column_names=LIST,
 )
 UNFINISHED = Record(transform=TENSOR)
@@ -88,7 +88,7 @@ MATRIX_STUDY = Record(
 TREATMENT = Record(name=JSON, mean_cosine=JSON, first_component=JSON, giant_share=JSON)
 TABLE_STUDY = Record(
     **MATRIX_STUDY.parts,
-    tokens=LIST,
+    tokens=TEXTS,
     mode=JSON,
     eigenvalues=TENSOR,
     projection=TENSOR,
@@ -211,7 +211,7 @@ CHECK = Record(
 )
 WIRING = Record(
     labels=LIST,
-    tokens=LIST,
+    tokens=TEXTS,
     heads_per_block=JSON,
     neurons_per_block=JSON,
     head_axes=Map(str, RANKING),

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from varilens.core.notes import notes
 from varilens.core.version import __version__
 
 _LONGEST_TEXT = 200
@@ -11,7 +12,13 @@ _LONGEST_TEXT = 200
 
 def provenance(source: str, revision: str | None = None, **options: object) -> dict[str, Any]:
     recorded = {key: _as_json(value) for key, value in options.items()}
-    return {"source": source, "revision": revision, **recorded, "version": __version__}
+    return {
+        "source": source,
+        "revision": revision,
+        **recorded,
+        "read": notes(),
+        "version": __version__,
+    }
 
 
 def _as_json(value: Any) -> Any:

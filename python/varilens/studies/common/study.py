@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from varilens.core.errors import warn
 from varilens.core.paths import PathLike
+from varilens.core.visible import visible
 from varilens.readers.names import read_names
 from varilens.report.parts import Names, Report, plain
 from varilens.store.atomic import new_file
@@ -24,7 +25,8 @@ class Study(ABC):
     """A command's findings. Print it for the terminal's summary; a notebook shows its report.
 
     Attributes:
-        provenance: The source, the options, the seed and the package's version.
+        provenance: The source, the options, the seed and the package's version; and under "read",
+            a line for each input that says what was read and what was left out.
     """
 
     provenance: dict[str, Any]
@@ -68,7 +70,8 @@ class Study(ABC):
             write_files(self, partial, names or names_beside(folder))
 
     def __str__(self) -> str:
-        return self._report({}).terminal
+        read = [f"Read {visible(line)}.\n" for line in self.provenance.get("read", ())]
+        return "".join(read) + self._report({}).terminal
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._report({}).findings[0]}>"

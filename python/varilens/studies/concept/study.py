@@ -7,6 +7,7 @@ import numpy as np
 
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.model import Model
@@ -40,6 +41,7 @@ class ConceptStudy(Study, ConceptFindings):
         return by_layer | {self.subspace.axes.fingerprint}
 
 
+@collecting_notes()
 def study_concept(
     model: Model | PathLike,
     examples: ExampleSource = "sentiment",

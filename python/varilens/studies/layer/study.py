@@ -13,6 +13,7 @@ from varilens.core.arrays import MAX_WIDTH
 from varilens.core.basis import Basis
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
 from varilens.core.threads import using_threads
@@ -56,6 +57,7 @@ class LayerStudy(Study, LayerFindings):
         return {self.axes.fingerprint}
 
 
+@collecting_notes()
 def study_layer(
     model: Model | PathLike | Rows | ArrayLike,
     layer: int | None = None,

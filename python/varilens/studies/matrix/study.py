@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from varilens.core.basis import Basis
 from varilens.core.checks import real_number, valid_seed
+from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
@@ -39,6 +40,7 @@ class MatrixStudy(Study, MatrixFindings):
         return report(self, self.provenance["source"], self.provenance["cutoff"])
 
 
+@collecting_notes()
 def study_matrix(
     source: PathLike | ArrayLike,
     method: Method = "varimax",

@@ -6,6 +6,7 @@ from typing import Any
 
 from varilens.core.checks import one_of
 from varilens.core.errors import warn
+from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.progress import progress_bar
 from varilens.core.threads import using_threads
@@ -54,6 +55,7 @@ class RebaseStudy(Study, RebaseFindings):
 _WITH_A_BASIS = (MatrixStudy, TableStudy, LayerStudy, ConceptStudy, RebaseStudy)
 
 
+@collecting_notes()
 def rebase(
     model: Model | PathLike,
     basis: BasisSource,

@@ -8,6 +8,7 @@ from varilens.conceptor.concept import Concept
 from varilens.conceptor.steering import RULES, Positions, Rule
 from varilens.core.checks import one_of, real_number
 from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.model import Model
@@ -45,6 +46,7 @@ class SteerStudy(Study, SteerFindings):
         return report(self, self.provenance["source"])
 
 
+@collecting_notes()
 def steer(
     model: Model | PathLike,
     prompts: str | Sequence[str] = DEFAULT_PROMPTS,

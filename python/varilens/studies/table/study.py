@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from varilens.core.checks import one_of, valid_seed
 from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.model import Model
@@ -43,6 +44,7 @@ class TableStudy(Study, TableFindings):
         return {self.fingerprint}
 
 
+@collecting_notes()
 def study_table(
     source: Model | PathLike | ArrayLike,
     method: Method = "varimax",
