@@ -35,6 +35,7 @@ py::list instruction_sets() {
 PYBIND11_MODULE(VARILENS_MODULE, module) {
   module.attr("threaded") = varilens::prepare_threads();
   module.def("instruction_sets", &varilens::instruction_sets);
+  module.def("processors", &varilens::processors);
   module.def("matmul", &varilens::matmul);
   varilens::bind_rotation(module);
   varilens::bind_transformer(module);

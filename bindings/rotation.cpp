@@ -66,7 +66,8 @@ Plan plan_of(py::handle given, Index columns) {
             .rules = rules_of(given.attr("rules")),
             .starts = field<int>(given, "starts"),
             .seed = field<std::uint64_t>(given, "seed"),
-            .first_start = {}};
+            .first_start = {},
+            .nudge = field<bool>(given, "nudge")};
   require(plan.starts >= 1, "starts must be at least 1");
   const py::object first_start = given.attr("first_start");
   if (!first_start.is_none()) plan.first_start = copy_of(first_start, columns, columns);

@@ -1,4 +1,4 @@
-// The only place that talks to OpenMP.
+// Work on several threads, which can be interrupted. parallel.cpp is all the OpenMP.
 #pragma once
 
 #include <algorithm>
@@ -40,6 +40,9 @@ class Interrupt {
   std::atomic<bool> stopped_ = false;
 };
 
+// Runs the tasks on up to `threads` threads, and on fewer while other processes hold the cores.
+void share_tasks(int threads, Index tasks, const std::function<void(Index)>& body);
+
 struct Team {
   int threads = 1;
   Interrupt* interrupt = nullptr;
@@ -58,24 +61,8 @@ struct Team {
   // Calls body(task) for each task, in any order, and rethrows the first exception afterwards.
   template <class Body>
   void each(Index tasks, const Body& body) const {
-    if (threads == 1 || tasks <= 1) {
-      for (Index task = 0; task < tasks; ++task) body(task);
-      return;
-    }
-    std::exception_ptr failure;
-    std::atomic<bool> failed = false;
-#ifdef _OPENMP
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
-#endif
-    for (Index task = 0; task < tasks; ++task) {
-      if (failed) continue;
-      try {
-        body(task);
-      } catch (...) {
-        if (!failed.exchange(true)) failure = std::current_exception();
-      }
-    }
-    if (failure) std::rethrow_exception(failure);
+    if (threads > 1 && tasks > 1) return share_tasks(threads, tasks, std::cref(body));
+    for (Index task = 0; task < tasks; ++task) body(task);
   }
 
   // Splits [0, count) into one range for each thread, and calls body(share, first, size) on each.
@@ -99,5 +86,8 @@ void each_run(Team team, Index rows, Index cols, const Body& body) {
 
 // Makes fork() safe after a parallel region. Returns whether this build has threads at all.
 bool prepare_threads();
+
+// The cores that this process may use, even if OMP_PROC_BIND has tied this thread to one of them.
+int processors();
 
 }  // namespace varilens

@@ -6,6 +6,29 @@
 namespace varilens {
 
 template <class S>
+void Point<S>::measure() {
+  constexpr double kLopsided = 100;  // the mean stiffness over the median
+  const Row<double>& stiffness = evaluation.stiffness;
+  const Index k = stiffness.size();
+  Row<double> sorted = stiffness;
+  std::nth_element(sorted.begin(), sorted.begin() + k / 2, sorted.end());
+  scale = stiffness.sum() + 1e-300;
+  median_stiffness = sorted[k / 2] + 1e-24 * scale + 1e-300;
+  ordinary_scale = std::min(scale, kLopsided * double(k) * median_stiffness);
+  if (!lopsided()) {
+    gradient_norm = double(gradient.norm()) / scale;
+    return;
+  }
+  // An entry that turns a stiffer column counts against that column's own stiffness.
+  const Row<double> units = stiffness.max(ordinary_scale);
+  double squares = 0;
+  for (Index j = 0; j < k; ++j) {
+    squares += (view(gradient).row(j).template cast<double>() / units.max(units[j])).square().sum();
+  }
+  gradient_norm = std::sqrt(squares);
+}
+
+template <class S>
 void Geometry<S>::constrain(Matrix<S>& matrix, S on_ones) const {
   if (family_ != Family::kKeepOnes) return;
   const Row<S> means = matrix.colwise().mean();
@@ -25,6 +48,7 @@ void Geometry<S>::settle_inverse(Point<S>& point) {
   const Matrix<S> phi = product<S>(team_, view(point.inverse), view(point.inverse).transposed());
   point.gradient = cross - cross.diagonal().asDiagonal() * phi;
   point.gradient.diagonal().setZero();
+  point.measure();
 }
 
 template <class S>
@@ -44,6 +68,7 @@ void Geometry<S>::settle(Point<S>& point) {
         (cross.middleRows(first, count) - cross.middleCols(first, count).transpose()) / 2;
   });
   constrain(point.gradient, 0);
+  point.measure();
 }
 
 template <class S>
@@ -62,7 +87,8 @@ void Geometry<S>::set_preconditioner(const Point<S>& point, Matrix<S>& weights) 
   const Index k = point.transform.rows();
   // The floor keeps an almost empty column from taking all of each step.
   const Row<S> stiffness =
-      (point.evaluation.stiffness + 0.01 * point.scale() / double(k) + 1e-30).template cast<S>();
+      (point.evaluation.stiffness + 0.01 * point.ordinary_scale / double(k) + 1e-30)
+          .template cast<S>();
   weights.resize(k, k);
   for (Index j = 0; j < k; ++j) {
     if (family_ == Family::kOblique) {
@@ -73,6 +99,8 @@ void Geometry<S>::set_preconditioner(const Point<S>& point, Matrix<S>& weights) 
   }
 }
 
+template struct Point<float>;
+template struct Point<double>;
 template class Geometry<float>;
 template class Geometry<double>;
 

@@ -17,17 +17,16 @@ struct Point {
   Evaluation<S> evaluation;
   Matrix<S> gradient;  // with respect to a step
 
-  double value() const { return evaluation.value; }
-  double scale() const { return evaluation.stiffness.sum() + 1e-300; }
-  double gradient_norm() const { return double(gradient.norm()) / scale(); }
+  // What `measure` finds. A few long rows, or one giant factor, can own nearly all of `scale`,
+  // which then says nothing of how far the other axes have to go.
+  double scale;             // the sum of the columns' stiffnesses
+  double median_stiffness;  // never zero
+  double ordinary_scale;    // `scale`, unless that dwarfs the median column
+  double gradient_norm;     // relative to `ordinary_scale`
 
-  // The plateau rule's unit. `scale` would not do: one very large factor can dominate that sum, and
-  // the search would stop while the other axes were still improving.
-  double median_stiffness() const {
-    Row<double> sorted = evaluation.stiffness;
-    std::nth_element(sorted.begin(), sorted.begin() + sorted.size() / 2, sorted.end());
-    return sorted[sorted.size() / 2] + 1e-9 * scale();
-  }
+  double value() const { return evaluation.value; }
+  bool lopsided() const { return ordinary_scale < scale; }
+  void measure();
 };
 
 template <class S>

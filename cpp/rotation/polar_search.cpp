@@ -22,7 +22,7 @@ void set_turn(const Geometry<float>& geometry, const Point<float>& point, Matrix
   const Team team = geometry.team();
   const Index k = evaluation.cross.rows();
   const double largest = evaluation.stiffness.maxCoeff() + 1e-30;
-  const double shift = std::max(kShift * point.median_stiffness(), 1e-6 * largest);
+  const double shift = std::max(kShift * point.median_stiffness, 1e-6 * largest);
   const double unit = 1e-3 * largest;  // keeps x·xᵀ well above the rounding of x·xᵀ − I
   turn.resize(k, k);
   each_run(team, k, k, [&](Index first, Index count) {

@@ -73,7 +73,7 @@ class LineSearch {
     const double slope = dot(from.gradient, direction);
     if (!(slope < 0)) return false;
     const double noise =
-        4 * std::numeric_limits<S>::epsilon() * (std::abs(from.value()) + from.scale());
+        4 * std::numeric_limits<S>::epsilon() * (std::abs(from.value()) + from.scale);
     double longest = kMaxTurn / double(direction.rowwise().norm().maxCoeff());
     double length = std::min(1.0, longest);
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
@@ -108,7 +108,7 @@ template <class S>
 void quasi_newton_search(Geometry<S>& geometry, Point<S>& point, Trail& trail) {
   // An earlier stage may have shown a plateau because it was going in circles, away from a
   // minimum. So take a few downhill steps before the plateau rule may end this one.
-  trail.earliest_plateau = trail.steps() + 2;
+  trail.earliest_plateau = std::max(trail.earliest_plateau, trail.steps() + 2);
   Memory<S> memory(point.transform.rows());
   LineSearch<S> line(geometry);
   Matrix<S> guess, direction;

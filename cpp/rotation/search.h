@@ -31,10 +31,22 @@ struct Trail {
   Index earliest_plateau = 0;
 
   // Records a step. Returns true, having set `stop`, if a rule ends the stage there.
-  bool ends_at(double value, double gradient_norm, double stiffness);
+  bool ends_at(double value, double gradient_norm, double stiffness, double scale);
   template <class S>
   bool ends_at(const Point<S>& point) {
-    return ends_at(point.value(), point.gradient_norm(), point.median_stiffness());
+    // Among stiff columns a search can crawl without gaining, though the slope is steep.
+    if (std::is_same_v<S, double> && point.lopsided() && point.gradient_norm > 1e-4) {
+      earliest_plateau = steps() + rules.window;
+    }
+    if (ends_at(point.value(), point.gradient_norm, point.median_stiffness, point.scale))
+      return true;
+    if (needs_float64(point)) stop = Stop::kPrecision;
+    return stop == Stop::kPrecision;
+  }
+  // Whether to leave the rest to float64: lower precision cannot resolve most of the columns.
+  template <class S>
+  static bool needs_float64(const Point<S>& point) {
+    return std::is_same_v<S, float> && point.scale > 1e6 * point.median_stiffness;
   }
   bool has_steps() const { return steps() < rules.max_steps; }
   Index steps() const { return Index(values.size()) - 1; }

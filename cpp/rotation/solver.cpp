@@ -1,15 +1,19 @@
 #include "solver.h"
 
 #include <cmath>
+#include <limits>
 
 #include "polar.h"
 
 namespace varilens {
 
-bool Trail::ends_at(double value, double gradient_norm, double stiffness) {
+bool Trail::ends_at(double value, double gradient_norm, double stiffness, double scale) {
   values.push_back(value);
   const bool watch_gain = rules.plateau > 0 && steps() >= rules.window;
-  const double gain = watch_gain ? (values[steps() - rules.window] - value) / stiffness : 0;
+  // A gain that rounding may have hidden counts too, or a flat value would pass for a plateau.
+  const double hidden = 16 * std::numeric_limits<double>::epsilon() * scale;
+  const double gain =
+      watch_gain ? (std::max(values[steps() - rules.window] - value, 0.0) + hidden) / stiffness : 0;
   if (progress) {
     progress(steps(), value, watch_gain ? gain / rules.plateau : gradient_norm / rules.gradient);
   }
@@ -46,7 +50,7 @@ Matrix<double> gaussian(Index k, std::uint64_t state) {
 }
 
 Matrix<double> starting_point(Team team, const Plan& plan, Index k, Index start) {
-  if (start == 0 && plan.first_start && plan.large) return *plan.first_start;
+  if (start == 0 && plan.first_start && !plan.nudge) return *plan.first_start;
   Matrix<double> noise = gaussian(k, start ? plan.seed * 0xd1342543de82ef95 + start : 0);
   noise /= std::sqrt(double(k));
   if (start > 0) {
@@ -67,12 +71,12 @@ void run_stage(Geometry<S>& geometry, Solution& solution, const Search& search) 
   const auto keep = [&] {
     solution.transform = point.transform.template cast<double>();
     solution.value = point.value();
-    solution.gradient_norm = point.gradient_norm();
+    solution.gradient_norm = point.gradient_norm;
     solution.cubes = point.evaluation.cubes;
   };
   if (solution.trail.values.empty()) solution.trail.values.push_back(point.value());
   try {
-    if (point.gradient_norm() <= solution.trail.rules.gradient) {
+    if (point.gradient_norm <= solution.trail.rules.gradient) {
       solution.trail.stop = Stop::kGradient;
     } else {
       search(geometry, point, solution.trail);
@@ -109,7 +113,12 @@ void run(Team team, const Problem& problem, const Plan& plan, Solution& solution
   trail.rules = plan.rules;
   Geometry<double> geometry(team, problem, plan.family);
   run_stage(geometry, solution, [&](Geometry<double>&, Point<double>& point, Trail&) {
-    if (to_plateau && trail.stop == Stop::kPlateau) return;
+    if (point.lopsided()) {
+      // Low precision saw only the stiffest columns, so its plateau does not count.
+      trail.earliest_plateau = trail.steps() + trail.rules.window + 1;
+    } else if (to_plateau && trail.stop == Stop::kPlateau) {
+      return;
+    }
     trail.stop = Stop::kLimit;
     if (trail.has_steps()) quasi_newton_search(geometry, point, trail);
   });

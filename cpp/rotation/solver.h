@@ -15,6 +15,7 @@ struct Plan {
   Index starts;
   std::uint64_t seed;
   std::optional<Matrix<double>> first_start;  // instead of the identity
+  bool nudge;  // whether to move the first start a little, off any saddle
 };
 
 // All in float64, whatever the search used.

@@ -58,6 +58,7 @@ class Plan(NamedTuple):
     starts: int = 1
     seed: int = 0
     first_start: NDArray[Any] | None = None  # factors × factors, float64; None is the identity
+    nudge: bool = True  # whether to move the first start a little, off any saddle
 
 
 @dataclass(slots=True, eq=False)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from varilens.core.arrays import Matrix, reciprocal, row_lengths
+from varilens.core.arrays import Matrix, Vector, reciprocal, row_lengths
 from varilens.core.checks import real_number, valid_seed, whole_number
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
@@ -21,6 +21,8 @@ LARGE = 2e7  # above this cost, the search begins in low precision and stops at 
 _STARTS_BUDGET = 2e6  # by default, as many starts as can take one step each for this
 _EXPLORING_BUDGET = 4.5e12  # for all the exploring steps, so that cheaper problems get more
 _WIDE = 128  # from this many columns, short steps from the identity find only poor optima
+_LONG_ROW = 6  # times the median length
+_OWNING = 10  # long rows own the criterion if they multiply the sum of fourth powers by this
 _DEFAULT_TOL = 1e-10
 _PLATEAU = 8e-7  # times columns², this is Rules.plateau
 
@@ -45,63 +47,76 @@ def search(
 ) -> tuple[list[Solution], BaseException | None]:
     """Return each start's solution, and the exception, if any, that cut the search short."""
     rows, columns = loadings.shape
-    large, threads, oblique = is_large(loadings), thread_count(), family == "oblique"
+    large, threads = is_large(loadings), thread_count()
     if starts is None:
         starts = _default_starts(loadings, criterion) if first_start is None else 1
     starts = whole_number(starts, "starts", 1, 100_000)
-    rules = _stopping_rules(loadings, oblique, tol, max_iter)
+    rules = _stopping_rules(loadings, family == "oblique", tol, max_iter)
     require_memory(
         8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
     )
-
-    warm_up_error = None
-    warm_up = criterion if family == "keep_ones" else criterion._warm_up(oblique)
-    if large and columns >= _WIDE and first_start is None and warm_up:
-        solutions, warm_up_error = search(
-            loadings,
-            warm_up,
-            family="orthogonal",
-            normalize=normalize,
-            starts=1,
-            first_start=None,
-            seed=seed,
-            tol=None,
-            max_iter=max_iter,
-            progress=progress,
-        )
-        if not solutions:
-            return solutions, warm_up_error
-        if warm_up_error:  # take no more steps: only evaluate this criterion where it stopped
-            starts, rules = 1, rules._replace(gradient=1e300, plateau=0)
-        first_start = solutions[0].transform
-        if family == "keep_ones":
-            # Columns with positive sums need only a small turn to leave the all-ones row fixed.
-            first_start = first_start * np.where(first_start.sum(axis=0) < 0, -1, 1)
-
     lengths = row_lengths(loadings)
     longest = float(lengths.max())
     if not 1e-30 < longest < 1e30 and loadings.any():
         raise InputError("the longest row's length must lie between 1e-30 and 1e30; rescale")
     # Scale the rows to a length of at most one, so that fourth powers cannot overflow. The scale
-    # is a power of two, which adds no rounding error. `unit` undoes it in the criterion's value.
+    # is a power of two, which adds no rounding error.
     scale = 1.0 if normalize else 2.0 ** -math.frexp(longest)[1]
-    unit = scale**-criterion._scaling_power
+    row_scale = reciprocal(lengths) if normalize else np.full(rows, scale)
 
-    typical_steps = rules.exploring_steps + rules.window
-    with _reporter(criterion, starts, typical_steps, unit, progress) as report:
-        solutions, error = kernels.rotate(
-            loadings,
-            reciprocal(lengths) if normalize else np.full(rows, scale),
-            native_criterion(criterion, loadings, oblique, scale),
-            Plan(family, large, rules, starts, valid_seed(seed), first_start),
-            report,
-            threads,
-        )
-    if unit != 1:
-        for solution in solutions:
-            solution.value *= unit
-            solution.history *= unit
+    def run(
+        criterion: Criterion, row_scale: Vector, plan: Plan
+    ) -> tuple[list[Solution], BaseException | None]:
+        unit = scale**-criterion._scaling_power  # undoes the scale in the criterion's value
+        native = native_criterion(criterion, loadings, plan.family == "oblique", scale)
+        with _reporter(criterion, plan, unit, progress) as report:
+            solutions, error = kernels.rotate(loadings, row_scale, native, plan, report, threads)
+        if unit != 1:
+            for solution in solutions:
+                solution.value *= unit
+                solution.history *= unit
+        return solutions, error
+
+    nudge = first_start is None or not large
+    plan = Plan(family, large, rules, starts, valid_seed(seed), first_start, nudge)
+    if first_start is not None:
+        return run(criterion, row_scale, plan)
+    warm_up = criterion if family == "keep_ones" else criterion._warm_up(family == "oblique")
+    shortening = None if normalize else _shortening(lengths)
+    if shortening is None and not (large and columns >= _WIDE and warm_up):
+        return run(criterion, row_scale, plan)
+
+    solutions, warm_up_error = run(
+        warm_up or criterion,
+        row_scale if shortening is None else row_scale * shortening,
+        Plan("orthogonal", large, _stopping_rules(loadings, False, None, max_iter)),
+    )
+    if not solutions:
+        return solutions, warm_up_error
+    if warm_up_error:  # take no more steps: only evaluate this criterion where it stopped
+        plan = plan._replace(starts=1, rules=rules._replace(gradient=1e300, plateau=0))
+    first_start = solutions[0].transform
+    if family == "keep_ones":
+        # Columns with positive sums need only a small turn to leave the all-ones row fixed.
+        first_start = first_start * np.where(first_start.sum(axis=0) < 0, -1, 1)
+    solutions, error = run(
+        criterion, row_scale, plan._replace(first_start=first_start, nudge=False)
+    )
     return solutions, warm_up_error or error
+
+
+def _shortening(lengths: Vector) -> Vector | None:
+    """A factor for each row that shortens the longest, or None if they do not own the criterion.
+
+    While a very long row is spread over the columns it hides all the others, so that the search
+    crawls. Shortened, it still takes an axis of its own, and the rest are solved beside it.
+    """
+    if lengths.max() <= _LONG_ROW * lengths.min():
+        return None
+    capped = np.minimum(lengths, _LONG_ROW * np.median(lengths[lengths > 0]))
+    if (lengths**4).sum() < _OWNING * (capped**4).sum():
+        return None
+    return capped * reciprocal(lengths)
 
 
 def _step_cost(loadings: Matrix) -> int:
@@ -136,11 +151,12 @@ def _stopping_rules(
 
 @contextmanager
 def _reporter(
-    criterion: Criterion, starts: int, typical_steps: int, unit: float, show: bool
+    criterion: Criterion, plan: Plan, unit: float, show: bool
 ) -> Iterator[Callable[[int, int, float, float], None] | None]:
     if not show:
         yield None
         return
+    typical_steps = plan.rules.exploring_steps + plan.rules.window
     expected = float(typical_steps)
 
     def report(start: int, step: int, value: float, distance: float) -> None:
@@ -152,6 +168,6 @@ def _reporter(
         bar.set_postfix_str(f"step {step}, criterion {value * unit:.6g}", refresh=False)
         bar.update(max(start + step / max(expected, step + 1) - bar.n, 0))
 
-    with progress_bar(str(criterion), starts, show) as bar:
+    with progress_bar(str(criterion), plan.starts, show) as bar:
         bar.smoothing = 0
         yield report
