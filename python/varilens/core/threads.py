@@ -1,29 +1,34 @@
 """The one setting for threads."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from varilens.core.cgroups import cpu_quota
 from varilens.core.checks import whole_number
 from varilens.native import kernels
 
 _MAX_THREADS = 1024
+_CORES = kernels.processors()
+_QUOTA = math.ceil(cpu_quota() or _CORES)  # a container may see every core, yet be given few
 
 
 def _default_threads() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = int(asked) if asked.isdecimal() else cores
-    return min(count or 1, _MAX_THREADS)
+    # OMP_NUM_THREADS may list a count for each level of nesting, and ours is the outermost.
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min((int(asked) or 1) if asked.isdecimal() else min(_CORES, _QUOTA), _MAX_THREADS)
 
 
-_threads = ContextVar("threads", default=_default_threads())  # noqa: B039
+_DEFAULT = _default_threads()
+_chosen: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def thread_count(threads: int | None = None) -> int:
-    count = _threads.get() if threads is None else whole_number(threads, "threads", 1, _MAX_THREADS)
-    return count if kernels.threaded else 1
+    if threads is not None:
+        threads = whole_number(threads, "threads", 1, _MAX_THREADS)
+    return (threads or _chosen.get() or _DEFAULT) if kernels.threaded else 1
 
 
 @contextmanager
@@ -31,19 +36,22 @@ def using_threads(threads: int | None) -> Iterator[None]:
     """Run the work inside a `with` block, NumPy's included, on this many threads.
 
     Args:
-        threads: From 1 to 1,024. None changes nothing.
+        threads: From 1 to 1,024. None keeps the current setting, which at first is
+            `OMP_NUM_THREADS`, or else the cores that this process and its container may use.
 
     Yields:
         Nothing. The earlier setting is restored when the block ends.
     """
+    if threads is None and _QUOTA < _CORES and _chosen.get() is None:
+        threads = _DEFAULT  # NumPy knows nothing of a quota
     if threads is None:
         yield
         return
     from threadpoolctl import threadpool_limits
 
-    token = _threads.set(thread_count(threads))
+    token = _chosen.set(thread_count(threads))
     try:
         with threadpool_limits(threads, user_api="blas"):
             yield
     finally:
-        _threads.reset(token)
+        _chosen.reset(token)

@@ -79,17 +79,20 @@ def search(
 
     nudge = first_start is None or not large
     plan = Plan(family, large, rules, starts, valid_seed(seed), first_start, nudge)
-    if first_start is not None:
+    shortening = None if normalize else _shortening(lengths)
+    if first_start is not None and (
+        shortening is None or not _hides_most_columns(loadings, shortening, first_start)
+    ):
         return run(criterion, row_scale, plan)
     warm_up = criterion if family == "keep_ones" else criterion._warm_up(family == "oblique")
-    shortening = None if normalize else _shortening(lengths)
     if shortening is None and not (large and columns >= _WIDE and warm_up):
         return run(criterion, row_scale, plan)
 
+    warm_up_rules = _stopping_rules(loadings, False, None, max_iter)
     solutions, warm_up_error = run(
         warm_up or criterion,
         row_scale if shortening is None else row_scale * shortening,
-        Plan("orthogonal", large, _stopping_rules(loadings, False, None, max_iter)),
+        Plan("orthogonal", large, warm_up_rules, first_start=first_start),
     )
     if not solutions:
         return solutions, warm_up_error
@@ -117,6 +120,13 @@ def _shortening(lengths: Vector) -> Vector | None:
     if (lengths**4).sum() < _OWNING * (capped**4).sum():
         return None
     return capped * reciprocal(lengths)
+
+
+def _hides_most_columns(loadings: Matrix, shortening: Vector, transform: Matrix) -> bool:
+    """Whether the long rows, once rotated, outweigh all the other rows in the median column."""
+    long = (shortening > 0) & (shortening < 0.99)
+    theirs = ((loadings[long].astype(np.float64) @ transform) ** 4).sum(axis=0)
+    return bool(np.median(theirs) > (row_lengths(loadings)[~long] ** 4).sum() / len(theirs) ** 2)
 
 
 def _step_cost(loadings: Matrix) -> int:
