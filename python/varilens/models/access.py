@@ -17,6 +17,23 @@ def token_ids(model: Model, text: Text, what: str) -> Indices:
     return model._ids(text, what)
 
 
+def start_tokens(model: Model) -> tuple[int, ...]:
+    """What the tokenizer puts before any text. It may be nothing."""
+    return model._tokenizer.start_tokens if model._tokenizer else ()
+
+
+def plain_ids(model: Model, text: str) -> list[int]:
+    """The ids of a text of any length, with no special token added."""
+    return model._required_tokenizer().encode(text, special_tokens=False)
+
+
+def opening_token(model: Model) -> int | None:
+    """The token from which a new text is sampled: the start token, or else the end token."""
+    backend = model._backend
+    candidates = (*start_tokens(model), backend.begin_token, *backend.end_tokens)
+    return next((token for token in candidates if token in range(backend.sizes.vocabulary)), None)
+
+
 def checked_layers(model: Model, layers: Collection[Any]) -> list[int]:
     """The layers in rising order, each once. Any that the model lacks is refused."""
     return valid_layers(layers, model._backend.sizes)

@@ -80,6 +80,11 @@ class Backend(ABC):
         """A decoder for these numbered sequences, each of which may grow to its given length."""
 
     @property
+    def begin_token(self) -> int | None:
+        """The id with which the model expects a text to begin, if it names one."""
+        return None
+
+    @property
     def variant(self) -> str:
         """For cache keys: whatever decides the states, beyond the fingerprint and the precision."""
         return ""

@@ -1,9 +1,9 @@
 """Text to tokens and back, and each token as exact text."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,9 @@ import tokenizers
 
 from varilens.core.errors import InputError
 from varilens.models.checkpoint import Checkpoint
+from varilens.models.spelling import byte_level_text, sentencepiece_text
 
 _OLDER_FILES = ("vocab.json", "vocab.txt", "tokenizer.model")
-
-# Byte-level vocabularies spell unprintable bytes with the characters from U+0100 on.
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_HIDDEN = sorted(set(range(256)) - set(_PRINTABLE))
-_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {chr(256 + n): b for n, b in enumerate(_HIDDEN)}
 
 
 class Tokenizer:
@@ -48,11 +44,17 @@ class Tokenizer:
     def write(self, folder: Path) -> None:
         (folder / "tokenizer.json").write_text(self.backend.to_str(), encoding="utf-8")
 
-    def encode(self, text: str) -> list[int]:
+    def encode(self, text: str, *, special_tokens: bool = True) -> list[int]:
         try:
-            return self.backend.encode(text).ids
+            return self.backend.encode(text, add_special_tokens=special_tokens).ids
         except TypeError:
             raise InputError(f"the text {text[:40]!a} is not valid Unicode") from None
+
+    @cached_property
+    def start_tokens(self) -> tuple[int, ...]:
+        """What is put before any text."""
+        encoding = self.backend.encode("a")
+        return tuple(encoding.ids[: len(list(takewhile(bool, encoding.special_tokens_mask)))])
 
     def decode(self, ids: Iterable[int]) -> str:
         return self.backend.decode(list(map(int, ids)), skip_special_tokens=False)
@@ -78,7 +80,7 @@ class Tokenizer:
         """Each token's text by id. The bytes of a split character are surrogate escapes."""
         vocabulary = self.backend.get_vocab()
         added = self.backend.get_added_tokens_decoder()
-        spell = _byte_level if "ByteLevel" in self._spelling else _piece
+        spell = byte_level_text if "ByteLevel" in self._spelling else sentencepiece_text
         tokens = _unnamed(0, max(vocabulary.values(), default=-1) + 1)
         for token, index in vocabulary.items():
             tokens[index] = token if index in added else spell(token)
@@ -98,16 +100,3 @@ def join_tokens(tokens: Sequence[str]) -> str:
 
 def _unnamed(first: int, end: int) -> list[str]:
     return [f"<row {index}>" for index in range(first, end)]
-
-
-def _byte_level(token: str) -> str:
-    if not _BYTES.keys() >= set(token):
-        return token
-    return bytes(map(_BYTES.__getitem__, token)).decode(errors="surrogateescape")
-
-
-def _piece(token: str) -> str:
-    """SentencePiece writes a space as ▁, and a raw byte as <0xE2>."""
-    if re.fullmatch("<0x[89A-F][0-9A-F]>", token):
-        return chr(0xDC00 + int(token[3:5], 16))
-    return "\n" if token == "<0x0A>" else token.replace("▁", " ")

@@ -53,6 +53,10 @@ class NativeBackend(Backend):
         return self.architecture.end_tokens
 
     @property
+    def begin_token(self) -> int | None:
+        return self.config.get("bos_token_id")
+
+    @property
     def embeddings(self) -> Matrix:
         return self.weights.embeddings
 

@@ -1,0 +1,54 @@
+"""From the pieces of a vocabulary to the text that each stands for."""
+
+import re
+from collections.abc import Sequence
+
+# Byte-level vocabularies spell unprintable bytes with the characters from U+0100 on.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_HIDDEN = sorted(set(range(256)) - set(_PRINTABLE))
+_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {chr(256 + n): b for n, b in enumerate(_HIDDEN)}
+_RAW_BYTE = re.compile("<0x([0-9A-Fa-f]{2})>")
+# Even in a vocabulary of many scripts, more than this share of the pieces start a word.
+_MARKED_SHARE = 0.05
+
+
+def spelled(pieces: Sequence[str]) -> tuple[list[str], bool]:
+    """The texts of a vocabulary that came without a tokenizer, and whether spaces start words.
+
+    Plain words are left as they are. So are WordPiece's, whose ## says that a word goes on.
+    """
+
+    def marked_by(mark: str) -> bool:
+        return sum(piece.startswith(mark) for piece in pieces) > _MARKED_SHARE * len(pieces)
+
+    if marked_by("▁"):
+        return told_apart([sentencepiece_text(piece) for piece in pieces], pieces), True
+    # Maltese words start with Ġ too, but some have letters that stand for no byte, or a ġ within.
+    texts = [byte_level_text(piece) for piece in pieces]
+    words = sum(text[:1] == " " and text[1:].isalpha() for text in texts)
+    if marked_by("Ġ") and words and not any(re.match("ġ[a-z]{2}", piece) for piece in pieces):
+        return told_apart(texts, pieces), True
+    return list(pieces), 4 * sum(piece.startswith(" ") for piece in pieces) > len(pieces)
+
+
+def byte_level_text(piece: str) -> str:
+    """Each character stands for a byte. Those of a split character become surrogate escapes."""
+    if not _BYTES.keys() >= set(piece):
+        return piece
+    return bytes(map(_BYTES.__getitem__, piece)).decode(errors="surrogateescape")
+
+
+def sentencepiece_text(piece: str) -> str:
+    """SentencePiece writes a space as ▁, and a raw byte as <0xE2>."""
+    if byte := _RAW_BYTE.fullmatch(piece):
+        return bytes.fromhex(byte[1]).decode(errors="surrogateescape")
+    return piece.replace("▁", " ")
+
+
+def told_apart(texts: Sequence[str], pieces: Sequence[str]) -> list[str]:
+    """Add its row to each text that repeats another. A raw byte yields to the usual piece."""
+    raw_bytes = {row for row, piece in enumerate(pieces) if _RAW_BYTE.fullmatch(piece)}
+    owners: dict[str, int] = {}
+    for row in sorted(range(len(texts)), key=raw_bytes.__contains__):
+        owners.setdefault(texts[row], row)
+    return [text if owners[text] == row else f"{text}<row {row}>" for row, text in enumerate(texts)]
