@@ -54,8 +54,10 @@ def backend_of(model: Model) -> Backend:
 
 
 def states_key(model: Model) -> tuple[str, ...]:
-    """For cache keys: everything about the model that decides its states."""
-    return model.fingerprint, model._backend.variant, model.embeddings.dtype.name
+    """For cache keys: everything about the model that decides its states, and what it writes."""
+    backend = model._backend
+    special = str((opening_token(model), backend.end_tokens))
+    return model.fingerprint, backend.variant, model.embeddings.dtype.name, special
 
 
 def native_backend(model: Model, purpose: str) -> NativeBackend:

@@ -14,7 +14,9 @@ from safetensors import SafetensorError, safe_open
 from varilens.core.arrays import Matrix, row_blocks
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
+from varilens.core.notes import note
 from varilens.core.paths import PathLike
+from varilens.models.hub import Repository, UnreachableError
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -23,7 +25,7 @@ _FLOATS = ("F64", "F32", "F16", "BF16")
 
 
 class Checkpoint:
-    """Files are fetched one at a time when needed, all from one revision, and then kept."""
+    """Files are fetched only when they are needed."""
 
     def __init__(self, source: PathLike) -> None:
         self.name = os.fspath(source)
@@ -31,19 +33,31 @@ class Checkpoint:
         if path.is_file():
             raise InputError(f"{source} is a file; give the model's folder, or its name on the hub")
         self.folder = path if path.is_dir() else None
-        self.revision: str | None = None
+        self.hub = Repository(self.name)  # unused if there is a folder
         config = self.find(CONFIG)
         if config is None:
             raise InputError(f"{source} is not a model: it has no {CONFIG}")
-        if self.folder is None:
-            self.revision = config.parent.name
+        self.revision = self.hub.revision
         self.config = _read_json(config)
 
     def find(self, *names: str) -> Path | None:
         """The first of these files that exists, preferring any that is already on this disk."""
         if self.folder:
             return next((self.folder / n for n in names if (self.folder / n).is_file()), None)
-        return _from_hub(self.name, self.revision, names)
+        return self.hub.find(*names)
+
+    def optional(self, *names: str) -> Path | None:
+        """As `find`, but a file that cannot be asked for counts as absent, as in transformers."""
+        try:
+            return self.find(*names)
+        except UnreachableError:
+            note(f"{self.name}: the hub was not reached, so only cached files were read")
+            return None
+
+    def json(self, name: str) -> dict[str, Any]:
+        """The contents of an optional file. Empty if it is absent."""
+        path = self.optional(name)
+        return _read_json(path) if path else {}
 
     @cached_property
     def shards(self) -> dict[str, str]:
@@ -108,30 +122,3 @@ def _read_json(path: Path) -> dict[str, Any]:
     if not isinstance(contents, dict):
         raise InputError(f"{path} must hold a JSON object")
     return contents
-
-
-def _from_hub(repo: str, revision: str | None, names: tuple[str, ...]) -> Path | None:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
-
-    unknown = f"{repo} is neither a folder nor a public model on huggingface.co; check the name"
-    try:
-        cached = {name: try_to_load_from_cache(repo, name, revision=revision) for name in names}
-        if hit := next((path for path in cached.values() if isinstance(path, str)), None):
-            return Path(hit)
-        for name in (name for name, known in cached.items() if known is None):
-            try:
-                return Path(hf_hub_download(repo, name, revision=revision))
-            except errors.RemoteEntryNotFoundError:
-                continue
-    except errors.GatedRepoError:
-        raise InputError(
-            f"{repo} is gated: accept its terms on huggingface.co, then run `hf auth login`"
-        ) from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise InputError(unknown) from None
-    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError):
-        raise InputError(
-            f"{repo} is not a folder or in the cache, and huggingface.co did not supply it; "
-            "check the name, your access and the connection"
-        ) from None
-    return None

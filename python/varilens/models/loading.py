@@ -1,5 +1,6 @@
 """A model from the hub or from a folder."""
 
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -15,8 +16,11 @@ from varilens.models.model import Model
 from varilens.models.native.backend import NativeBackend
 from varilens.models.native.tensors import digest, load_weights, parameter_count
 from varilens.models.tokenizer import Tokenizer
+from varilens.models.tokenizer_files import SETTINGS_FILES
 
-_TOKENIZER_CONFIG = "tokenizer_config.json"
+_GENERATION = "generation_config.json"
+# No basis changes these, so a saved model gets them as they are.
+_SIDE_FILES = (*SETTINGS_FILES, _GENERATION, "chat_template.jinja", "chat_template.json")
 
 
 def load_model(source: PathLike, dtype: RunningPrecision = "float64") -> Model:
@@ -38,20 +42,22 @@ def load_model(source: PathLike, dtype: RunningPrecision = "float64") -> Model:
     checkpoint = Checkpoint(source)
     saved = read_coordinates(checkpoint)
     config = saved.config if saved else checkpoint.config
-    family, architecture = describe(config)
+    generation = checkpoint.json(_GENERATION) if checkpoint.optional(_GENERATION) else None
+    family, architecture = describe(config, generation)
     size = parameter_count(family, architecture) * np.dtype(dtype).itemsize
     require_memory(size, f"{source} in {dtype}")
     weights = load_weights(checkpoint, family, architecture, dtype, folded=saved is not None)
+    architecture = replace(architecture, tied=weights.tied)
     tokenizer = Tokenizer.load(checkpoint)
-    settings = checkpoint.find(_TOKENIZER_CONFIG) if tokenizer else None
     backend = NativeBackend(
         family,
         architecture,
         weights,
         config,
-        side_files={_TOKENIZER_CONFIG: settings.read_bytes()} if settings else {},
+        side_files={n: path.read_bytes() for n in _SIDE_FILES if (path := checkpoint.optional(n))},
         basis=saved.basis if saved else None,
         mean_free=saved.mean_free if saved else False,
+        reloaded=saved is not None,
     )
     fingerprint = saved.fingerprint if saved else digest(weights, family, architecture)
     return Model(

@@ -10,7 +10,7 @@ from varilens.core.errors import InputError, warn
 from varilens.core.paths import PathLike
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.coordinates import read_coordinates
-from varilens.models.families.registry import known_families
+from varilens.models.families.registry import known_families, settings_of
 from varilens.models.model import Model
 from varilens.models.tokenizer import Tokenizer, row_texts
 
@@ -31,7 +31,7 @@ def load_table(source: PathLike) -> TokenTable:
     name = _table_name(checkpoint)
     saved = read_coordinates(checkpoint)
     values = checkpoint.tensor(name, np.float64 if saved else np.float32)
-    tokenizer = Tokenizer.load(checkpoint)
+    tokenizer = Tokenizer.load(checkpoint, vocabulary_only=True)
     return _token_table(values, saved.basis if saved else None, tokenizer, checkpoint.revision)
 
 
@@ -49,6 +49,9 @@ def _table_name(checkpoint: Checkpoint) -> str:
     for candidate in candidates:
         if name := checkpoint.resolve(f"{candidate}.weight"):
             return name
+    tied = settings_of(checkpoint.config).get("tie_word_embeddings", True)
+    if tied and (name := checkpoint.resolve("lm_head.weight")):
+        return name
     raise InputError(
         f"{checkpoint.name} has no token table under a name that varilens knows "
         f"({', '.join(candidates)})"

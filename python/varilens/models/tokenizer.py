@@ -12,8 +12,7 @@ import tokenizers
 from varilens.core.errors import InputError
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.spelling import byte_level_text, sentencepiece_text
-
-_OLDER_FILES = ("vocab.json", "vocab.txt", "tokenizer.model")
+from varilens.models.tokenizer_files import TOKENIZER, open_tokenizer
 
 
 class Tokenizer:
@@ -23,26 +22,12 @@ class Tokenizer:
         self.backend = backend
 
     @classmethod
-    def load(cls, checkpoint: Checkpoint) -> "Tokenizer | None":
-        path = checkpoint.find("tokenizer.json")
-        if not (path or checkpoint.find(*_OLDER_FILES)):
-            return None
-        try:
-            if path:
-                return cls(tokenizers.Tokenizer.from_file(str(path)))
-            from transformers import AutoTokenizer  # slow to import, so only to convert
-
-            converted = AutoTokenizer.from_pretrained(
-                checkpoint.folder or checkpoint.name,
-                revision=checkpoint.revision,
-                trust_remote_code=False,
-            )
-            return cls(converted.backend_tokenizer)
-        except Exception as error:  # the library raises nothing narrower
-            raise InputError(f"cannot read the tokenizer of {checkpoint.name}: {error}") from None
+    def load(cls, checkpoint: Checkpoint, *, vocabulary_only: bool = False) -> "Tokenizer | None":
+        backend = open_tokenizer(checkpoint, vocabulary_only)
+        return None if backend is None else cls(backend)
 
     def write(self, folder: Path) -> None:
-        (folder / "tokenizer.json").write_text(self.backend.to_str(), encoding="utf-8")
+        (folder / TOKENIZER).write_text(self.backend.to_str(), encoding="utf-8")
 
     def encode(self, text: str, *, special_tokens: bool = True) -> list[int]:
         try:

@@ -1,7 +1,7 @@
 """The terms in which a family is described. Loading, running, rebasing and saving follow them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Any
 
@@ -84,6 +84,7 @@ class Architecture(Sizes):
     tied: bool  # whether the output table is the input table
     # All families' configs spell these alike, so `describe` fills them in.
     frequencies: Vector | None = None  # RoPE's, in radians per position
+    begin_token: int | None = None
     end_tokens: tuple[int, ...] = ()
 
 
@@ -99,3 +100,6 @@ class Family:
     biases: Biases
     names: TensorNames
     read_config: Callable[[Config], Architecture]  # given a config without its null entries
+    # As in transformers: what an absent entry means, by model type; and entries' other names.
+    defaults: Mapping[str, Config] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)

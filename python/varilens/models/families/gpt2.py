@@ -65,4 +65,11 @@ FAMILY = Family(
         mlp_out="mlp.c_proj",
     ),
     read_config=read_config,
+    defaults={"gpt2": {"bos_token_id": 50256, "eos_token_id": 50256}},
+    aliases={
+        "hidden_size": "n_embd",
+        "max_position_embeddings": "n_positions",
+        "num_attention_heads": "n_head",
+        "num_hidden_layers": "n_layer",
+    },
 )

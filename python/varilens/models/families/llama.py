@@ -16,6 +16,31 @@ from varilens.models.families.description import (
 )
 from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count
 
+_LLAMA: Config = {
+    "vocab_size": 32000,
+    "hidden_size": 4096,
+    "intermediate_size": 11008,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "tie_word_embeddings": False,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+_QWEN2: Config = {
+    "vocab_size": 151936,
+    "intermediate_size": 22016,
+    "num_key_value_heads": 32,
+    "max_position_embeddings": 32768,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+_MISTRAL: Config = {
+    "intermediate_size": 14336,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 131072,
+    "sliding_window": 4096,
+}
+
 
 def read_config(config: Config) -> Architecture:
     width = read_count(config, "hidden_size", most=MAX_WIDTH)
@@ -65,4 +90,5 @@ FAMILY = Family(
         mlp_out="mlp.down_proj",
     ),
     read_config=read_config,
+    defaults={"llama": _LLAMA, "qwen2": _LLAMA | _QWEN2, "mistral": _LLAMA | _MISTRAL},
 )

@@ -7,7 +7,7 @@ from importlib import import_module
 from varilens.core.errors import InputError
 from varilens.models import families
 from varilens.models.families.description import Architecture, Config, Family, Positions
-from varilens.models.families.settings import read_end_tokens, read_frequencies
+from varilens.models.families.settings import read_frequencies, read_tokens
 
 _UNSUPPORTED_OPTIONS = (
     "add_cross_attention",
@@ -17,9 +17,8 @@ _UNSUPPORTED_OPTIONS = (
     "pruned_heads",
     "auto_map",
 )
-# How the names of transformers' language models end. The last two are the classes without a
-# head: GPT2Model, Qwen2Model and LlamaModel.
-_CLASS_ENDINGS = ("ForCausalLM", "LMHeadModel", "2Model", "LlamaModel")
+# How the names of transformers' language models end, with a head (GPT2LMHeadModel) or without.
+_CLASS_ENDINGS = ("ForCausalLM", "Model")
 
 
 def known_families() -> dict[str, Family]:
@@ -30,7 +29,17 @@ def known_families() -> dict[str, Family]:
     return {model_type: family for family in found for model_type in family.model_types}
 
 
-def describe(config: Config) -> tuple[Family, Architecture]:
+def settings_of(config: Config) -> Config:
+    """The config with its family's defaults and names, and without its null entries."""
+    model_type = str(config.get("model_type"))
+    if family := known_families().get(model_type):
+        renamed = {name: config[alias] for alias, name in family.aliases.items() if alias in config}
+        config = family.defaults.get(model_type, {}) | config | renamed
+    return {key: value for key, value in config.items() if value is not None}
+
+
+def describe(config: Config, generation: Config | None = None) -> tuple[Family, Architecture]:
+    """`generation` is the generation_config.json. If there is one, it alone says where to stop."""
     known, model_type = known_families(), config.get("model_type")
     if not isinstance(model_type, str) or model_type not in known:
         raise InputError(
@@ -39,8 +48,14 @@ def describe(config: Config) -> tuple[Family, Architecture]:
         )
     _refuse_unsupported(config)
     family = known[model_type]
-    settings = {key: value for key, value in config.items() if value is not None}
-    architecture = replace(family.read_config(settings), end_tokens=read_end_tokens(settings))
+    settings = settings_of(config)
+    writing = settings if generation is None else generation
+    begin = read_tokens(writing, "bos_token_id") or read_tokens(settings, "bos_token_id")
+    architecture = replace(
+        family.read_config(settings),
+        begin_token=begin[0] if begin else None,
+        end_tokens=read_tokens(writing, "eos_token_id"),
+    )
     if family.positions is Positions.ROTARY:
         frequencies = read_frequencies(settings, architecture.head_size)
         architecture = replace(architecture, frequencies=frequencies)
@@ -51,6 +66,8 @@ def _refuse_unsupported(config: Config) -> None:
     for option in _UNSUPPORTED_OPTIONS:
         if config.get(option):
             raise InputError(f"the option {option} in this model's config is not supported")
+    if config.get("is_causal") is False:
+        raise InputError("is_causal: false is not supported: varilens runs causal attention only")
     if set(config.get("layer_types") or ()) - {"full_attention"}:
         raise InputError("layer_types other than full_attention are not supported")
     for name in config.get("architectures") or ():

@@ -28,9 +28,13 @@ def read_activation(config: Config, key: str, default: str) -> Activation:
     return _ACTIVATIONS[one_of(config.get(key, default), "the config's activation", _ACTIVATIONS)]
 
 
-def read_end_tokens(config: Config) -> tuple[int, ...]:
-    end = config.get("eos_token_id", [])
-    return tuple(end) if isinstance(end, list) else (end,)
+def read_tokens(config: Config, key: str) -> tuple[int, ...]:
+    """An entry that holds one token's id, a list of them, or nothing."""
+    entry = config.get(key)
+    ids = entry if isinstance(entry, list) else [] if entry is None else [entry]
+    if not all(isinstance(token, int) for token in ids):
+        raise InputError(f"the model's {key} must be a token id or a list of them, not {entry!r}")
+    return tuple(ids)
 
 
 def read_frequencies(config: Config, head_size: int) -> Vector:

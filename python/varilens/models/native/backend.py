@@ -31,6 +31,7 @@ class NativeBackend(Backend):
     side_files: dict[str, bytes]  # by name; saved again as they are
     basis: Basis | None = None  # from the trained coordinates to those of the weights
     mean_free: bool = False  # the weights write no mean, so the norms subtract none
+    reloaded: bool = False  # the weights are from a folder that varilens saved
     naive: bool = False  # the norms ignore the basis, which in general is wrong
 
     @property
@@ -54,7 +55,7 @@ class NativeBackend(Backend):
 
     @property
     def begin_token(self) -> int | None:
-        return self.config.get("bos_token_id")
+        return self.architecture.begin_token
 
     @property
     def embeddings(self) -> Matrix:
@@ -70,8 +71,9 @@ class NativeBackend(Backend):
 
     @cached_property
     def variant(self) -> str:
-        # Rebased weights keep their fingerprint, but may have been rounded when they were saved.
-        return digest(self.weights, self.family, self.architecture) if self.basis else ""
+        # Weights keep their fingerprint when they are rebased or saved, though both round them.
+        rounded = self.basis or self.reloaded
+        return digest(self.weights, self.family, self.architecture) if rounded else ""
 
     @property
     def remarks(self) -> list[str]:

@@ -96,8 +96,19 @@ def load_weights(
         layout = _block_layout(family, a, index)
         return Block._make(affine(p) if isinstance(p, str) else linear(p) for p in layout)
 
-    embeddings = required(f"{names.embeddings}.weight", a.vocabulary, a.width)
-    head = embeddings if a.tied else required(f"{names.head}.weight", a.vocabulary, a.width)
+    def tables() -> tuple[Matrix, Matrix]:
+        """As in transformers, a tied table may have either name, and two that differ are untied."""
+        inputs, outputs = f"{names.embeddings}.weight", f"{names.head}.weight"
+        shape = a.vocabulary, a.width
+        if not a.tied:
+            return required(inputs, *shape), required(outputs, *shape)
+        head = optional(outputs, *shape)
+        if head is None:
+            return (table := required(inputs, *shape)), table
+        own = optional(inputs, *shape)
+        return head if own is None or np.array_equal(own, head) else own, head
+
+    embeddings, head = tables()
     positions = None
     if family.positions is Positions.LEARNED:
         positions = required(f"{names.positions}.weight", a.context, a.width)

@@ -1,0 +1,64 @@
+"""A model's files on the Hugging Face hub, fetched one at a time and all from one revision."""
+
+from pathlib import Path
+
+from varilens.core.errors import InputError
+
+
+class UnreachableError(InputError):
+    """The file is not in the cache, and the hub could not be asked whether it exists."""
+
+
+class Repository:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.revision: str | None = None  # that of the first file found
+        self.reachable = True
+
+    def find(self, *names: str) -> Path | None:
+        """The first of these files that exists, preferring any that is already on this disk."""
+        from huggingface_hub import try_to_load_from_cache
+
+        # The cache is trusted only once the hub has had the chance to name a newer revision.
+        if self.revision:
+            known = {n: try_to_load_from_cache(self.name, n, revision=self.revision) for n in names}
+            if hit := next((path for path in known.values() if isinstance(path, str)), None):
+                return Path(hit)
+            names = tuple(name for name in names if known[name] is None)  # not known to be absent
+        path = next(filter(None, map(self._download, names)), None)
+        if path:
+            self.revision = path.parent.name
+        return path
+
+    def _download(self, file: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download
+
+        try:
+            path = hf_hub_download(
+                self.name, file, revision=self.revision, local_files_only=not self.reachable
+            )
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except errors.GatedRepoError:
+            raise InputError(
+                f"{self.name} is gated: accept its terms on huggingface.co, "
+                "then run `hf auth login`"
+            ) from None
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise InputError(
+                f"{self.name} is neither a folder nor a public model on huggingface.co; "
+                "check the name"
+            ) from None
+        except errors.LocalEntryNotFoundError:
+            self.reachable = False  # so as not to wait again for each file
+            raise UnreachableError(
+                f"{self.name} is not a folder, its {file} is not in the cache, and huggingface.co "
+                "did not supply it; check the name, your access and the connection"
+            ) from None
+        except Exception as error:  # each transport raises its own kinds
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise InputError(
+                f"the download of {file} from {self.name} failed ({cause}); "
+                "check the connection and the disk's free space, and run it again"
+            ) from None
+        return Path(path)

@@ -1,0 +1,73 @@
+"""Opens a checkpoint's tokenizer.
+
+`transformers` decides what its settings mean. It takes seconds to import, so a tokenizer.json that
+no setting can change is opened directly.
+"""
+
+from importlib.util import find_spec
+
+import tokenizers
+
+from varilens.core.errors import InputError
+from varilens.models.checkpoint import Checkpoint
+from varilens.models.coordinates import REBASED_TYPE
+
+TOKENIZER = "tokenizer.json"
+_SETTINGS, _SPECIAL, _ADDED = SETTINGS_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
+_SENTENCEPIECE = "tokenizer.model"
+_OLDER_FILES = ("vocab.json", "vocab.txt", _SENTENCEPIECE)
+_IDLE_SETTINGS = {"model_max_length", "chat_template"}  # they change no text's tokens
+
+
+def open_tokenizer(checkpoint: Checkpoint, vocabulary_only: bool) -> tokenizers.Tokenizer | None:
+    """With `vocabulary_only`, every token has its id, but text may not be split as it should."""
+    path = checkpoint.optional(TOKENIZER, *_OLDER_FILES)
+    if path is None:
+        return None
+    path = checkpoint.optional(TOKENIZER) or path  # an older file may merely be the cached one
+    if path.name == _SENTENCEPIECE and not find_spec("sentencepiece"):
+        raise InputError(
+            f"{checkpoint.name} has only a {_SENTENCEPIECE}; "
+            "to read it, run `pip install sentencepiece protobuf`"
+        )
+    try:
+        found = tokenizers.Tokenizer.from_file(str(path)) if path.name == TOKENIZER else None
+        if found is None or not _suffices(found, checkpoint, vocabulary_only):
+            found = _from_transformers(checkpoint)
+        # The one setting that a tokenizer.json cannot hold.
+        found.encode_special_tokens = bool(checkpoint.json(_SETTINGS).get("split_special_tokens"))
+    except Exception as error:  # the libraries raise nothing narrower
+        cause = " ".join(str(error).split())
+        raise InputError(f"cannot read the tokenizer of {checkpoint.name}: {cause}") from None
+    return found
+
+
+def _suffices(plain: tokenizers.Tokenizer, checkpoint: Checkpoint, vocabulary_only: bool) -> bool:
+    if checkpoint.config.get("model_type") == REBASED_TYPE:
+        return True  # we wrote it, with the settings applied
+    settings, added = checkpoint.json(_SETTINGS), checkpoint.json(_ADDED)
+    if vocabulary_only:
+        listed = [token["content"] for token in settings.get("added_tokens_decoder", {}).values()]
+        return all(plain.token_to_id(token) is not None for token in [*listed, *added])
+    return not (
+        settings.keys() - _IDLE_SETTINGS
+        or added
+        or checkpoint.json(_SPECIAL)
+        or checkpoint.config.get("tokenizer_class")
+    )
+
+
+def _from_transformers(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
+    from transformers import AutoTokenizer
+
+    found: tokenizers.Tokenizer = AutoTokenizer.from_pretrained(
+        checkpoint.folder or checkpoint.name,
+        revision=checkpoint.revision,
+        local_files_only=not checkpoint.hub.reachable,
+        trust_remote_code=False,
+    ).backend_tokenizer
+    return found
