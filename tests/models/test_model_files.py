@@ -33,10 +33,10 @@ def assert_logits_as_transformers(folder):
 
 
 @pytest.mark.parametrize("stored", ["different", "same", "head only"])
-def test_a_tied_flag_with_a_stored_head(tmp_path, rng, stored):
+def test_a_tied_flag_with_a_stored_head(tmp_path, stored):
     config, tensors = tiny.llama()
     table = tensors.pop(TABLE) if stored == "head only" else tensors[TABLE]
-    tensors["lm_head.weight"] = rng.normal(size=table.shape) if stored == "different" else table
+    tensors["lm_head.weight"] = table[::-1] if stored == "different" else table
     folder = tiny.write(tmp_path / "in", config, tensors)
     assert_logits_as_transformers(folder)
     assert_allclose(load_table(folder).values, table, rtol=1e-6)
