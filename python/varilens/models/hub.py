@@ -1,5 +1,6 @@
 """A model's files on the Hugging Face hub, fetched one at a time and all from one revision."""
 
+from http import HTTPStatus
 from pathlib import Path
 
 from varilens.core.errors import InputError
@@ -49,16 +50,20 @@ class Repository:
                 f"{self.name} is neither a folder nor a public model on huggingface.co; "
                 "check the name"
             ) from None
-        except errors.LocalEntryNotFoundError:
-            self.reachable = False  # so as not to wait again for each file
+        except errors.LocalEntryNotFoundError as error:
+            cause = error.__cause__
+            if not isinstance(cause, errors.HfHubHTTPError):
+                self.reachable = False  # no answer came, so do not wait again for each file
+            elif self.revision and cause.response.status_code == HTTPStatus.NOT_FOUND:
+                return None  # how a mirror says that there is no such file
             raise UnreachableError(
                 f"{self.name} is not a folder, its {file} is not in the cache, and huggingface.co "
                 "did not supply it; check the name, your access and the connection"
             ) from None
         except Exception as error:  # each transport raises its own kinds
-            cause = str(error).partition("\n")[0] or type(error).__name__
+            reason = str(error).partition("\n")[0] or type(error).__name__
             raise InputError(
-                f"the download of {file} from {self.name} failed ({cause}); "
+                f"the download of {file} from {self.name} failed ({reason}); "
                 "check the connection and the disk's free space, and run it again"
             ) from None
         return Path(path)
