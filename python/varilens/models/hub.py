@@ -1,5 +1,6 @@
 """A model's files on the Hugging Face hub, fetched one at a time and all from one revision."""
 
+from functools import cache
 from http import HTTPStatus
 from pathlib import Path
 
@@ -15,6 +16,7 @@ class Repository:
         self.name = name
         self.revision: str | None = None  # that of the first file found
         self.reachable = True
+        self._download = cache(self._fetch)  # a mirror's "no such file" is not kept on disk
 
     def find(self, *names: str) -> Path | None:
         """The first of these files that exists, preferring any that is already on this disk."""
@@ -31,7 +33,7 @@ class Repository:
             self.revision = path.parent.name
         return path
 
-    def _download(self, file: str) -> Path | None:
+    def _fetch(self, file: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download
 
         try:
