@@ -1,5 +1,9 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
+import tokenizers
 from numpy.testing import assert_allclose
 
 import varilens as vl
@@ -136,3 +140,62 @@ def test_compared_conceptors_get_equal_samples_by_default(gpt2, corpus, folders)
         "neutral": 16,
     }
     assert "too few states" in str(paper)
+
+
+def test_outliers_are_left_out_and_counted(rng, tmp_path):
+    rows, tokens = rng.normal(size=(500, 12)), np.array(list(map(str, range(500))))
+    long = np.arange(500) % 50 == 7
+    rows[long, 0] += 400
+    found = vl.study_layer(rows, row_tokens=tokens, factors=3)
+    clean = vl.study_layer(rows[~long], row_tokens=tokens[~long], factors=3)
+    assert (found.rows, found.outliers, clean.outliers) == (490, 10, 0)
+    assert_allclose(found.axes.projection, clean.axes.projection, atol=1e-10)
+    shown = {c.token for contexts in found.axes.top + found.axes.bottom for c in contexts}
+    assert shown.isdisjoint(tokens[long])
+    assert "Outliers left out: 10" in str(found)
+    assert "left out 10 of 500 states" in found.provenance["read"][-1]
+    found.save(tmp_path / "found")
+    assert vl.load(tmp_path / "found").outliers == 10
+    kept = vl.study_layer(rows, row_tokens=tokens, factors=3, keep_first=True)
+    assert (kept.rows, kept.outliers) == (500, 0)
+    assert kept.shares[0] > 0.7 > 0.2 > found.shares[0]
+
+
+def test_a_few_chosen_rows_are_judged_against_the_whole_corpus(rng):
+    rows, text = rng.normal(size=(200, 6)), Corpus.of_tokens(["."] * 200)
+    rows[:15] *= 200
+    given = vl.Rows(rows)
+    states = layer.States(chunks_of(given), text, np.arange(200) < 20, given)
+    assert_allclose(states.mean, rows[15:20].mean(axis=0))
+
+
+def test_strings_are_a_corpus_and_stay_out_of_the_record(gpt2, corpus, tmp_path):
+    texts = [f"{sentence.strip()}." for sentence in corpus.read_text().split(".")[:100]]
+    path = tmp_path / "same.jsonl"
+    path.write_text("\n".join(json.dumps({"text": text}) for text in texts))
+    found = study(gpt2, texts)
+    assert found.axes.top == study(gpt2, path).axes.top
+    assert found.corpus == found.provenance["corpus"] == "100 strings"
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_every_window_starts_as_the_model_expects(gpt2_folder, corpus, tmp_path, passes, sampled):
+    folder = shutil.copytree(gpt2_folder, tmp_path / "started")
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    first = tokenizer.id_to_token(5)
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        single=["[START]", "$A"], special_tokens=[{"id": "[START]", "ids": [5], "tokens": [first]}]
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
+    model = vl.load_model(folder)
+    assert model.encode("The film")[0] == 5
+    found = study(model, None if sampled else corpus, tokens=300, window=16)
+    windows = [ids for batch in passes for ids in batch if len(ids) > 1]  # not sampling's steps
+    assert {ids[0] for ids in windows} == {5}
+    assert found.rows == sum(len(ids) - 1 for ids in windows)
+
+
+def test_the_report_says_that_axes_depend_on_the_start(gpt2, corpus):
+    assert "--starts 3" in str(study(gpt2, corpus, starts=1))
+    assert "stability near 1" in str(study(gpt2, corpus, starts=3))

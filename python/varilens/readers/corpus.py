@@ -1,98 +1,175 @@
 """A corpus as windows of tokens, sampled evenly across its documents."""
 
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
+from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.text import header_key, json_objects, pick_columns, read_text
+from varilens.readers.documents import SUFFIXES, pieces, read_documents, unwrapped
+from varilens.readers.strings import Strings, existing_path, paths_or_strings
+from varilens.readers.text import existing_file
 
 CorpusSource = PathLike | Sequence[PathLike]
+Encode = Callable[[str], list[int]]
 
-_JSON = (".jsonl", ".ndjson", ".json")
-_SUFFIXES = (".txt", ".text", ".md", *_JSON)
 _CHARACTERS_PER_TOKEN = 8  # a generous bound, so that a passage fills its window
-_WRAP_WIDTH = 100
+_ENCODED_AT_ONCE = 50_000  # characters; a tokenizer needs hundreds of bytes for each token
+_MOST_NAMED = 8
+
+
+def settled(source: CorpusSource | Strings) -> CorpusSource | Strings:
+    """The source, with a list told apart as paths or as documents."""
+    if isinstance(source, str | os.PathLike | Strings):
+        return source
+    if not isinstance(source, Iterable):
+        raise InputError(f"the corpus must be a path, or a list of paths or texts, not {source!r}")
+    return paths_or_strings(list(source))
 
 
 def corpus_files(source: CorpusSource) -> list[Path]:
-    files = []
-    for one in [source] if isinstance(source, str | Path) else source:  # type: ignore[union-attr]
-        path = Path(one).expanduser()
-        texts = (p for p in sorted(path.rglob("*")) if p.suffix.lower() in _SUFFIXES)
-        inside = (p for p in texts if p.is_file() and p.stat().st_size)
-        shown = [p for p in inside if not any(n.startswith(".") for n in p.relative_to(path).parts)]
-        if path.is_dir() and not shown:
-            raise InputError(f"{path} holds no files that end in {', '.join(_SUFFIXES)}")
-        files += shown or [path]
-    return files
+    """The files that may hold the documents. They must exist, and none is opened."""
+    return list(Documents(source).files)
 
 
-def documents(files: list[Path]) -> Iterator[str]:
-    """Each text file is a document, and so is each object of a JSON Lines file."""
-    for path in files:
-        text = read_text(path)
-        if path.suffix.lower() not in _JSON:
-            yield unwrapped(text)
-            continue
-        for number, item in json_objects(text, path):
-            keys = [header_key(key) for key in item]
-            place = pick_columns(keys, {"text": ("text", "content", "body", "sentence")})
-            body = list(item.values())[place["text"]] if place else None
-            if not isinstance(body, str):
-                raise InputError(f'{path}, line {number}, has no string called "text"')
-            yield unwrapped(body.replace("\r\n", "\n"))
+class Documents:
+    """A corpus's documents. They can be gone through again, with one file in memory at a time."""
 
+    def __init__(self, source: CorpusSource | Strings) -> None:
+        self._source = settled(source)
+        self.files: list[Path] = []
+        self._in_folders: set[Path] = set()
+        self._skipped: dict[Path, str] = {}  # with the name to show
+        self._held: dict[Path, list[str]] = {}
+        if isinstance(self._source, str | os.PathLike):
+            self._add(self._source)
+        elif not isinstance(self._source, Strings):
+            for path in self._source:
+                self._add(path)
 
-def unwrapped(text: str) -> str:
-    """Join the lines of hard-wrapped paragraphs. A sentence or paragraph a line is left alone."""
-    lines = [line.strip() for line in text.strip().split("\n")]
-    broken = [line for line, after in pairwise(lines) if line and after]
-    mid_sentence = sum(len(line) <= _WRAP_WIDTH and line[-1] not in ".!?\"'”’)" for line in broken)
-    text = "\n".join(lines)
-    if 2 * mid_sentence > len(broken):
-        text = re.sub(r"(?<!\n)\n(?!\n)", " ", text)
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r"[ \t]{2,}", " ", text))
+    def _add(self, given: PathLike) -> None:
+        found = existing_path(given)
+        if found is None:
+            raise InputError(
+                f"there is no file {str(given)!r:.200}; check the path, or in Python give "
+                "text as a list of sentences or documents"
+            )
+        if not found.is_dir():
+            self.files.append(existing_file(found))
+            return
+        earlier = len(self.files)
+        for path in sorted(found.rglob("*")):
+            inside = path.relative_to(found)
+            if not path.is_file() or any(part.startswith(".") for part in inside.parts):
+                continue
+            if path.suffix.lower() in SUFFIXES:
+                self.files.append(path)
+                self._in_folders.add(path)
+            else:
+                self._skipped[path] = str(inside)
+        if len(self.files) == earlier:
+            raise InputError(f"{found} holds no files that end in {', '.join(SUFFIXES)}")
+
+    def __iter__(self) -> Iterator[str]:
+        if isinstance(self._source, Strings):
+            yield from map(unwrapped, self._source.texts)
+        for path in self.files:
+            if path in self._held:
+                yield from self._held[path]
+                continue
+            documents = read_documents(path, path in self._in_folders)
+            if len(self.files) == 1 or not path.is_file():  # a pipe can be read only once
+                self._held[path] = documents
+            if not any(documents):
+                self._skipped[path] = path.name
+            yield from documents
+
+    def about(self) -> str:
+        """A phrase that says what was read."""
+        if isinstance(self._source, Strings):
+            return str(self._source)
+        read = [path for path in self.files if path not in self._skipped]
+        if len(read) == 1:
+            return read[0].name if read[0].is_file() else "a pipe"
+        if isinstance(self._source, str | os.PathLike):
+            return f"{len(read):,} files in {Path(self._source).name}"
+        return f"{len(read):,} files"
+
+    def skipped(self) -> str:
+        """A clause that names the files in which no text was found, if there were any."""
+        if not self._skipped:
+            return ""
+        names = sorted(self._skipped.values())
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        return f"; skipped as empty or not text: {', '.join(names[:_MOST_NAMED])}{more}"
 
 
 def sample_windows(
-    source: CorpusSource, encode: Callable[[str], list[int]], tokens: int, window: int
+    source: CorpusSource | Documents,
+    encode: Encode,
+    tokens: int,
+    window: int,
+    start: Sequence[int] = (),
 ) -> list[Indices]:
     """About `tokens` tokens. Each document gives an equal share, evenly spaced along it.
 
-    Only one file is in memory at a time, and only what may be used is tokenised.
+    Every window begins with the ids in `start`, so `encode` must add none of its own.
+    Only what may be used is tokenised.
     """
-    files = corpus_files(source)
+    documents = source if isinstance(source, Documents) else Documents(source)
     passage = window * _CHARACTERS_PER_TOKEN
-    lengths = np.array([len(text) for text in documents(files)])
+    lengths = np.fromiter(map(len, documents), int)
     quotas = _fair_shares(lengths, tokens * _CHARACTERS_PER_TOKEN, passage)
-    candidates: list[list[list[int]]] = []
-    for text, quota in zip(documents(files), quotas, strict=True):
-        if 0 < len(text) <= quota:
-            ids = encode(text)
-            candidates.append([ids[first : first + window] for first in range(0, len(ids), window)])
-        elif quota:
-            count = math.ceil(quota / passage)
-            starts = (
-                max(text.find(" ", at, at + 40), at) for at in _spread(len(text), count, passage)
-            )
-            candidates.append([encode(text[at : at + passage])[:window] for at in starts])
-    candidates = [[ids for ids in windows if len(ids) > 1] for windows in candidates]
+    candidates: list[list[Indices]] = []
+    for text, quota in zip(documents, quotas, strict=True):
+        if not quota:
+            continue
+        if len(text) <= quota:
+            runs = _consecutive_runs(text, encode, window - len(start))
+        else:
+            runs = (encode(part) for part in _passages(text, math.ceil(quota / passage), passage))
+        started = (np.array([*start, *run][:window], np.int32) for run in runs if run)
+        candidates.append([ids for ids in started if len(ids) > 1])
     shares = _fair_shares(np.array([sum(map(len, w)) for w in candidates]), tokens, window)
     chosen = [
-        np.array(windows[index])
+        windows[index]
         for windows, share in zip(candidates, shares, strict=True)
         for index in _spread(len(windows), math.ceil(share / window), 1)
     ]
     if not chosen:
-        raise InputError("the corpus has no text of two tokens or more")
+        raise InputError(f"the corpus has no text of two tokens or more{documents.skipped()}")
+    count, empty = np.count_nonzero(lengths), np.count_nonzero(lengths == 0)
+    of_documents = "1 document" if count == 1 else f"{count:,} documents"
+    without_empty = f"; left out {empty:,} without text" if empty else ""
+    note(
+        f"{documents.about()}: {sum(map(len, chosen)):,} tokens of {of_documents}"
+        f"{without_empty}{documents.skipped()}"
+    )
     return chosen
+
+
+def _consecutive_runs(text: str, encode: Encode, size: int) -> Iterator[list[int]]:
+    """All of a text's ids, `size` at a time. The last run may be shorter, or empty."""
+    before_a_word = r"(?<=\S)(?= \S)"  # where tokenizers split anyway
+    left_over: list[int] = []
+    for piece in pieces(text, _ENCODED_AT_ONCE, before_a_word):
+        ids = left_over + encode(piece)
+        end = len(ids) - len(ids) % size
+        yield from (ids[first : first + size] for first in range(0, end, size))
+        left_over = ids[end:]
+    yield left_over
+
+
+def _passages(text: str, count: int, size: int) -> Iterator[str]:
+    """Evenly spaced parts of `size` characters, each from a space if one is near."""
+    for place in _spread(len(text), count, size):
+        first = max(text.find(" ", place, place + 40), place)
+        yield text[first : first + size]
 
 
 def _spread(length: int, count: int, size: int) -> Indices:

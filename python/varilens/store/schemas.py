@@ -3,7 +3,7 @@
 from varilens.core.basis import Basis
 from varilens.core.ranking import Ranking
 from varilens.core.rows import Rows
-from varilens.store.layout import Json, Layout, Many, Map, Record, Tensor, Texts, stored_as
+from varilens.store.layout import Added, Json, Layout, Many, Map, Record, Tensor, Texts, stored_as
 
 JSON, TENSOR, TEXTS = Json(), Tensor(), Texts()
 LIST = Many(JSON)
@@ -125,6 +125,7 @@ LAYER_STUDY = Record(
     rotation=ROTATION,
     corpus=JSON,
     rows=JSON,
+    outliers=Added(JSON, version=2),
     shares=TENSOR,
     before=SIMPLICITY,
     after=SIMPLICITY,

@@ -13,7 +13,7 @@ from varilens.core.basis import to_trained
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
-from varilens.models.access import backend_of, states_key, token_texts
+from varilens.models.access import backend_of, opening_token, start_tokens, states_key, token_texts
 from varilens.models.interface import batches
 from varilens.models.model import Model
 from varilens.store import cache
@@ -31,18 +31,26 @@ class Corpus:
     window: Indices  # the window that the token was read in; it saw nothing outside it
     kept: Vector  # whether the row takes part in the statistics
     vocabulary: Sequence[str]
+    keeps_outliers: bool = False
 
     @classmethod
-    def of_windows(cls, model: Model, windows: list[Indices], keep_first: bool) -> "Corpus":
-        owner = np.repeat(np.arange(len(windows), dtype=np.int32), [len(ids) for ids in windows])
-        follows_another = np.diff(owner, prepend=-1) == 0
-        return cls(np.concatenate(windows), owner, follows_another | keep_first, token_texts(model))
+    def of_windows(
+        cls, model: Model, windows: list[Indices], opening: int, keep_first: bool
+    ) -> "Corpus":
+        """The first `opening` tokens of each window take no part, unless `keep_first`."""
+        sizes = np.array([len(ids) for ids in windows])
+        owner = np.repeat(np.arange(len(windows), dtype=np.int32), sizes)
+        kept = np.ones(len(owner), bool)
+        for position in range(opening):
+            kept[sizes.cumsum() - sizes + position] = keep_first
+        return cls(np.concatenate(windows), owner, kept, token_texts(model), keep_first)
 
     @classmethod
-    def of_tokens(cls, tokens: Sequence[str]) -> "Corpus":
+    def of_tokens(cls, tokens: Sequence[str], keeps_outliers: bool = False) -> "Corpus":
         numbers: dict[str, int] = {}
         ids = np.array([numbers.setdefault(str(token), len(numbers)) for token in tokens])
-        return cls(ids, np.zeros(len(ids), np.int32), np.ones(len(ids), bool), list(numbers))
+        window, kept = np.zeros(len(ids), np.int32), np.ones(len(ids), bool)
+        return cls(ids, window, kept, list(numbers), keeps_outliers)
 
 
 def chunks_of(rows: Rows) -> Chunks:
@@ -66,7 +74,8 @@ def activations(
 ) -> Iterator[dict[int, Chunks]]:
     """Each layer's states, as float32. Only what the cache lacks is computed."""
     runs, sizes = list(batches(windows)), np.array([len(ids) for ids in windows])
-    key = cache.key_of("states", *states_key(model), np.concatenate(windows), sizes)
+    digests = [cache.key_of(np.concatenate(windows[run])) for run in runs]
+    key = cache.key_of("states", *states_key(model), digests, sizes)
     with cache.open_entry(key, f"states of {model.name}, {sizes.sum():,} tokens") as folder:
 
         def path(layer: int, run: slice) -> Path:
@@ -80,7 +89,8 @@ def activations(
                 return load_record(path(layer, run), "states")
 
         def compute(run: slice, wanted: list[int]) -> None:
-            for layer, stream in backend_of(model).states(windows[run], wanted, {}):
+            batch = [ids.astype(np.int64) for ids in windows[run]]
+            for layer, stream in backend_of(model).states(batch, wanted, {}):
                 rows = to_trained(stream, model.basis).astype(np.float32, copy=False)
                 save_record(path(layer, run), "states", rows, overwrite=True)
 
@@ -102,21 +112,24 @@ def activations(
 def sampled_windows(
     model: Model, tokens: int, window: int, seed: int, progress: bool
 ) -> list[Indices]:
-    """Text that the model writes itself, from its end-of-text token."""
-    ends = backend_of(model).end_tokens
-    if not ends or not 0 <= ends[0] < len(model.embeddings):
-        raise InputError(f"{model.name} has no end-of-text token to start from; give a corpus")
-    key = cache.key_of("sample", *states_key(model), tokens, window, seed)
+    """Text that the model writes itself, from the tokens that a text starts with."""
+    first = opening_token(model)
+    prompt = list(start_tokens(model)) or ([] if first is None else [first])
+    if not prompt or not 0 <= prompt[0] < len(model.embeddings):
+        raise InputError(
+            f"{model.name} has no start or end-of-text token to write from; give a corpus"
+        )
+    key = cache.key_of("sample", *states_key(model), prompt, tokens, window, seed)
     with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
         path = folder / "sample.safetensors"
         try:
             return list(load_record(path, "sample"))
         except InputError:
             pass  # absent or damaged
-        prompts = [[ends[0]]] * math.ceil(tokens / window)
+        prompts = [prompt] * math.ceil(tokens / window)
         written = model.generate(
-            prompts, window - 1, temperature=1, top_k=40, seed=seed, progress=progress
+            prompts, window - len(prompt), temperature=1, top_k=40, seed=seed, progress=progress
         )
-        windows = [np.array([ends[0], *ids]) for ids in written]
+        windows = [np.array([*prompt, *ids], np.int32) for ids in written]
         save_record(path, "sample", windows, overwrite=True)
         return windows

@@ -8,6 +8,7 @@ from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Poles
 from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
+from varilens.core.notes import note
 from varilens.core.products import matmul
 from varilens.core.rows import Rows
 from varilens.rotation.extraction import principal_axes
@@ -16,6 +17,7 @@ from varilens.rotation.result import Rotation
 from varilens.studies.layer.activations import Chunks, Corpus, selected
 from varilens.studies.layer.contexts import contexts_of, first_occurrences
 from varilens.studies.layer.findings import Axes, LayerFindings
+from varilens.studies.layer.outliers import OUTLIER_RULE, find_outliers
 
 HIGHEST, LOWEST = 14, 6
 MAX_ROTATED_ROWS = 65_536  # beyond this an even sample is rotated, so that memory stays flat
@@ -24,10 +26,20 @@ MAX_ROTATED_ROWS = 65_536  # beyond this an even sample is rotated, so that memo
 class States:
     """One layer's chosen rows, centred and of unit length, and their principal directions.
 
-    `origin` is any `Rows` of the same model, layer and width.
+    Outliers are left out, as judged against the whole corpus. `origin` is any `Rows` of the same
+    model, layer and width.
     """
 
     def __init__(self, chunks: Chunks, corpus: Corpus, chosen: Vector, origin: Rows) -> None:
+        outliers = find_outliers(chunks, corpus)
+        self.outliers = int(outliers.sum())
+        if self.outliers:
+            place = "the given rows" if origin.layer is None else f"layer {origin.layer}"
+            note(
+                f"{place}: left out {self.outliers:,} of {corpus.kept.sum():,} states as outliers, "
+                f"{OUTLIER_RULE}"
+            )
+        chosen = chosen & ~outliers
         self._chunks, self._corpus, self._chosen, self._origin = chunks, corpus, chosen, origin
         self.count = int(chosen.sum())
         if self.count < 3:
@@ -66,7 +78,7 @@ class States:
         """The rotated directions, each with its contexts."""
         projection = directions @ rotation.transform
         poles = Poles(projection.shape[1], HIGHEST, LOWEST)
-        for rows, ids in self._unit_rows(self._chosen & first_occurrences(self._corpus)):
+        for rows, ids in self._unit_rows(first_occurrences(self._corpus, self._chosen)):
             poles.add(matmul(rows, projection.astype(rows.dtype)), ids)
         top, bottom = poles.finish()
         return Axes(
@@ -96,6 +108,7 @@ def analyse_layer(
         rotation=rotation,
         corpus=corpus,
         rows=states.count,
+        outliers=states.outliers,
         shares=states.shares,
         before=simplicity(rotation.loadings),
         after=simplicity(rotation.pattern),

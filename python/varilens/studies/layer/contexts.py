@@ -10,18 +10,22 @@ from varilens.studies.layer.findings import Context
 
 _BEFORE, _AFTER = 10, 3  # tokens shown on each side
 _REPEAT = 4  # tokens that must match for a context to count as a repeat
+_GROUPS = 32
 
 
-def first_occurrences(corpus: Corpus) -> Vector:
-    """Whether each kept row's last few tokens are new: a repeated line is shown only once."""
-    key = np.zeros(len(corpus.ids), np.uint64)  # a hash of each row's last few tokens
-    for back in range(_REPEAT):
-        inside = np.roll(corpus.window, back) == corpus.window
-        earlier = np.where(inside, np.roll(corpus.ids, back) + 1, 0)
-        key = key * np.uint64(1_000_003) + earlier.astype(np.uint64)
-    places = np.flatnonzero(corpus.kept)
-    first = np.zeros(len(key), bool)
-    first[places[np.unique(key[places], return_index=True)[1]]] = True
+def first_occurrences(corpus: Corpus, chosen: Vector) -> Vector:
+    """Whether each chosen row's last few tokens are new: a repeated line is shown only once."""
+    first = np.zeros(len(chosen), bool)
+    # Repeats end in the same token, so a group of tokens at a time will do, in far less memory.
+    groups = (corpus.ids % _GROUPS).astype(np.uint8)
+    for group in range(_GROUPS):
+        places = np.flatnonzero((groups == group) & chosen)
+        key = np.zeros(len(places), np.uint64)  # a hash of each row's last few tokens
+        for back in range(_REPEAT):
+            inside = corpus.window[places - back] == corpus.window[places]
+            earlier = np.where(inside, corpus.ids[places - back] + 1, 0)
+            key = key * np.uint64(1_000_003) + earlier.astype(np.uint64)
+        first[places[np.unique(key, return_index=True)[1]]] = True
     return first
 
 

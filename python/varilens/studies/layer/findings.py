@@ -103,6 +103,8 @@ class LayerFindings:
         rotation: Of the states' leading principal components.
         corpus: A phrase that says what the text was.
         rows: How many states took part.
+        outliers: How many more were left out, for being over 10 times the median length. None in
+            a result saved by release 1.
         shares: Each principal component's share of the unit rows' squared length; of length d.
         before: The indices of the components; `after` has the rotated axes'.
     """
@@ -111,6 +113,7 @@ class LayerFindings:
     rotation: Rotation
     corpus: str
     rows: int
+    outliers: int | None
     shares: Vector
     before: Simplicity
     after: Simplicity

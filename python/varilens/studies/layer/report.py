@@ -6,7 +6,8 @@ from typing import Any
 from varilens.report.parts import Names, Report, Section, Table
 from varilens.studies.common.search import search_summary
 from varilens.studies.layer.exports import context_axes, context_tables
-from varilens.studies.layer.findings import LayerFindings, context_label
+from varilens.studies.layer.findings import Axes, LayerFindings, context_label
+from varilens.studies.layer.outliers import OUTLIER_RULE
 from varilens.studies.matrix import figures
 from varilens.studies.matrix import report as matrix
 
@@ -21,7 +22,10 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
         f"After rotation one axis carries {found.after.top_share:.0%} of a token's squared scores "
         f"on average, against {found.before.top_share:.0%} before.",
         f"Rotation{sampled}: {found.rotation.describe()}.",
+        _start_caveat(axes),
     ]
+    if found.outliers:
+        findings.insert(1, f"Outliers left out: {found.outliers:,} ({OUTLIER_RULE}).")
     leading = [
         [j, context_label(axes, j), f"{top[0].before[-30:]}[{top[0].token}]"]
         for j, top in enumerate(axes.top[:12])
@@ -30,6 +34,7 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
     def data() -> dict[str, Any]:
         more = {} if axes.stability is None else {"Stability": axes.stability.tolist()}
         return {
+            "note": _start_caveat(axes),
             "columns": ["Variance %", *more],
             "axes": context_axes(axes, names, more=list(more.values())),
         }
@@ -41,6 +46,7 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
             "layer": axes.layer,
             "corpus": found.corpus,
             "rows": found.rows,
+            "outliers": found.outliers,
             "axes": count,
             "share": share,
             "fingerprint": axes.fingerprint,
@@ -60,3 +66,10 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
         context_tables({axes.layer: axes}, names),
         data,
     )
+
+
+def _start_caveat(axes: Axes) -> str:
+    caveat = "Many axes of a layer can depend on where the search starts"
+    if axes.stability is None:
+        return f"{caveat}; --starts 3 (starts=3) measures which."
+    return f"{caveat}; those with a stability near 1 were found from the other starts too."

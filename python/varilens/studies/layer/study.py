@@ -13,13 +13,13 @@ from varilens.core.arrays import MAX_WIDTH
 from varilens.core.basis import Basis
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
-from varilens.core.notes import collecting_notes
+from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
 from varilens.core.threads import using_threads
 from varilens.models.access import checked_layers
 from varilens.models.model import Model
-from varilens.readers.corpus import CorpusSource
+from varilens.readers.corpus import CorpusSource, Documents
 from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file
 from varilens.readers.vectors import read_tokens
@@ -86,10 +86,12 @@ def study_layer(
         model: A hub name or folder (run in float32), or a `Model`. Or states from another tool,
             as an array or .npy file of tokens × width, with `row_tokens`.
         layer: The stream after this many blocks.
-        corpus: Text files, folders of them, or JSON Lines. By default the model writes its own.
+        corpus: Text files, folders of them, JSON Lines, or a list of documents as strings. By
+            default the model writes its own.
         tokens: How many to take from the corpus.
         window: How many the model reads at a time; 128 by default.
-        keep_first: Keep position 0 of each window, as the paper does.
+        keep_first: Keep position 0 of each window, as the paper does, and with it the outliers:
+            states over 10 times the median length.
         row_tokens: The token of each given state, in order: a list, or a file of them.
         factors: The number of axes.
         method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
@@ -120,7 +122,7 @@ def study_layer(
     )
     recorded = {"layer": layer, "factors": factors, **search.recorded(start)}
     if row_tokens is not None:
-        rows, text = _given_rows(model, layer, row_tokens)
+        rows, text = _given_rows(model, layer, row_tokens, keep_first)
         with using_threads(threads):
             states = States(chunks_of(rows), text, text.kept, rows)
             findings = analyse_layer(states, factors, search.run, "the given rows")
@@ -129,6 +131,8 @@ def study_layer(
     if not isinstance(model, Model | str | os.PathLike) or str(model).endswith(".npy"):
         raise InputError("rows need their tokens: give row_tokens, one for each row")
     request = CorpusRequest(corpus, tokens, window, keep_first)
+    if request.corpus is not None:
+        Documents(request.corpus)  # to fail before the model loads
     with using_threads(threads):
         model = model_of(model)
         (layer,) = checked_layers(model, [layer])
@@ -142,11 +146,14 @@ def study_layer(
     )
 
 
-def _given_rows(source: Any, layer: int | None, tokens: Any) -> tuple[Rows, Corpus]:
+def _given_rows(
+    source: Any, layer: int | None, tokens: Any, keep_first: bool
+) -> tuple[Rows, Corpus]:
     rows = as_rows(read_npy(existing_file(source)) if isinstance(source, str | Path) else source)
     if layer is not None:
         rows = replace(rows, layer=whole_number(layer, "layer", 0, 1000))
     tokens = read_tokens(tokens) if isinstance(tokens, str | Path) else list(tokens)
     if len(tokens) != len(rows):
         raise InputError(f"there are {len(rows):,} rows and {len(tokens):,} tokens")
-    return rows, Corpus.of_tokens(tokens)
+    note(f"the given rows: {len(rows):,} states of width {rows.shape[1]:,}")
+    return rows, Corpus.of_tokens(tokens, keep_first)

@@ -1,0 +1,24 @@
+"""States so long that a few of them would decide the mean, and through it every axis."""
+
+import numpy as np
+
+from varilens.core.arrays import Vector, row_lengths
+from varilens.studies.layer.activations import Chunks, Corpus
+
+OUTLIER_RATIO = 10
+OUTLIER_RULE = f"over {OUTLIER_RATIO} times the median length"
+
+
+def find_outliers(chunks: Chunks, corpus: Corpus) -> Vector:
+    """Whether each row is a kept one that is too long. Rows of zeros do not lower the median."""
+    none = np.zeros(len(corpus.kept), bool)
+    if corpus.keeps_outliers:
+        return none
+    lengths, first = np.empty(len(corpus.kept), np.float32), 0
+    for chunk in chunks():
+        lengths[first : first + len(chunk)] = row_lengths(chunk)
+        first += len(chunk)
+    usable = corpus.kept & (lengths > 0)
+    if not usable.any():
+        return none
+    return usable & (lengths > OUTLIER_RATIO * np.median(lengths[usable], overwrite_input=True))
