@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose
 
 import varilens as vl
 from tests.support import clusters, scrambled
+from varilens.core.arrays import unit_rows
+from varilens.studies.table.identity import is_of_table
 
 FAMILIES = [
     ["play", "plays", "played", "player", "playing"],
@@ -52,3 +54,18 @@ def test_word_intrusion_is_one_at_chance(rng):
     vectors = clusters(400, 20, 0.02)
     assert vl.word_intrusion(vectors, vectors) > 3
     assert vl.word_intrusion(rng.normal(size=(400, 20)), vectors) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("negate", [False, True])
+@pytest.mark.parametrize("options", [{}, {"factors": 5}, {"mode": "r", "factors": 5}])
+def test_a_study_knows_its_own_table(gpt2, rng, options, negate):
+    study, table = vl.study_table(gpt2, negate=negate, starts=1, **options), gpt2.embeddings
+    assert is_of_table(study, table)
+    assert not is_of_table(study, table + 0.05 * table.std() * rng.normal(size=table.shape))
+    assert not is_of_table(study, table[1:])
+
+
+def test_a_negated_basis_gives_the_loadings_that_label_its_axes(gpt2):
+    study = vl.study_table(gpt2, "promax", negate=True, starts=1)
+    carried = study.basis.carry_rows(gpt2.embeddings)
+    assert_allclose(unit_rows(carried), unit_rows(study.rotation.pattern), atol=1e-5)

@@ -26,7 +26,7 @@ def analyse_table(
     if not values.any():
         raise InputError("the table is all zeros")
     cosine = mean_cosine(values)
-    treatments = negate_in_place(values) if negate else ()
+    negation, treatments = negate_in_place(values) if negate else (None, ())
     extraction = extract_in_place(values, mode, factors, spare_table=True)
     rotation = search.run(extraction.loadings)
     rows_are_tokens = mode != "r"  # R-mode rotates the table's columns
@@ -42,6 +42,7 @@ def analyse_table(
     vectors = unit_rows(values[words])
     unrotated_words = rotation.loadings[words] if rows_are_tokens else vectors
     has_words = rows_are_tokens and len(words) > 0
+    projection = extraction.axes(rotation)
     zipf_correlation = None
     if common.bifactor and rows_are_tokens:
         zipf_correlation = _correlation(common.bifactor.general[is_word], zipf[is_word])
@@ -50,7 +51,7 @@ def analyse_table(
         tokens=tokens,
         mode=mode,
         eigenvalues=extraction.eigenvalues,
-        projection=extraction.axes(rotation),
+        projection=projection if negation is None else negation @ projection,
         mean_cosine=cosine,
         top=survey.top,
         bottom=survey.bottom,

@@ -45,7 +45,8 @@ class TableFindings(MatrixFindings):
         tokens: The text of each row.
         mode: How the table became loadings: see `extract`.
         eigenvalues: All d of them, largest first.
-        projection: d × k. It takes a prepared row of the table to its loadings.
+        projection: d × k. It takes a row of the original table to its loadings, up to the row's
+            length, or in R-mode up to a shift. It includes any negation.
         mean_cosine: Between two tokens of the original table.
         top: Each axis's 20 highest tokens; `bottom` has its 10 lowest.
         token_axes: Each token's 6 largest loadings in size.

@@ -20,10 +20,10 @@ def mean_cosine(rows: Matrix) -> float:
     return float((total @ total - count) / max(count * (count - 1), 1))
 
 
-def negate_in_place(table: Matrix) -> tuple[Treatment, ...]:
+def negate_in_place(table: Matrix) -> tuple[Matrix, tuple[Treatment, ...]]:
     """Apply NOT C for the table's own uncentred conceptor (Liu, Ungar and Sedoc, 2019).
 
-    Returns plain varimax, the bifactor rotation and the negation, side by side.
+    Returns NOT C, d × d; and plain varimax, the bifactor rotation and the negation, side by side.
     """
     components = extract(table, "q")
     loadings = components.loadings
@@ -40,7 +40,7 @@ def negate_in_place(table: Matrix) -> tuple[Treatment, ...]:
     for block in row_blocks(*table.shape):
         table[block] = matmul(table[block], negation)
     pattern = rotate(extract(table, "q").loadings, "varimax").pattern
-    return (*before, _treatment("conceptor negation, then varimax", table, pattern))
+    return negation, (*before, _treatment("conceptor negation, then varimax", table, pattern))
 
 
 def _conceptor_of(table: Matrix) -> Conceptor:
