@@ -58,10 +58,10 @@ def test_word_intrusion_is_one_at_chance(rng):
 
 @pytest.mark.parametrize("negate", [False, True])
 @pytest.mark.parametrize("options", [{}, {"factors": 5}, {"mode": "r", "factors": 5}])
-def test_a_study_knows_its_own_table(gpt2, rng, options, negate):
+def test_a_study_knows_its_own_table(gpt2, options, negate):
     study, table = vl.study_table(gpt2, negate=negate, starts=1, **options), gpt2.embeddings
     assert is_of_table(study, table)
-    assert not is_of_table(study, table + 0.05 * table.std() * rng.normal(size=table.shape))
+    assert not is_of_table(study, table + 0.05 * table[::-1])
     assert not is_of_table(study, table[1:])
 
 

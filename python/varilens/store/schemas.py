@@ -3,7 +3,7 @@
 from varilens.core.basis import Basis
 from varilens.core.ranking import Ranking
 from varilens.core.rows import Rows
-from varilens.store.layout import Json, Layout, Many, Map, Record, Tensor, Texts, stored_as
+from varilens.store.layout import Added, Json, Layout, Many, Map, Record, Tensor, Texts, stored_as
 
 JSON, TENSOR, TEXTS = Json(), Tensor(), Texts()
 LIST = Many(JSON)
@@ -86,6 +86,7 @@ MATRIX_STUDY = Record(
     provenance=JSON,
 )
 TREATMENT = Record(name=JSON, mean_cosine=JSON, first_component=JSON, giant_share=JSON)
+BASELINE = Record(name=JSON, with_first=SIMPLICITY, without_first=SIMPLICITY)
 TABLE_STUDY = Record(
     **MATRIX_STUDY.parts,
     tokens=TEXTS,
@@ -105,6 +106,10 @@ TABLE_STUDY = Record(
     intrusion_after=JSON,
     zipf_correlation=JSON,
     treatments=Many(TREATMENT),
+    without_first=Added(SIMPLICITY, version=2),
+    baselines=Added(Many(BASELINE), version=2),
+    kurtosis=Added(TENSOR, version=2),
+    null_kurtosis=Added(JSON, version=2),
 )
 
 # layer

@@ -7,11 +7,19 @@ from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.models.tables import TokenTable
 from varilens.rotation.extraction import Extraction, Mode, extract_in_place
+from varilens.rotation.indices import RowIndices, Simplicity
 from varilens.rotation.result import Rotation
 from varilens.studies.common.search import Search
-from varilens.studies.matrix.analysis import analyse_matrix, row_indices
+from varilens.studies.matrix.analysis import analyse_matrix
+from varilens.studies.table.baselines import baselines, principal_components, sample_of
 from varilens.studies.table.findings import TableFindings, stronger_poles
 from varilens.studies.table.negation import mean_cosine, negate_in_place
+from varilens.studies.table.noise import (
+    FEWEST_AXES,
+    Kurtosis,
+    null_kurtosis,
+    unsearched_null_kurtosis,
+)
 from varilens.studies.table.survey import Survey, Surveyor
 from varilens.studies.table.words import word_families, word_intrusion, zipf_frequencies
 
@@ -34,8 +42,10 @@ def analyse_table(
     zipf = zipf_frequencies(tokens, table.marks_spaces)
     is_word = zipf > 0
     words = np.sort(np.argsort(-zipf, kind="stable")[: min(is_word.sum(), _MAX_WORDS)])
-    survey = _survey(values, extraction, rotation, words)
-    before, after = row_indices(rotation)
+    before = RowIndices.of(rotation.loadings)
+    filled = np.flatnonzero(before.top_share)
+    components = principal_components(rotation.loadings[sample_of(filled)])
+    survey, kurtosis, after, without_first = _measured(values, extraction, rotation, words)
     common = analyse_matrix(rotation, before, after, words if rows_are_tokens else None)
     signs, leading = stronger_poles(survey.top, survey.bottom)
     np.multiply(survey.word_scores, signs, out=survey.word_scores, casting="unsafe")
@@ -43,6 +53,12 @@ def analyse_table(
     unrotated_words = rotation.loadings[words] if rows_are_tokens else vectors
     has_words = rows_are_tokens and len(words) > 0
     projection = extraction.axes(rotation)
+    if len(rotation.transform) < FEWEST_AXES:
+        null = None
+    elif rows_are_tokens:
+        null = null_kurtosis(components, len(filled), rotation.normalize, search.seed)
+    else:
+        null = unsearched_null_kurtosis(len(tokens), search.seed)
     zipf_correlation = None
     if common.bifactor and rows_are_tokens:
         zipf_correlation = _correlation(common.bifactor.general[is_word], zipf[is_word])
@@ -65,19 +81,53 @@ def analyse_table(
         intrusion_after=word_intrusion(survey.word_scores, vectors, search.seed),
         zipf_correlation=zipf_correlation,
         treatments=treatments,
+        without_first=without_first,
+        baselines=baselines(components, search.seed) if without_first else None,
+        kurtosis=kurtosis,
+        null_kurtosis=null,
     )
 
 
-def _survey(table: Matrix, extraction: Extraction, rotation: Rotation, words: Indices) -> Survey:
-    surveyor = Surveyor(len(rotation.transform), words)
+def _measured(
+    table: Matrix, extraction: Extraction, rotation: Rotation, words: Indices
+) -> tuple[Survey, Vector, RowIndices, Simplicity | None]:
+    """All that needs the rotated loadings, in one pass, since forming them is the main cost.
+
+    Returns the survey, each axis's kurtosis, and the indices with and without the first axis.
+    """
+    axes, is_r_mode = len(rotation.transform), extraction.mode == "r"
     transform = rotation.transform.astype(rotation.loadings.dtype)
+    first = 0 if rotation.method == "biquartimin" else rotation.variance.argmax()
+    with_first, without_first = [], []
+
+    def loadings_of(rows: slice | Indices) -> Matrix:
+        if is_r_mode:
+            return extraction.project(table[rows], rotation)
+        return matmul(rotation.loadings[rows], transform)
+
+    def add_indices(pattern: Matrix) -> None:
+        with_first.append(RowIndices.of(pattern))
+        if axes > 1:
+            without_first.append(RowIndices.of(np.delete(pattern, first, axis=1)))
+
+    is_filled = table.any(axis=1)  # empty rows, such as padding, would pass for a sharp peak
+    surveyor = Surveyor(axes, words)
+    kurtosis = Kurtosis(np.median(loadings_of(sample_of(np.flatnonzero(is_filled))), axis=0))
     for block in row_blocks(*table.shape):
-        if extraction.mode == "r":
-            loadings = extraction.project(table[block], rotation)
-        else:
-            loadings = matmul(rotation.loadings[block], transform)
+        loadings = loadings_of(block)
         surveyor.add(loadings, np.arange(block.start, block.stop))
-    return surveyor.finish()
+        kurtosis.add(loadings[is_filled[block]])
+        if not is_r_mode:
+            add_indices(loadings)
+    if is_r_mode:
+        add_indices(rotation.pattern)
+    rest = _joined(without_first).summary() if without_first else None
+    return surveyor.finish(), kurtosis.finish(), _joined(with_first), rest
+
+
+def _joined(parts: list[RowIndices]) -> RowIndices:
+    fields = zip(*(vars(part).values() for part in parts), strict=True)
+    return RowIndices(*map(np.concatenate, fields))
 
 
 def _correlation(first: Vector, second: Vector) -> float | None:

@@ -1,15 +1,29 @@
 """A token table's axes in full: as CSV tables, and as the explorer's data."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from varilens.core.arrays import row_blocks
 from varilens.core.visible import token_label
 from varilens.report import explorer
 from varilens.report.parts import Table
 from varilens.studies.table.findings import TableFindings
 
+_STABLE = 0.9
+
 
 def joined_tokens(tokens: list[str]) -> str:
     return " ".join(map(token_label, tokens))
+
+
+def start_caution(found: TableFindings) -> str:
+    if found.stability is None:
+        return "Many axes depend on where the search starts; --starts 3 measures which."
+    return (
+        f"Axes can depend on where the search starts: {(found.stability > _STABLE).sum()} of these "
+        f"{len(found.stability)} have a stability above {_STABLE} over "
+        f"{len(found.rotation.solutions)} starts."
+    )
 
 
 def axes_table(found: TableFindings, names: list[str]) -> Table:
@@ -25,6 +39,8 @@ def axes_table(found: TableFindings, names: list[str]) -> Table:
             "word_family",
             "stability",
             "basis",
+            "kurtosis",
+            "noise",
         ],
         (
             [
@@ -37,6 +53,8 @@ def axes_table(found: TableFindings, names: list[str]) -> Table:
                 found.families[j],
                 None if stability is None else stability[j],
                 mark,
+                None if found.kurtosis is None else found.kurtosis[j],
+                None if found.noise is None else found.noise[j],
             ]
             for j, name in enumerate(names)
         ),
@@ -47,13 +65,14 @@ def tokens_table(found: TableFindings) -> Table:
     ids, values = found.token_axes.ids, found.token_axes.values
     heads = [f"{what}_{n + 1}" for n in range(ids.shape[1]) for what in ("axis", "loading")]
 
-    def row(index: int) -> list[Any]:
-        cells: list[Any] = [index, token_label(found.tokens[index])]
-        for axis, loading in zip(ids[index].tolist(), values[index].tolist(), strict=True):
-            cells += [axis, round(loading, 4)]
-        return cells
+    def rows() -> Iterator[Sequence[Any]]:
+        for block in row_blocks(len(ids), len(heads)):
+            columns = [range(block.start, block.stop), map(token_label, found.tokens[block])]
+            for axes, loadings in zip(ids[block].T, values[block].T, strict=True):
+                columns += [axes.tolist(), loadings.astype(float).round(4).tolist()]
+            yield from zip(*columns, strict=True)
 
-    return Table(["id", "token", *heads], map(row, range(len(found.tokens))))
+    return Table(["id", "token", *heads], rows())
 
 
 def explorer_data(found: TableFindings, names: list[str]) -> dict[str, Any]:
@@ -62,6 +81,8 @@ def explorer_data(found: TableFindings, names: list[str]) -> dict[str, Any]:
         "Variance %": 100 * found.variance / found.variance.sum(),
         "Main for": found.primary_counts,
     }
+    if found.kurtosis is not None:
+        columns["Kurtosis"] = found.kurtosis
     if found.stability is not None:
         columns["Stability"] = found.stability
 
@@ -80,9 +101,7 @@ def explorer_data(found: TableFindings, names: list[str]) -> dict[str, Any]:
     return {
         "columns": list(columns),
         "first": f"axis={found.families.argmax() if found.families.any() else len(names) // 2}",
-        "note": ""
-        if "Stability" in columns
-        else "Stability is unknown: it needs two starts or more (--starts).",
+        "note": start_caution(found),
         "axes": [
             explorer.axis(
                 j,

@@ -35,6 +35,22 @@ class Treatment:
     giant_share: float
 
 
+@stored_as(schemas.BASELINE)
+@dataclass(frozen=True)
+class Baseline:
+    """What other axes score on the same loadings, or on a fixed sample of 8,000 rows of them.
+
+    Attributes:
+        name: "PCA", which is uncentred, or "random rotation".
+        with_first: The indices on all of the axes.
+        without_first: The indices without the axis of the largest variance.
+    """
+
+    name: str
+    with_first: Simplicity
+    without_first: Simplicity
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class TableFindings(MatrixFindings):
     """A table of width d on k axes, numbered from 0.
@@ -57,6 +73,12 @@ class TableFindings(MatrixFindings):
         intrusion_before: The score of `word_intrusion`; likewise `intrusion_after`.
         zipf_correlation: Of the general loading with `zipf`, if the method is bi-quartimin.
         treatments: With `negate`, three ways to treat the common direction, side by side.
+        without_first: As `after`, without the general factor or else the axis of the largest
+            variance. None with one axis; this and the rest are None in a result of release 1.
+        baselines: The same indices for PCA and for a random rotation.
+        kurtosis: Each axis's excess kurtosis about its median, without its most extreme token.
+        null_kurtosis: The 99th percentile of `kurtosis` on axes found in Gaussian rows. None with
+            under three axes.
     """
 
     tokens: tuple[str, ...]
@@ -76,6 +98,10 @@ class TableFindings(MatrixFindings):
     intrusion_after: float | None
     zipf_correlation: float | None
     treatments: tuple[Treatment, ...]
+    without_first: Simplicity | None
+    baselines: tuple[Baseline, ...] | None
+    kurtosis: Vector | None
+    null_kurtosis: float | None
 
     @cached_property
     def basis(self) -> Basis:
@@ -101,10 +127,26 @@ class TableFindings(MatrixFindings):
         return [self.tokens[i] for i in (self.bottom if lowest else self.top).ids[axis, :count]]
 
     @cached_property
+    def noise(self) -> Vector | None:
+        """For each axis, whether it shows no cluster: `kurtosis` is at most `null_kurtosis`.
+
+        A giant or general factor is never noise. None where there is no null.
+        """
+        if self.kurtosis is None or self.null_kurtosis is None:
+            return None
+        noise = self.kurtosis <= self.null_kurtosis
+        if self.bifactor or self.has_giant:  # most rows load on it, so it has no tail
+            noise[0 if self.bifactor else self.after.giant_axis] = False
+        return noise
+
+    @cached_property
     def labels(self) -> list[str]:
-        """A few tokens from the stronger pole of each axis."""
+        """A few tokens from the stronger pole of each axis, or that it is noise."""
         leading = stronger_poles(self.top, self.bottom)[1]
         labels = [short_label(self.tokens[i] for i in ids) for ids in leading]
+        if self.noise is not None:
+            for noisy in np.flatnonzero(self.noise):
+                labels[noisy] = "(noise: no cluster)"
         if self.bifactor or self.has_giant:
             axis, kind = (0, "general") if self.bifactor else (self.after.giant_axis, "giant")
             labels[axis] = f"({kind} factor) {labels[axis]}"

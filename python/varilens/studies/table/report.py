@@ -5,10 +5,17 @@ from typing import Any
 
 from varilens.core.visible import token_label
 from varilens.report.parts import Link, Names, Report, Section, Table, listed, names_of_axes
+from varilens.rotation.indices import Simplicity
 from varilens.studies.matrix import figures
 from varilens.studies.matrix import report as matrix
-from varilens.studies.table.exports import axes_table, explorer_data, joined_tokens, tokens_table
-from varilens.studies.table.findings import TableFindings
+from varilens.studies.table.exports import (
+    axes_table,
+    explorer_data,
+    joined_tokens,
+    start_caution,
+    tokens_table,
+)
+from varilens.studies.table.findings import Baseline, TableFindings
 
 _SAMPLED_AXES = 12
 _OUTLIER_LOADING = 0.4
@@ -19,9 +26,7 @@ def report(found: TableFindings, names: Names, source: str) -> Report:
     own = names_of_axes(names, found.fingerprint, axes)
     findings = _findings(found)
     sampled = sorted({axes * n // _SAMPLED_AXES for n in range(_SAMPLED_AXES)})
-    sample = Table(
-        ["Axis", "Top tokens"], [[j, joined_tokens(found.top_tokens(j, 7))] for j in sampled]
-    )
+    sample = Table(["Axis", "Top tokens"], [[j, _glimpse(found, j)] for j in sampled])
     return Report(
         f"The axes of {source}",
         findings,
@@ -34,34 +39,74 @@ def report(found: TableFindings, names: Names, source: str) -> Report:
     )
 
 
+def _glimpse(found: TableFindings, axis: int) -> str:
+    is_noise = found.noise is not None and found.noise[axis]
+    return found.labels[axis] if is_noise else joined_tokens(found.top_tokens(axis, 7))
+
+
 def _summary(found: TableFindings) -> dict[str, Any]:
-    return matrix.summary(found) | {
-        "mode": found.mode,
-        "fingerprint": found.fingerprint,
-        "mean_cosine": found.mean_cosine,
-        "words_before": found.words_before,
-        "words_after": found.words_after,
-        "treatments": found.treatments,
-        "intrusion_before": found.intrusion_before,
-        "intrusion_after": found.intrusion_after,
-        "zipf_correlation": found.zipf_correlation,
-        "tokens": len(found.tokens),
-        "word_families": found.families.sum(),
-        "eigenvalues": found.eigenvalues[:30],
-    }
+    headline = {"without_first": found.without_first, "baselines": found.baselines}
+    return (
+        headline
+        | matrix.summary(found)
+        | {
+            "mode": found.mode,
+            "fingerprint": found.fingerprint,
+            "mean_cosine": found.mean_cosine,
+            "words_before": found.words_before,
+            "words_after": found.words_after,
+            "treatments": found.treatments,
+            "intrusion_before": found.intrusion_before,
+            "intrusion_after": found.intrusion_after,
+            "zipf_correlation": found.zipf_correlation,
+            "tokens": len(found.tokens),
+            "word_families": found.families.sum(),
+            "eigenvalues": found.eigenvalues[:30],
+            "kurtosis": found.kurtosis,
+            "null_kurtosis": found.null_kurtosis,
+            "noise": found.noise,
+        }
+    )
+
+
+def _headlines(found: TableFindings, row: str) -> list[str]:
+    after, rest, axes = found.after, found.without_first, len(found.variance)
+    if rest is None or found.baselines is None:
+        return [
+            f"On these {axes} axes, one axis carries {after.top_share:.1%} of a {row}'s squared "
+            f"loadings on average, against {found.before.top_share:.1%} before rotation, and "
+            f"{after.one_salient:.0%} of {row}s have exactly one salient loading. A giant factor "
+            "inflates both figures."
+        ]
+    pca, random = (baseline.without_first for baseline in found.baselines)
+    whole_pca, whole_random = (baseline.with_first for baseline in found.baselines)
+    return [
+        f"Leaving out the first of these {axes} axes, one axis carries {rest.top_share:.1%} of a "
+        f"{row}'s squared loadings on average (PCA {pca.top_share:.1%}, a random rotation "
+        f"{random.top_share:.1%}), and {rest.one_salient:.0%} of {row}s have exactly one salient "
+        f"loading (PCA {pca.one_salient:.0%}, random {random.one_salient:.0%}).",
+        f"With the first axis, which inflates both if it is a giant factor, they are "
+        f"{after.top_share:.1%} (PCA {whole_pca.top_share:.1%}, random "
+        f"{whole_random.top_share:.1%}) and {after.one_salient:.0%} (PCA "
+        f"{whole_pca.one_salient:.0%}, random {whole_random.one_salient:.0%}).",
+    ]
 
 
 def _findings(found: TableFindings) -> list[str]:
-    before, after, axes = found.before, found.after, len(found.variance)
+    after = found.after
     row = "coordinate" if found.mode == "r" else "token"
     lines = [
-        f"On these {axes} axes, one axis carries {after.top_share:.1%} of a {row}'s squared "
-        f"loadings on average, against {before.top_share:.1%} before rotation, and "
-        f"{after.one_salient:.0%} of {row}s have exactly one salient loading.",
+        *_headlines(found, row),
         f"Word families: {found.families.sum()} of the axes. Axis {after.giant_axis} is the "
         f"main axis of {after.giant_share:.0%} of all {row}s"
         + (": a giant factor." if found.has_giant else "."),
     ]
+    if found.noise is not None:
+        lines.append(
+            f"Noise: {found.noise.sum()} of the axes show no cluster. Their kurtosis is within "
+            f"what axes of Gaussian rows reach by chance ({found.null_kurtosis:.2f})."
+        )
+    lines.append(start_caution(found))
     if found.intrusion_after and found.intrusion_before:
         lines.append(
             f"Word intrusion scores {found.intrusion_after:.2f}, against "
@@ -73,15 +118,34 @@ def _findings(found: TableFindings) -> list[str]:
         lines.append(
             f"Axis 0 rests on {len(outliers)} coordinates, led by: {listed(outliers[:10])}."
         )
-    structure = matrix.structure_findings(found)
-    # In a bifactor solution the general factor is the finding.
-    lines = [structure.pop(), *lines, *structure] if found.bifactor else lines + structure
+    lines += matrix.structure_findings(found)
     if found.zipf_correlation is not None:
         lines.append(
             f"Over ordinary words, the general loading correlates {found.zipf_correlation:.2f} "
             "with Zipf frequency."
         )
     return [*lines, f"Rotation: {found.rotation.describe()}."]
+
+
+def _comparison(after: Simplicity, rest: Simplicity, baselines: tuple[Baseline, ...]) -> Section:
+    text = (
+        "Both indices reward one axis on which every row loads, so each solution is first scored "
+        "without its own largest axis. PCA is uncentred."
+    )
+    if (sampled := baselines[0].with_first.rows) < after.rows:
+        text += f" It and the random rotation are computed on a fixed sample of {sampled:,} rows."
+    rows = [
+        [
+            solution.name,
+            f"{solution.without_first.top_share:.1%}",
+            f"{solution.without_first.one_salient:.0%}",
+            f"{solution.with_first.top_share:.1%}",
+            f"{solution.with_first.one_salient:.0%}",
+        ]
+        for solution in (Baseline("this rotation", after, rest), *baselines)
+    ]
+    heads = ["Axes", "Top share", "One salient", "Top share, with first", "One salient, with first"]
+    return Section("Beside PCA and a random rotation", text, table=Table(heads, rows))
 
 
 def _sections(found: TableFindings) -> list[Section]:
@@ -124,6 +188,8 @@ def _sections(found: TableFindings) -> list[Section]:
         heads = ["Token", "Largest", "Second", "Third"][: len(crossed[0])]
         text = "The same tokens' largest loadings: often one for form and one for meaning."
         sections.insert(1, Section("Cross-loadings", text, table=Table(heads, crossed)))
+    if found.without_first and found.baselines:
+        sections.insert(0, _comparison(found.after, found.without_first, found.baselines))
     if found.treatments:
         rows = [
             [t.name, t.mean_cosine, f"{t.first_component:.1%}", f"{t.giant_share:.1%}"]

@@ -13,12 +13,12 @@ _INTRUDERS = 10
 
 def zipf_frequencies(tokens: Sequence[str], marks_spaces: bool) -> Vector:
     """wordfreq's Zipf frequency of each ordinary word (lower case, whole, known); 0 otherwise."""
-    from wordfreq import zipf_frequency
+    from wordfreq import get_frequency_dict
 
     ordinary = re.compile(" [a-z]+" if marks_spaces else "[a-z]+")
-    return np.array(
-        [zipf_frequency(t.strip(), "en") if ordinary.fullmatch(t) else 0.0 for t in tokens]
-    )
+    known = get_frequency_dict("en")  # far quicker than `zipf_frequency`, which tokenizes
+    shares = np.array([known.get(t.strip(), 0.0) if ordinary.fullmatch(t) else 0.0 for t in tokens])
+    return np.log10(np.maximum(shares * 1e9, 1)).round(2)
 
 
 def word_families(tokens: Sequence[str], top: Indices) -> Vector:
@@ -48,10 +48,12 @@ def word_intrusion(scores: Matrix, vectors: Matrix, seed: int = 0) -> float | No
     half, tenth = words // 2, words - words // 10
     prominent, lows, tops = np.zeros(words, bool), [], []
     for column in range(axes):
-        order = np.argpartition(scores[:, column], sorted({half, tenth, words - _TOP}))
-        prominent[order[tenth:]] = True
-        lows.append(np.sort(order[:half]).astype(np.int32))
-        tops.append(order[-_TOP:].copy())
+        # NumPy is quick at one split, and slow at several in one call.
+        values = scores[:, column]
+        low, high = np.split(np.argpartition(values, half), [half])
+        prominent[high[np.argpartition(values[high], tenth - half)[tenth - half :]]] = True
+        lows.append(np.sort(low.astype(np.int32)))
+        tops.append(high[np.argpartition(values[high], -_TOP)[-_TOP:]])
     rng, ratios = np.random.default_rng(seed), []
     for low, top in zip(lows, tops, strict=True):
         within = np.linalg.norm(vectors[top, None] - vectors[top], axis=2).sum() / (_TOP**2 - _TOP)

@@ -1,0 +1,85 @@
+"""Which axes hold no cluster: their kurtosis, against what a search finds in Gaussian rows."""
+
+from typing import Self
+
+import numpy as np
+
+from varilens.core.arrays import Matrix, Vector, reciprocal, row_lengths
+from varilens.rotation.rotate import rotate
+
+FEWEST_AXES = 3  # with two, a cluster is half of the rows and makes no tail
+
+_NULL_AXES = 128  # how many the null's tables have between them
+_NULL_WIDTH, _NULL_ROWS = 32, 20_000  # the most that one of those tables has
+_QUANTILE = 0.99
+
+
+class Kurtosis:
+    """Each column's excess kurtosis about its `centre`, without its most extreme row.
+
+    A search can point an axis at any one row, and one row is no cluster.
+    """
+
+    def __init__(self, centre: Vector) -> None:
+        self._centre = centre
+        self._count = 0
+        self._squares, self._fourths, self._largest = np.zeros((3, len(centre)))
+
+    def add(self, rows: Matrix) -> Self:
+        squares = np.square(rows - self._centre)
+        self._count += len(rows)
+        self._squares += squares.sum(axis=0, dtype=np.float64)
+        self._fourths += np.einsum("ij,ij->j", squares, squares, dtype=np.float64)
+        self._largest = np.maximum(self._largest, squares.max(axis=0, initial=0))
+        return self
+
+    def merge(self, other: "Kurtosis") -> Self:
+        self._count += other._count
+        self._squares += other._squares
+        self._fourths += other._fourths
+        self._largest = np.maximum(self._largest, other._largest)
+        return self
+
+    def finish(self) -> Vector:
+        squares, fourths = self._squares - self._largest, self._fourths - self._largest**2
+        return np.asarray((self._count - 1) * fourths * reciprocal(squares**2) - 3)
+
+
+def null_kurtosis(components: Matrix, rows: int, normalize: bool, seed: int) -> float:
+    """The 99th percentile of kurtosis on varimax axes of Gaussian rows like the table's.
+
+    What a search can make of chance depends on the rows for each axis, so a wide table's null is
+    a narrower one with the same ratio.
+
+    Args:
+        components: Sampled loadings of unit rows, on their principal axes. They give the null its
+            mean and spectrum.
+        rows: How many the whole table has.
+        normalize: Whether the search used Kaiser's normalisation.
+        seed: Of the draws.
+    """
+    axes = components.shape[1]
+    width = min(axes, _NULL_WIDTH)
+    height = min(max(rows * width // axes, FEWEST_AXES), _NULL_ROWS)
+    neighbours = np.arange(width) * axes // width  # where each run of merged components begins
+    mean = np.sqrt(np.add.reduceat(components.mean(axis=0, dtype=float) ** 2, neighbours))
+    spread = np.sqrt(np.add.reduceat(components.var(axis=0, dtype=float), neighbours))
+    left_out = max(1 - mean @ mean - spread @ spread, 0)  # of a row's squared length, in Q-mode
+
+    rng, found = np.random.default_rng(seed), []
+    for _ in range(_NULL_AXES // width):
+        table = rng.normal(mean, spread, (height, width))
+        table *= reciprocal(np.sqrt(row_lengths(table) ** 2 + left_out))[:, None]
+        pattern = rotate(table, normalize=normalize, starts=1, tol=1e-4).pattern
+        found.append(_kurtosis(pattern))
+    return float(np.quantile(found, _QUANTILE))
+
+
+def unsearched_null_kurtosis(rows: int, seed: int) -> float:
+    """The same for R-mode, whose search never sees the rows: that of Gaussian columns."""
+    table = np.random.default_rng(seed).normal(size=(min(rows, _NULL_ROWS), _NULL_AXES))
+    return float(np.quantile(_kurtosis(table), _QUANTILE))
+
+
+def _kurtosis(pattern: Matrix) -> Vector:
+    return Kurtosis(np.median(pattern, axis=0)).add(pattern).finish()
