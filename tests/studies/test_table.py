@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -6,6 +8,7 @@ import varilens as vl
 from tests.support import clusters, scrambled
 from varilens.core.arrays import unit_rows
 from varilens.studies.table.identity import is_of_table
+from varilens.studies.table.words import word_families
 
 FAMILIES = [
     ["play", "plays", "played", "player", "playing"],
@@ -69,3 +72,45 @@ def test_a_negated_basis_gives_the_loadings_that_label_its_axes(gpt2):
     study = vl.study_table(gpt2, "promax", negate=True, starts=1)
     carried = study.basis.carry_rows(gpt2.embeddings)
     assert_allclose(unit_rows(carried), unit_rows(study.rotation.pattern), atol=1e-5)
+
+
+def test_wordpieces_mark_is_no_letter():
+    tokens = ["##sa", "##se", "##si", "##so", "##su", "play", "##play", "plays", "##player", "Play"]
+    assert word_families(tokens, np.arange(10).reshape(2, 5)).tolist() == [False, True]
+
+
+def words_for(table):
+    return [f"w{row}" for row in range(len(table))]
+
+
+def test_axes_without_a_cluster_are_marked_as_noise(rng, tmp_path):
+    table = rng.normal(size=(1500, 12))
+    gaussian = vl.study_table(table, vocabulary=words_for(table), starts=1)
+    assert gaussian.noise.sum() >= 11
+    for axis in range(4):
+        table[40 * axis : 40 * axis + 40, axis] += 15
+    table[:, :4] *= 0.4
+    study = vl.study_table(scrambled(table), vocabulary=words_for(table), starts=1)
+    planted = (study.top.ids < 160).all(axis=1)
+    assert planted.sum() == 4
+    assert study.noise.tolist() == (~planted).tolist()
+    assert [label.startswith("(noise") for label in study.labels] == study.noise.tolist()
+    study.save(tmp_path / "axes")
+    assert vl.load(tmp_path / "axes").noise.tolist() == study.noise.tolist()
+    with (tmp_path / "axes/axes.csv").open(encoding="utf-8-sig") as file:
+        marks = [row["noise"].lower() == "true" for row in csv.DictReader(file)]
+    assert marks == study.noise.tolist()
+
+
+def test_the_headline_leaves_out_a_giant_factor():
+    table = clusters(600, 12, 0.05) + 0.6
+    study = vl.study_table(table, vocabulary=words_for(table), starts=1)
+    rows = unit_rows(table)
+    squares = (rows @ np.linalg.svd(rows, full_matrices=False)[2].T) ** 2
+    pca, random = study.baselines
+    for found, part in (pca.with_first, squares), (pca.without_first, squares[:, 1:]):
+        assert found.top_share == pytest.approx((part.max(1) / part.sum(1)).mean(), abs=1e-3)
+    assert pca.with_first.top_share > study.after.top_share
+    assert study.without_first.top_share > pca.without_first.top_share
+    assert study.without_first.top_share > random.without_first.top_share
+    assert "depend on where the search starts" in study.html()

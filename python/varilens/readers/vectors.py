@@ -1,101 +1,133 @@
-"""Word vectors: GloVe or word2vec text, or a .npy file with a vocabulary."""
+"""Word vectors: GloVe or word2vec text, or bare numbers with a vocabulary."""
 
-import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
+from varilens.core.notes import note
 from varilens.core.paths import PathLike
+from varilens.models.spelling import spelled
 from varilens.models.tables import TokenTable
 from varilens.readers.matrix import read_npy
-from varilens.readers.text import existing_file, read_text
+from varilens.readers.text import existing_file
+from varilens.readers.vocabulary import Vocabulary, words_of
+
+_SAMPLED_LINES = 1000  # from which the layout is told
+# "release 2.0" is a phrase, but a word that ends in so many decimals has a value too many.
+_ENDS_IN_A_VALUE = re.compile(rb"\s[-+]?\d*\.\d{3,}(e[-+]?\d+)?$", re.IGNORECASE)
+_NEEDS_WORDS = "has no words; give --vocabulary, a file with one word for each row"
+
+_Line = tuple[int, bytes]  # its number in the file, and its content
 
 
-def read_vectors(source: PathLike, vocabulary: PathLike | None) -> TokenTable:
+def read_vectors(source: PathLike, vocabulary: Vocabulary | None) -> TokenTable:
     path = existing_file(source)
     if path.suffix.lower() != ".npy":
-        if vocabulary is not None:
-            raise InputError(f"{path} names its own words; a vocabulary goes with a .npy file")
-        return table_with_words(*_read_text_vectors(path))
-    if vocabulary is None:
-        raise InputError(f"{path} needs a vocabulary: a file with one word for each row")
-    return table_with_words(read_npy(path), read_tokens(vocabulary))
+        values, words = _read_text_vectors(path, has_vocabulary=vocabulary is not None)
+    elif vocabulary is None:
+        raise InputError(f"{path} {_NEEDS_WORDS}")
+    else:
+        values = read_npy(path)
+    table = table_with_words(values, words if vocabulary is None else vocabulary)
+    note(f"{path.name}: {len(table.tokens):,} words × {table.values.shape[1]:,} dimensions")
+    return table
 
 
-def table_with_words(values: Matrix, words: list[str]) -> TokenTable:
+def table_with_words(values: ArrayLike, vocabulary: Vocabulary) -> TokenTable:
     matrix = as_matrix(values, "the table")
+    words = words_of(vocabulary, len(matrix))
     if len(words) != len(matrix):
         raise InputError(
             f"the table has {len(matrix):,} rows and the vocabulary {len(words):,} words"
         )
     require_memory(4 * matrix.size, "a working copy of the table")
-    marks_spaces = 4 * sum(word.startswith(" ") for word in words) > len(words)
-    return TokenTable(matrix.astype(np.float32), tuple(words), marks_spaces)
+    tokens, marks_spaces = spelled(words)
+    if tokens != words:
+        note("the vocabulary is a tokenizer's: its pieces were decoded to text")
+    return TokenTable(matrix.astype(np.float32), tuple(tokens), marks_spaces)
 
 
-def read_tokens(source: PathLike) -> list[str]:
-    """One token a line; or, in a .json file, a list of them or a map from each to its row."""
-    text = read_text(source)
-    if Path(source).suffix.lower() != ".json":
-        return text.strip("\n").split("\n")
-    try:
-        tokens = json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{source} is not valid JSON: {error}") from None
-    if isinstance(tokens, dict) and set(map(str, tokens.values())) == set(
-        map(str, range(len(tokens)))
-    ):
-        tokens = sorted(tokens, key=lambda token: int(tokens[token]))
-    if not (isinstance(tokens, list) and all(isinstance(token, str) for token in tokens)):
-        raise InputError(f"{source} must hold a list of strings, or map each to its row number")
-    return tokens
-
-
-def _read_text_vectors(path: Path) -> tuple[Matrix, list[str]]:
-    words: list[str] = []
-    rows: list[Matrix] = []
-    promised, width = None, 0
-    # Streamed, for these files run to gigabytes. word2vec may cut a word inside a character.
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
-        for number, line in enumerate(lines, 1):
-            if "\0" in line:
-                raise InputError(f"{path} is binary or UTF-16; save the vectors as UTF-8 text")
-            # Only ASCII white space separates: other kinds occur inside words.
-            cells = [cell for cell in line.rstrip("\n").replace("\t", " ").split(" ") if cell]
-            if not cells:
-                continue
-            if not width and len(cells) == 2 and all(map(str.isdecimal, cells)):
-                promised, width = map(int, cells)
-                continue
-            width = width or len(cells) - 1
-            word, row = cells[:-width], _vector(cells[-width:])
-            # A few GloVe words hold spaces; a number there is a value too many.
-            if (
-                not word
-                or row is None
-                or (len(word) > 1 and _vector(word[-1:]) is not None and "." in word[-1])
-            ):
-                raise InputError(
-                    f"{path}, line {number}: expected a word and {width or 'its'} numbers, "
-                    "separated by spaces"
-                )
-            words.append(" ".join(word))
-            rows.append(row)
-    if not rows:
+def _read_text_vectors(path: Path, has_vocabulary: bool) -> tuple[Matrix, list[str]]:
+    lines = _filled_lines(path)
+    sample = list(islice(lines, _SAMPLED_LINES))
+    promised = width = None
+    if sample and (header := re.fullmatch(rb"\s*(\d+)\s+(\d+)", sample[0][1])):
+        promised, width = map(int, header.groups())
+        del sample[0]
+    if not sample:
         raise InputError(f"{path} holds no vectors")
+    cells = [line.split() for _, line in sample]
+    has_words = _starts_with_words(cells, has_vocabulary)
+    if has_words and has_vocabulary:
+        raise InputError(f"{path} names its own words; leave out --vocabulary")
+    if not (has_words or has_vocabulary):
+        raise InputError(f"{path} {_NEEDS_WORDS}")
+    width = width or mode(map(len, cells)) - has_words
+
+    words, rows = [], []
+    for number, line in chain(sample, lines):
+        word, row = _word_and_vector(line, width) if has_words else ("", _vector(line.split()))
+        if row is None or len(row) != width:
+            raise InputError(
+                f"{path}, line {number}: expected {'a word and ' * has_words}{width or 'its'} "
+                "numbers, separated by spaces or tabs"
+            )
+        words.append(word)
+        rows.append(row)
     if promised not in (None, len(rows)):
         raise InputError(
             f"{path} promises {promised:,} words but has {len(rows):,}; is it cut off?"
         )
+    if phrases := [word for word in words if " " in word.strip()]:
+        note(f"{path.name}: spaces are inside {len(phrases):,} of the words, as in {phrases[0]!r}")
     return np.array(rows), words
 
 
-def _vector(cells: list[str]) -> Matrix | None:
+def _filled_lines(path: Path) -> Iterator[_Line]:
+    """Streamed, for these files run to gigabytes; as bytes, which split at ASCII spaces alone."""
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+        for number, line in enumerate(lines, 1):
+            if "\0" in line:
+                raise InputError(f"{path} is binary or UTF-16; save the vectors as UTF-8 text")
+            if content := line.encode(errors="surrogateescape").rstrip():
+                yield number, content
+
+
+def _starts_with_words(rows: list[list[bytes]], has_vocabulary: bool) -> bool:
+    """Whole numbers that all differ are words too, such as the ids of a graph's nodes."""
+    firsts = [cells[0] for cells in rows]
+    others = [first for first in firsts if not first.isdigit()]
+    if others:
+        return 2 * sum(_vector([first]) is None for first in others) >= len(others)
+    if len(set(firsts)) < len(firsts):
+        return False
+    return not (has_vocabulary and all(cells[-1].lstrip(b"-").isdigit() for cells in rows))
+
+
+def _word_and_vector(line: bytes, width: int) -> tuple[str, Matrix | None]:
+    """The last `width` cells are the vector. What comes before is the word, even if blank."""
+    cells = line.rsplit(maxsplit=width)
+    if not width or len(cells) < width:
+        return "", None
+    if len(cells) == width:
+        indent = line[: len(line) - len(line.lstrip())]
+        return indent[:-1].decode(), _vector(cells) if indent else None
+    # word2vec may cut a word inside a character.
+    word = cells[0].lstrip().decode(errors="surrogateescape")
+    return word, None if _ENDS_IN_A_VALUE.search(cells[0]) else _vector(cells[1:])
+
+
+def _vector(cells: list[bytes]) -> Matrix | None:
     try:
-        row = np.array(cells, dtype=np.float32)
+        row = np.array(list(map(float, cells)), dtype=np.float32)
     except ValueError:
         return None
     return row if np.isfinite(row).all() else None

@@ -22,7 +22,7 @@ from varilens.models.model import Model
 from varilens.readers.corpus import CorpusSource
 from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file
-from varilens.readers.vectors import read_tokens
+from varilens.readers.vocabulary import read_tokens
 from varilens.report.parts import Names, Report
 from varilens.rotation.criteria import Method, criterion_of
 from varilens.store import schemas

@@ -1,6 +1,6 @@
 """`study_table`, and its result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.model import Model
 from varilens.models.tables import TokenTable, load_table, table_of
-from varilens.readers.vectors import read_tokens, read_vectors, table_with_words
+from varilens.readers.vectors import read_vectors, table_with_words
 from varilens.report.parts import Names, Report
 from varilens.rotation.criteria import Method, criterion_of
 from varilens.rotation.extraction import MODES, Mode
@@ -27,7 +27,7 @@ from varilens.studies.table.analysis import analyse_table
 from varilens.studies.table.findings import TableFindings
 from varilens.studies.table.report import report
 
-_VECTOR_SUFFIXES = (".txt", ".vec", ".npy")
+_VECTOR_SUFFIXES = (".txt", ".tsv", ".vec", ".npy")
 
 
 @stored_as(schemas.TABLE_STUDY)
@@ -52,7 +52,7 @@ def study_table(
     mode: Mode | None = None,
     factors: int | None = None,
     negate: bool = False,
-    vocabulary: PathLike | Iterable[str] | None = None,
+    vocabulary: PathLike | Iterable[str] | Mapping[str, int] | None = None,
     oblique: bool | None = None,
     normalize: bool | None = None,
     starts: int | None = None,
@@ -73,7 +73,8 @@ def study_table(
             given, and "r" keep `factors` components: see `extract`.
         factors: How many components modes "q" and "r" keep; 30 by default.
         negate: First soften the table's dominant directions by conceptor negation.
-        vocabulary: The words of an array or .npy file: a list, or a file of them.
+        vocabulary: The words of an array, or of a file of bare numbers: a list, a map from word
+            to row such as `tokenizer.get_vocab()`, or a file of either.
         method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
             `max_iter`, `keep_ones`, `threads` and `progress`.
         start: As for `rotate`; or an earlier study, or the folder of one, finished or not.
@@ -116,15 +117,12 @@ def _table_of(source: Any, vocabulary: Any) -> tuple[str, TokenTable]:
     if not isinstance(source, str | Path):
         if vocabulary is None:
             raise InputError("an array needs a vocabulary: one word for each row")
-        words = (
-            read_tokens(vocabulary) if isinstance(vocabulary, str | Path) else map(str, vocabulary)
-        )
-        return "the table", table_with_words(source, list(words))
+        return "the table", table_with_words(source, vocabulary)
     path = Path(source).expanduser()
     if path.suffix != ".safetensors" and (
         path.is_file() or path.suffix.lower() in _VECTOR_SUFFIXES
     ):
         return path.name, read_vectors(path, vocabulary)
     if vocabulary is not None:
-        raise InputError("a model has its own vocabulary; one is given only with a .npy file")
+        raise InputError("a model has its own vocabulary; one is given only with bare vectors")
     return str(source), load_table(source)

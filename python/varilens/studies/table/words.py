@@ -23,9 +23,12 @@ def zipf_frequencies(tokens: Sequence[str], marks_spaces: bool) -> Vector:
 
 def word_families(tokens: Sequence[str], top: Indices) -> Vector:
     """Whether each axis's five highest tokens share their first three letters, ignoring case."""
-    return np.array(
-        [len({tokens[i].lstrip(" ").lower()[:3] for i in ids[:_TOP]}) == 1 for ids in top]
-    )
+    return np.array([len({_first_letters(tokens[i]) for i in ids[:_TOP]}) == 1 for ids in top])
+
+
+def _first_letters(token: str) -> str:
+    """WordPiece's ## is no letter: it says that a word goes on."""
+    return re.sub("^ +|^##(?=[^#])", "", token).lower()[:3]
 
 
 def word_intrusion(scores: Matrix, vectors: Matrix, seed: int = 0) -> float | None:
