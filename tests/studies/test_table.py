@@ -102,15 +102,17 @@ def test_axes_without_a_cluster_are_marked_as_noise(rng, tmp_path):
     assert marks == study.noise.tolist()
 
 
-def test_the_headline_leaves_out_a_giant_factor():
-    table = clusters(600, 12, 0.05) + 0.6
+def test_the_headline_leaves_out_a_giant_factor(rng):
+    table = rng.normal(0, 0.05, size=(600, 12))
+    table[:, 0] = 1  # every row has it, and a third of them belong to one of 11 clusters too
+    table[:198, 1:] += np.tile(np.vstack([np.eye(11), -np.eye(11)]), (9, 1))
     study = vl.study_table(table, vocabulary=words_for(table), starts=1)
     rows = unit_rows(table)
     squares = (rows @ np.linalg.svd(rows, full_matrices=False)[2].T) ** 2
     pca, random = study.baselines
     for found, part in (pca.with_first, squares), (pca.without_first, squares[:, 1:]):
         assert found.top_share == pytest.approx((part.max(1) / part.sum(1)).mean(), abs=1e-3)
-    assert pca.with_first.top_share > study.after.top_share
-    assert study.without_first.top_share > pca.without_first.top_share
+    gap_with_giant = abs(study.after.top_share - pca.with_first.top_share)
+    assert study.without_first.top_share - pca.without_first.top_share > 3 * gap_with_giant
     assert study.without_first.top_share > random.without_first.top_share
     assert "depend on where the search starts" in study.html()

@@ -1,6 +1,7 @@
 """The word of each row of a table: from a list, a map, or a file of either."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ Vocabulary = PathLike | Iterable[str] | Mapping[str, int]
 
 
 def words_of(vocabulary: Vocabulary, rows: int) -> list[str]:
-    if isinstance(vocabulary, str | Path):
+    if isinstance(vocabulary, str | os.PathLike):
         return read_tokens(vocabulary, rows)
     if isinstance(vocabulary, Mapping):
         return _in_row_order(vocabulary, "the vocabulary")

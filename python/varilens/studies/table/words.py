@@ -58,9 +58,9 @@ def word_intrusion(scores: Matrix, vectors: Matrix, seed: int = 0) -> float | No
         lows.append(np.sort(low.astype(np.int32)))
         tops.append(high[np.argpartition(values[high], -_TOP)[-_TOP:]])
     rng, ratios = np.random.default_rng(seed), []
-    for low, top in zip(lows, tops, strict=True):
+    for bottom, top in zip(lows, tops, strict=True):
         within = np.linalg.norm(vectors[top, None] - vectors[top], axis=2).sum() / (_TOP**2 - _TOP)
-        if within > 0 and prominent[low].any():
-            intruders = vectors[rng.choice(low[prominent[low]], _INTRUDERS)]
+        if within > 0 and prominent[bottom].any():
+            intruders = vectors[rng.choice(bottom[prominent[bottom]], _INTRUDERS)]
             ratios.append(np.linalg.norm(vectors[top, None] - intruders, axis=2).mean() / within)
     return float(np.mean(ratios)) if ratios else None
