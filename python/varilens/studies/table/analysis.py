@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, unit_rows
+from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_lengths, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.models.tables import TokenTable
@@ -110,7 +110,7 @@ def _measured(
         if axes > 1:
             without_first.append(RowIndices.of(np.delete(pattern, first, axis=1)))
 
-    is_filled = table.any(axis=1)  # empty rows, such as padding, would pass for a sharp peak
+    is_filled = row_lengths(table) > 0  # empty rows, such as padding, would pass for a sharp peak
     surveyor = Surveyor(axes, words)
     kurtosis = Kurtosis(np.median(loadings_of(sample_of(np.flatnonzero(is_filled))), axis=0))
     for block in row_blocks(*table.shape):
