@@ -27,8 +27,17 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (InputError, OSError, MemoryError) as error:
-            raise click.ClickException(visible(str(error) or "out of memory")) from None
+        except (InputError, OSError) as error:
+            raise click.ClickException(visible(str(error))) from None
+        except MemoryError:
+            raise click.ClickException(
+                "ran out of memory; allow the run more, or ask for less, such as fewer tokens, "
+                "layers or factors"
+            ) from None
+        except ImportError as error:
+            if error.name != "varilens.native":  # which refuses a bad VARILENS_KERNELS
+                raise
+            raise click.ClickException(visible(str(error))) from None
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(130)

@@ -27,6 +27,6 @@ from varilens.cli import flags, running
 @flags.options(flags.names, flags.output)
 def command(model: str, out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Rewrite a model in new axes, prove it unchanged, save it and read its weights."""
-    out = out or running.default_folder("rebase", model)
-    study = vl.rebase(model, out=out, progress=not quiet, **flags.given(arguments))
+    with running.output_folder(out, running.default_folder("rebase", model)) as out:
+        study = vl.rebase(model, out=out, progress=not quiet, **flags.given(arguments))
     running.show(study, out, as_json)

@@ -14,5 +14,6 @@ from varilens.cli import flags, running
 @flags.output
 def command(out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Run the paper's experiments on GPT-2, and check each of its numerical claims."""
-    out = out or running.unused("varilens-reproduce")
-    running.show(vl.reproduce(out, progress=not quiet, **flags.given(arguments)), out, as_json)
+    with running.output_folder(out, "varilens-reproduce") as out:
+        result = vl.reproduce(out, progress=not quiet, **flags.given(arguments))
+    running.show(result, out, as_json)

@@ -1,9 +1,12 @@
 """Running a study from a command, and how its result reaches the user."""
 
-import itertools
 import json
+import os
 import re
-from collections.abc import Callable
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,43 +14,52 @@ import click
 
 import varilens as vl
 from varilens.cli.flags import given
-
-
-def unused(name: str) -> str:
-    candidates = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
-    return next(candidate for candidate in candidates if not Path(candidate).exists())
+from varilens.core.paths import existing_paths
 
 
 def default_folder(command: str, source: str) -> str:
-    return unused(f"varilens-{command}-" + re.sub(r"[^\w.-]+", "-", Path(source).name))
+    """The name to use without --out. `output_folder` numbers it if it is taken."""
+    return f"varilens-{command}-" + re.sub(r"[^\w.-]+", "-", Path(source).name)
+
+
+@contextmanager
+def output_folder(out: str | None, default: str) -> Iterator[str]:
+    """The folder asked for, or a new one that is claimed now, so that no other run takes it."""
+    from varilens.store.destination import reserved
+
+    if out:
+        yield out
+    else:
+        with reserved(default) as folder:
+            yield str(folder)
 
 
 def run(
     call: Callable[..., Any], source: str, folder: str | None, arguments: dict[str, Any]
 ) -> None:
     """Call the library with the remaining arguments, then save and show its result."""
-    from varilens.readers.names import read_names
-    from varilens.store.folders import check_destination
-    from varilens.studies.common.search import save_unfinished
+    from varilens.store.destination import Destination
+    from varilens.studies.common.study import names_beside, read_axis_names, save_study
 
     arguments = given(arguments)
-    out, overwrite = arguments.pop("out", folder), arguments.pop("overwrite")
-    as_json, names = arguments.pop("as_json"), arguments.pop("names", None)
-    progress = not arguments.pop("quiet")
-    # Whatever can fail at the end is tried first.
-    if out:
-        check_destination(out, overwrite)
-    if names:
-        read_names(names)
-    try:
-        study = call(source, progress=progress, **arguments)
-    except vl.Interrupted as interrupt:
-        kept = unused(f"{Path(out or 'varilens')}-unfinished")
-        save_unfinished(interrupt.rotation, kept)
-        click.echo(f"\nTo go on from here, run the same command with --start {kept}", err=True)
-        raise
-    if out:
-        study.save(out, names=names, overwrite=overwrite)
+    out, overwrite = arguments.pop("out", None), arguments.pop("overwrite")
+    as_json, names_file = arguments.pop("as_json"), arguments.pop("names", None)
+    arguments["progress"] = not arguments.pop("quiet")
+    if not (out or folder):
+        show(_resumable(call, source, arguments, "varilens"), None, as_json)
+        return
+    with output_folder(out, folder or out) as out:
+        # Whatever can fail at the end is tried first.
+        destination = Destination(out, overwrite, _inputs())
+        destination.check()
+        names = read_axis_names(names_file or names_beside(out))
+        study = _resumable(call, source, arguments, out)
+        try:
+            save_study(study, destination, names)
+        except OSError as error:  # that disk is full, or gone
+            kept = Path(tempfile.gettempdir(), f"varilens-{uuid.uuid4().hex[:8]}")
+            save_study(study, Destination(kept, overwrite=False), names)
+            raise vl.InputError(f"saving failed ({error}); the result is kept in {kept}") from None
     show(study, out, as_json)
 
 
@@ -55,3 +67,37 @@ def show(study: Any, out: str | None, as_json: bool) -> None:
     click.echo(json.dumps(study.summary, indent=2) if as_json else str(study))
     if out:
         click.echo(f"\nOpen {Path(out, 'report.html')}", err=as_json)
+
+
+def _inputs() -> list[Path]:
+    """What the running command reads: its arguments, and its options for a FILE, DIR or PATH."""
+    context = click.get_current_context()
+    found: list[Path] = []
+    for parameter in context.command.params:
+        # Going on from an earlier result, and then replacing it, is what --start is for.
+        if parameter.name is None or parameter.name in ("out", "start"):
+            continue
+        paths = existing_paths(context.params[parameter.name])
+        if isinstance(parameter, click.Argument) or parameter.metavar in ("DIR", "PATH"):
+            found += paths
+        elif parameter.metavar == "FILE":
+            found += filter(os.path.isfile, paths)
+    return found
+
+
+def _resumable(call: Callable[..., Any], source: str, arguments: dict[str, Any], out: str) -> Any:
+    """Run a study. If Ctrl-C stops its rotation, save how far it got."""
+    from varilens.store.destination import reserved
+    from varilens.studies.common.search import save_unfinished
+
+    try:
+        return call(source, **arguments)
+    except vl.Interrupted as interrupt:
+        beside = Path(f"{Path(out)}-unfinished")
+        beside.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(beside.parent, os.W_OK):
+            beside = Path(tempfile.gettempdir(), beside.name)
+        with reserved(beside) as kept:
+            save_unfinished(interrupt.rotation, kept)
+        click.echo(f"\nTo go on from here, run the same command with --start {kept}", err=True)
+        raise

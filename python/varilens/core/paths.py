@@ -1,5 +1,25 @@
 """What counts as a path."""
 
+import itertools
 import os
+from collections.abc import Iterator
+from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+
+def existing_paths(value: object) -> list[Path]:
+    """What a value, or each in a list of values, names on disk, with every link followed."""
+    if isinstance(value, list | tuple | set):
+        return [path for item in value for path in existing_paths(item)]
+    if not isinstance(value, str | os.PathLike):
+        return []
+    spellings = {os.fspath(value), os.path.expanduser(value)}
+    return [Path(spelling).resolve() for spelling in spellings if os.path.exists(spelling)]
+
+
+def numbered(name: PathLike, suffix: str = "") -> Iterator[Path]:
+    """Names to try in turn: name, name-2, name-3 and so on."""
+    yield Path(f"{name}{suffix}")
+    for number in itertools.count(2):
+        yield Path(f"{name}-{number}{suffix}")

@@ -16,10 +16,12 @@ from varilens.readers.corpus import corpus_files
 from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
 from varilens.report.style import styled
-from varilens.store.folders import check_destination, new_folder
+from varilens.store.destination import Destination
+from varilens.store.folders import filling
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.study import PAGE
 
+_LEDGER = "ledger.csv"
 _COLUMNS = ["Section", "Claim", "Paper", "Ours", "Tolerance", "Within it", "Verdict", "Note"]
 
 
@@ -70,7 +72,8 @@ def reproduce(
         Each claim beside our measurement of it.
     """
     numbers = sorted({whole_number(section, "a section", 3, 6) for section in sections})
-    check_destination(out, overwrite)
+    destination = Destination(out, overwrite, [MODEL, corpus])
+    destination.check()
     if corpus is not None:
         corpus_files(corpus)  # to fail now, and not after sections 3 to 5
     steps = Steps(MODEL, seed, progress)
@@ -95,8 +98,8 @@ def reproduce(
     result = Reproduction(
         entries, report, provenance(MODEL, corpus=corpus, sections=numbers, seed=seed)
     )
-    with new_folder(out, "reproduction", result.summary, overwrite) as folder:
-        Table(_COLUMNS, map(astuple, entries)).write_csv(folder / "ledger.csv")
+    with filling(destination, "reproduction", result.summary, essential=_LEDGER) as folder:
+        Table(_COLUMNS, map(astuple, entries)).write_csv(folder / _LEDGER)
         for name, exhibit in exhibits.items():
             _write_exhibit(exhibit, folder / name)
         (folder / PAGE).write_text(render(report, result.provenance), encoding="utf-8")

@@ -1,5 +1,9 @@
 """One look for every figure, in Okabe and Ito's colour-blind-safe colours."""
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 INK, MUTED, BLUE, ORANGE, GREEN = "#1c2128", "#7d8590", "#0072b2", "#d55e00", "#009e73"
@@ -26,10 +30,21 @@ _STYLE: Any = {
 }
 
 
-def styled() -> Any:
-    import matplotlib
+# matplotlib's settings are global, so threads take turns. A fork waits for its turn too, or the
+# child would inherit a lock that nobody releases.
+_DRAWING = threading.RLock()
+os.register_at_fork(
+    before=_DRAWING.acquire, after_in_parent=_DRAWING.release, after_in_child=_DRAWING.release
+)
 
-    return matplotlib.rc_context(_STYLE)
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with _DRAWING:
+        import matplotlib
+
+        with matplotlib.rc_context(_STYLE):
+            yield
 
 
 def panels(columns: int, rows: int = 1, height: float = 3.2, **options: Any) -> tuple[Any, Any]:

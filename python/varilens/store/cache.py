@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from varilens.core.errors import InputError
+from varilens.core.errors import InputError, warn
 from varilens.store.records import FORMAT_VERSION
 
 _ABOUT = "about.txt"
+_ENTRY_NAME = re.compile(r"v\d+-[0-9a-f]{16}")  # the format's version, and a key
 _DEFAULT_GB = "20"
 
 
@@ -30,7 +33,7 @@ class Entry:
 
 
 def root() -> Path:
-    return Path(os.environ.get("VARILENS_CACHE") or user_cache_path("varilens"))
+    return Path(os.environ.get("VARILENS_CACHE") or user_cache_path("varilens")).expanduser()
 
 
 def capacity() -> float:
@@ -57,6 +60,8 @@ def entries() -> list[Entry]:
     """What the cache holds, least recently used first."""
     found = []
     for about in root().glob(f"v*-*/{_ABOUT}"):
+        if not _ENTRY_NAME.fullmatch(about.parent.name) or about.parent.is_symlink():
+            continue  # the cache's folder may hold other people's things
         with suppress(FileNotFoundError):  # another run may be evicting it
             size = sum(path.stat().st_size for path in about.parent.rglob("*"))
             found.append(Entry(about.parent, size, about.stat().st_mtime, about.read_text("utf-8")))
@@ -70,6 +75,11 @@ def remove(entry: Entry) -> bool:
             shutil.rmtree(entry.path, ignore_errors=True)
     except Timeout:
         return False
+    except OSError as error:
+        raise InputError(
+            f"cannot delete from the cache in {root()} ({error.strerror}); make it writable, or "
+            "point VARILENS_CACHE at another folder"
+        ) from None
     return True
 
 
@@ -77,17 +87,56 @@ def remove(entry: Entry) -> bool:
 def open_entry(key: str, about: str) -> Iterator[Path]:
     """Hold an entry's folder. A second run that wants it waits, and then finds the work done."""
     path = root() / f"v{FORMAT_VERSION}-{key}"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_held(path, about))
+        except OSError as error:
+            warn(
+                f"the cache in {root()} cannot be written ({error.strerror}), so new work will not "
+                "be kept; point VARILENS_CACHE at another folder"
+            )
+            path = stack.enter_context(_stand_in(path))
+        yield path
+
+
+@contextmanager
+def _held(path: Path, about: str) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):
+    lock = FileLock(f"{path}.lock")
+    try:
+        turn = lock.acquire(timeout=1)
+    except Timeout:
+        warn(f"waiting for another run, which is using the cached {about} ({lock.lock_file})")
+        turn = lock.acquire()
+    with turn:
         path.mkdir(exist_ok=True)
         for leftover in path.glob(".*"):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         (path / _ABOUT).write_text(about, encoding="utf-8", errors="replace")
-        yield path
+        yield
+
+
+@contextmanager
+def _stand_in(path: Path) -> Iterator[Path]:
+    """A temporary folder, with links to whatever a read-only entry holds already."""
+    with tempfile.TemporaryDirectory(prefix="varilens-") as folder:
+        for cached in path.glob("[!.]*") if os.access(path, os.R_OK | os.X_OK) else ():
+            Path(folder, cached.name).symlink_to(cached.absolute())
+        yield Path(folder)
 
 
 def make_room(held: Path, size: int) -> None:
     """Evict old entries until `size` more bytes fit in the entry `held`, or refuse."""
+    if held.parent == root() and _ENTRY_NAME.fullmatch(held.name):  # and not a stand-in
+        _evict(held, size)
+    if size > (free := shutil.disk_usage(held).free):
+        raise InputError(
+            f"this run needs {size / 1e9:.2g} GB in {held.parent} and {free / 1e9:.2g} GB is free; "
+            "run `varilens cache --clear`, or point VARILENS_CACHE at another disk"
+        )
+
+
+def _evict(held: Path, size: int) -> None:
     found = entries()
     others = [entry for entry in found if entry.path != held]
     total = size + sum(entry.size for entry in found)
@@ -98,10 +147,6 @@ def make_room(held: Path, size: int) -> None:
             " ask for fewer tokens or layers, or raise VARILENS_CACHE_GB"
         )
     for entry in others:
-        if total > capacity() and remove(entry):
-            total -= entry.size
-    if size > (free := shutil.disk_usage(held).free):
-        raise InputError(
-            f"this run needs {size / 1e9:.2g} GB in {root()} and {free / 1e9:.2g} GB is free; "
-            "run `varilens cache --clear`, or point VARILENS_CACHE at another disk"
-        )
+        with suppress(InputError):  # in a shared cache, it may be another user's
+            if total > capacity() and remove(entry):
+                total -= entry.size

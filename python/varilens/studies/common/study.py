@@ -1,11 +1,13 @@
 """What every command's result can do: show itself, save itself, and load again."""
 
 import html
+import os
+import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from varilens.core.errors import warn
 from varilens.core.paths import PathLike
@@ -13,11 +15,19 @@ from varilens.core.visible import visible
 from varilens.readers.names import read_names
 from varilens.report.parts import Names, Report, plain
 from varilens.store.atomic import new_file
-from varilens.store.folders import RECORD, new_folder, read_summary
+from varilens.store.folders import RECORD, filling, read_summary
+from varilens.store.destination import Destination
 from varilens.store.records import load_record, save_record
 
 PAGE = "report.html"
 NAMES = "names.csv"
+
+
+class AxisNames(NamedTuple):
+    """A names file, read before the work so that a bad one costs nothing."""
+
+    source: PathLike | None
+    names: Names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +42,7 @@ class Study(ABC):
     provenance: dict[str, Any]
 
     _kind: ClassVar[str]  # as in store/schemas.py
+    _inputs: ClassVar[Sequence[Path]] = ()  # `remembering_inputs` gives a study its own
 
     @abstractmethod
     def _report(self, names: Names) -> Report: ...
@@ -39,6 +50,10 @@ class Study(ABC):
     def _fingerprints(self) -> set[str]:
         """Of the sets of axes that users may give names to."""
         return set()
+
+    def _model_files(self, folder: Path) -> list[Path]:
+        """The files of a model that this very study saved in a folder."""
+        return []
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -54,7 +69,7 @@ class Study(ABC):
         Returns:
             One page that needs no other file.
         """
-        return _page(self, _named_report(self, names))
+        return _page(self, _named_report(self, read_axis_names(names)))
 
     def save(
         self, folder: PathLike, *, names: PathLike | None = None, overwrite: bool = False
@@ -64,10 +79,14 @@ class Study(ABC):
         Args:
             folder: A new or empty folder. It appears whole or not at all.
             names: As for `html`. By default, a names.csv that is in the folder already.
-            overwrite: Replace an earlier result there, keeping any files that you added to it.
+            overwrite: Replace an earlier result there, keeping any files that you added to it and
+                any names typed in its axes.csv. Never a saved model, nor this study's own input.
         """
-        with new_folder(folder, self._kind, self.summary, overwrite) as partial:
-            write_files(self, partial, names or names_beside(folder))
+        inputs = [*self._inputs, self.provenance.get("source"), names]
+        model_files = self._model_files(Path(folder))
+        destination = Destination(folder, overwrite, inputs, with_model=bool(model_files))
+        destination.check()
+        save_study(self, destination, read_axis_names(names or names_beside(folder)), model_files)
 
     def __str__(self) -> str:
         read = [f"Read {visible(line)}.\n" for line in self.provenance.get("read", ())]
@@ -81,9 +100,21 @@ class Study(ABC):
         return f'<iframe {frame} srcdoc="{html.escape(self.html())}"></iframe>'
 
 
-def write_files(study: Study, folder: Path, names: PathLike | None) -> None:
-    """Put a study's record, tables and page in a folder that is being filled."""
+def save_study(
+    study: Study, destination: Destination, names: AxisNames, model_files: Sequence[Path] = ()
+) -> None:
+    """Save to a destination that was checked earlier. If it is taken now, save beside it."""
+    summary: dict[str, Any] = {}
+    with filling(destination, study._kind, summary) as partial:
+        for path in model_files:
+            shutil.copy2(path, partial)
+        write_files(study, partial, summary, names)
+
+
+def write_files(study: Study, folder: Path, summary: dict[str, Any], names: AxisNames) -> None:
+    """Put a study in a folder that is being filled. The rest can be redrawn from its record."""
     save_record(folder / RECORD, study._kind, study)
+    summary.update(study.summary)
     report = _named_report(study, names)
     for name, table in report.tables.items():
         table.write_csv(folder / f"{name}.csv")
@@ -107,16 +138,19 @@ def load_study(folder: PathLike, classes: Iterable[type[Study]]) -> Any:
 
 def names_beside(folder: object) -> Path | None:
     """The names file that a user has put in a result's folder, if any."""
-    if isinstance(folder, str | Path) and Path(folder, NAMES).is_file():
+    if isinstance(folder, str | os.PathLike) and Path(folder, NAMES).is_file():
         return Path(folder, NAMES)
     return None
 
 
-def _named_report(study: Study, source: PathLike | None) -> Report:
-    names = {} if source is None else read_names(source)
-    if names and not study._fingerprints() & {fingerprint for fingerprint, _ in names}:
-        warn(f"the names in {source} belong to other axes, and were not used")
-    return study._report(names)
+def read_axis_names(source: PathLike | None) -> AxisNames:
+    return AxisNames(source, {} if source is None else read_names(source))
+
+
+def _named_report(study: Study, given: AxisNames) -> Report:
+    if given.names and not study._fingerprints() & {fingerprint for fingerprint, _ in given.names}:
+        warn(f"the names in {given.source} belong to other axes, and were not used")
+    return study._report(given.names)
 
 
 def _page(study: Study, report: Report) -> str:

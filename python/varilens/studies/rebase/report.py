@@ -8,21 +8,21 @@ from varilens.studies.rebase.findings import RebaseFindings
 from varilens.studies.rebase.verification import NEW_TOKENS
 
 
-def report(found: RebaseFindings, names: Names, source: str) -> Report:
+def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -> Report:
     basis, wiring, (metric, naive, saved) = found.basis, found.wiring, found.checks
     own = names_of_axes(names, found.fingerprint, len(wiring.labels))
     kind = (
         "orthogonal" if basis.orthogonal else f"oblique (condition number {basis.condition:,.0f})"
     )
-    same = metric.same_continuations and metric.agreement == 1
+    same = metric.logit_error <= tolerance
     findings = [
         f"In this {kind} basis the model {'is unchanged' if same else 'has CHANGED'}: its logits "
-        f"move by at most {metric.logit_error:.1e}, and it writes "
-        f"{'the same' if metric.same_continuations else 'different'} text.",
+        f"move by at most {metric.logit_error:.1e} (rounding allows {tolerance:.1e}), and it "
+        f"writes {'the same' if metric.same_continuations else 'different'} text.",
         f"With the ordinary norm instead, the logits would move by {naive.logit_error:.2g}"
         + (
             ": this basis needs no special norm."
-            if naive.logit_error < 1e-6
+            if naive.logit_error <= tolerance
             else ": a different model."
         ),
         f"The saved model's logits move by {saved.logit_error:.1e}. "
@@ -55,6 +55,8 @@ def report(found: RebaseFindings, names: Names, source: str) -> Report:
             "fingerprint": found.fingerprint,
             "orthogonal": basis.orthogonal,
             "condition": basis.condition,
+            "unchanged": same,
+            "tolerance": tolerance,
             "stock": found.stock,
             "prompts": found.prompts,
             "checks": found.checks,

@@ -1,10 +1,13 @@
 """The axes to rebase to, from whatever a user gives as the basis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from varilens.core.basis import Basis
+from varilens.core.basis import Basis, to_trained
+from varilens.models.model import Model
+from varilens.studies.table.identity import is_of_table
+from functools import partial
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.readers.matrix import read_matrix
@@ -22,11 +25,15 @@ RANDOM = ("random", "random-keep-ones")
 
 @dataclass(frozen=True, eq=False)
 class ChosenAxes:
-    """A basis, the fingerprint that users' names are tied to, and labels for its leading axes."""
+    """A basis, the fingerprint that users' names are tied to, and labels for its leading axes.
+
+    `belongs_to` says whether they were found in a model. It is None if they tell of no model.
+    """
 
     basis: Basis
     fingerprint: str
     labels: list[str] | None = None
+    belongs_to: Callable[[Model], bool] | None = None
 
 
 def random_axes(name: object, width: int, seed: int) -> ChosenAxes:
@@ -39,13 +46,18 @@ def chosen_axes(source: object, studies: Sequence[type[Study]]) -> ChosenAxes:
     if isinstance(source, str | Path):
         source = _read(source, studies)
     if isinstance(source, TableFindings):
-        return ChosenAxes(source.basis, source.fingerprint, source.labels)
+        return ChosenAxes(source.basis, source.fingerprint, source.labels, partial(_has_table, source))
     if isinstance(source, RebaseFindings):
-        return ChosenAxes(source.basis, source.fingerprint, list(source.wiring.labels))
+        labels = list(source.wiring.labels)
+        found_in = source.provenance.get("axes_model") if isinstance(source, Study) else None
+        return ChosenAxes(source.basis, source.fingerprint, labels, _is_model(found_in))
     if isinstance(source, LayerFindings):
         return _labelled_by_contexts(source.axes)
     if isinstance(source, ConceptFindings) and source.overlap is None:
         return _labelled_by_contexts(source.layers[source.focus].axes)
+    if isinstance(source, ConceptFindings):
+        found_in = source.layers[source.focus].axes.model
+        return ChosenAxes(source.basis, source.basis.fingerprint, None, _is_model(found_in))
     basis = getattr(source, "basis", source)
     if not isinstance(basis, Basis):
         raise InputError(f"a {type(source).__name__} holds no basis")
@@ -68,4 +80,12 @@ def _read(path: str | Path, studies: Sequence[type[Study]]) -> Basis | Study:
 
 def _labelled_by_contexts(axes: Axes) -> ChosenAxes:
     labels = [context_label(axes, index) for index in range(len(axes.top))]
-    return ChosenAxes(axes.basis, axes.fingerprint, labels)
+    return ChosenAxes(axes.basis, axes.fingerprint, labels, _is_model(axes.model))
+
+
+def _is_model(fingerprint: str | None) -> Callable[[Model], bool] | None:
+    return (lambda model: model.fingerprint == fingerprint) if fingerprint else None
+
+
+def _has_table(findings: TableFindings, model: Model) -> bool:
+    return is_of_table(findings, to_trained(model.embeddings, model.basis))

@@ -16,7 +16,17 @@ from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.report.parts import Names, Report
 from varilens.store import schemas
-from varilens.store.folders import check_destination, new_folder
+from varilens.store.folders import RECORD, filling
+from varilens.store.destination import WEIGHTS, Destination
+from varilens.store.summary import SUMMARY, read_summary, result_files
+from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.study import PAGE, read_axis_names
+from varilens.studies.rebase.source import ChosenAxes
+from varilens.studies.rebase.verification import GREATEST_TOLERANCE, LEAST_TOLERANCE
+from varilens.core.notes import note
+from pathlib import Path
+import os
+import numpy as np
 from varilens.store.layout import stored_as
 from varilens.studies.common.inputs import model_of, prompts_of
 from varilens.studies.common.provenance import provenance
@@ -46,7 +56,19 @@ class RebaseStudy(Study, RebaseFindings):
     _kind = "rebase"
 
     def _report(self, names: Names) -> Report:
-        return report(self, names, self.provenance["source"])
+        # Release 1 recorded no tolerance, nor the precision. The rewrite's own error shows that.
+        estimate = np.clip(100 * self.checks[0].logit_error, LEAST_TOLERANCE, GREATEST_TOLERANCE)
+        tolerance = self.provenance.get("tolerance", float(estimate))
+        return report(self, names, self.provenance["source"], tolerance)
+
+    def _model_files(self, folder: Path) -> list[Path]:
+        if WEIGHTS not in result_files(folder):
+            return []
+        saved = read_summary(folder)[1]
+        if any(saved.get(key) != self.summary[key] for key in ("fingerprint", "provenance")):
+            return []
+        redrawn = {SUMMARY, RECORD, PAGE, *(f"{name}.csv" for name in self._report({}).tables)}
+        return [folder / name for name in result_files(folder) - redrawn]
 
     def _fingerprints(self) -> set[str]:
         return {self.fingerprint}
@@ -55,6 +77,7 @@ class RebaseStudy(Study, RebaseFindings):
 _WITH_A_BASIS = (MatrixStudy, TableStudy, LayerStudy, ConceptStudy, RebaseStudy)
 
 
+@remembering_inputs
 @collecting_notes()
 def rebase(
     model: Model | PathLike,
@@ -81,7 +104,7 @@ def rebase(
         prompts: The texts to verify on.
         dtype: Of the saved weights. By default float32 for an orthogonal basis, else float64.
         final_gain_apart: See `Model.in_basis`, and likewise `mean_free`.
-        names: A file of your names for axes. By default names.csv in the basis's folder.
+        names: A file of your names for axes. By default names.csv in the basis's folder, or `out`.
         seed: For a random basis.
         threads: As for `using_threads`.
         progress: Show a bar on standard error.
@@ -94,15 +117,20 @@ def rebase(
         >>> study.checks[0].logit_error < 1e-9
         True
     """
-    check_destination(out, overwrite)
-    one_of(dtype or "float64", "dtype", PRECISIONS)
-    texts, names = prompts_of(prompts), names or names_beside(basis)
     is_random = isinstance(basis, str) and basis in RANDOM
+    inputs: list[object] = [model.name if isinstance(model, Model) else model, names]
+    if not is_random:
+        inputs.append(basis)
+    destination = Destination(out, overwrite, inputs, with_model=True)
+    destination.check()
+    one_of(dtype or "float64", "dtype", PRECISIONS)
+    texts = prompts_of(prompts)
+    own_names = read_axis_names(names or names_beside(basis) or names_beside(out))
     chosen = None if is_random else chosen_axes(basis, _WITH_A_BASIS)
     summary: dict[str, Any] = {}
     with (
         using_threads(threads),
-        new_folder(out, RebaseStudy._kind, summary, overwrite) as folder,
+        filling(destination, RebaseStudy._kind, summary) as folder,
         progress_bar("rebasing", 5, progress) as bar,
     ):
         # Each model is let go as soon as it has served, so that at most two are in memory.
@@ -111,12 +139,22 @@ def rebase(
         target = axes.basis
         dtype = dtype or ("float32" if target.orthogonal else "float64")
         options = {"final_gain_apart": final_gain_apart, "mean_free": mean_free}
-        recorded = provenance(
-            model.name, model.revision, basis=basis, dtype=dtype, seed=seed, **options
-        )
-        original = Behaviour(model, texts)
-        bar.update()
         step = model.basis.inverted().then(target) if model.basis else target
+        axes_model = _note_inputs(model, axes, basis)
+        original = Behaviour(model, texts)
+        condition = max(target.condition, model.basis.condition if model.basis else 1)
+        tolerance = original.tolerance(model.embeddings.dtype, condition)
+        recorded = provenance(
+            model.name,
+            model.revision,
+            basis=basis,
+            dtype=dtype,
+            seed=seed,
+            **options,
+            tolerance=tolerance,
+            axes_model=axes_model,
+        )
+        bar.update()
         model = model.in_basis(step, **options)
         bar.update()
         checks = [
@@ -134,8 +172,29 @@ def rebase(
             target, axes.fingerprint, texts, original.continuations, tuple(checks), stock, wiring
         )
         study = RebaseStudy(provenance=recorded, **vars(findings))
-        write_files(study, folder, names)
-        summary.update(study.summary)
-    if checks[-1].logit_error > 0.05:
+        write_files(study, folder, summary, own_names)
+    if not checks[0].logit_error <= tolerance:
+        warn(
+            f"the rewrite moved the logits by up to {checks[0].logit_error:.2g}; run the model in "
+            "float64, or choose a better-conditioned basis"
+        )
+    elif checks[-1].logit_error > GREATEST_TOLERANCE:
         warn(f"saved as {dtype}, the model's logits are off by up to {checks[-1].logit_error:.2g}")
     return study
+
+
+def _note_inputs(model: Model, axes: ChosenAxes, source: BasisSource) -> str | None:
+    """Say what was read. Returns the axes' model: this one's fingerprint, "another" or None."""
+    name = source if isinstance(source, str | os.PathLike) else f"a {type(source).__name__}"
+    note(f"{model.name}: {model.layers} blocks of width {model.width}, in {model.embeddings.dtype}")
+    labelled = f", {len(axes.labels)} of them labelled" if axes.labels else ""
+    note(f"{name}: a basis of {axes.basis.width} axes{labelled}")
+    if axes.belongs_to is None or axes.basis.width != model.width:  # the rewrite refuses that
+        return None
+    if axes.belongs_to(model):
+        return model.fingerprint
+    warn(
+        f"the axes of {name} were found in another model than {model.name}, so their labels and "
+        "names do not describe it; find this model's own axes"
+    )
+    return "another"

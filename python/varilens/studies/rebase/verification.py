@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from varilens.core.arrays import Matrix
 from varilens.models.access import continuation, token_ids
@@ -11,6 +12,10 @@ from varilens.models.model import Model
 from varilens.studies.rebase.findings import Check
 
 NEW_TOKENS = 20
+# Logits that move less than the first are the same for any purpose; past the second, they differ
+# whatever the cause.
+LEAST_TOLERANCE, GREATEST_TOLERANCE = 1e-6, 0.05
+_ROUNDINGS = 1000  # how far a pass through many blocks may multiply one rounding error
 
 
 class Behaviour:
@@ -22,6 +27,12 @@ class Behaviour:
         self.logits: list[Matrix] = [model.logits(sequence) for sequence in ids]
         self.written = model.generate(ids, NEW_TOKENS)
         self.continuations = tuple(map(partial(continuation, model), ids, self.written))
+
+    def tolerance(self, precision: DTypeLike, condition: float) -> float:
+        """How far rounding alone may move a logit, in a basis with this condition number."""
+        largest = max(float(np.abs(logits).max()) for logits in self.logits)
+        rounding = _ROUNDINGS * float(np.finfo(np.dtype(precision)).eps) * condition * largest
+        return float(np.clip(rounding, LEAST_TOLERANCE, GREATEST_TOLERANCE))
 
     def check(self, name: str, model: Model) -> Check:
         other = Behaviour(model, self.prompts)
