@@ -10,7 +10,6 @@ import pytest
 
 import varilens as vl
 from tests.support import run
-from varilens.studies.common.remembering import remembering_inputs
 
 
 @pytest.fixture
@@ -66,7 +65,7 @@ def test_no_command_replaces_its_input(here, line):
 
 
 def test_no_study_is_saved_over_its_input(here, monkeypatch):
-    study = remembering_inputs(vl.study_matrix)("rotate/pattern.csv")
+    study = vl.study_matrix("rotate/pattern.csv")
     monkeypatch.chdir("table")
     with pytest.raises(vl.InputError, match="is an input"):
         study.save("../rotate", overwrite=True)
@@ -121,7 +120,8 @@ def test_a_mount_point_is_written_into(here, monkeypatch, recognised):
     inode = mount.stat().st_ino
     vl.load("table").save(mount)
     vl.load("rotate").save(mount, overwrite=True)
-    assert set(os.listdir(mount)) == {"lost+found", *os.listdir("rotate")}
+    written, expected = ({path.name for path in f.iterdir()} for f in (mount, here / "rotate"))
+    assert written == {"lost+found", *expected}
     assert (vl.load(mount).summary, mount.stat().st_ino) == (vl.load("rotate").summary, inode)
 
 

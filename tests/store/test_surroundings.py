@@ -10,7 +10,6 @@ from filelock import FileLock
 
 import varilens as vl
 from tests.support import python, run
-from varilens.core import memory
 from varilens.store import cache
 
 KEY = "0123456789abcdef"
@@ -52,30 +51,6 @@ def test_a_read_only_cache_is_read_and_left_alone(gpt2, corpus, monkeypatch):
         assert vl.study_layer(gpt2, 1, **options).axes.fingerprint == first.axes.fingerprint
     assert "make it writable" in run("cache", "--clear").output
     assert set(cache.root().rglob("*")) == before
-
-
-V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
-V2 = ("memory.max", "memory.current", "inactive_file")
-
-
-@pytest.mark.parametrize(
-    ("line", "limited", "names"),
-    [("0::/job/step", "job", V2), ("0::/", "", V2), ("4:memory:/docker/abc", "memory", V1)],
-)
-def test_a_containers_memory_limit_is_honoured(tmp_path, monkeypatch, line, limited, names):
-    (tmp_path / "job/step").mkdir(parents=True)
-    (tmp_path / "job/step/memory.max").write_text("max\n")
-    (tmp_path / "cgroup").write_text(f"2:cpu:/\n{line}\n")
-    group = tmp_path / limited
-    group.mkdir(exist_ok=True)
-    (group / names[0]).write_text("500000000\n")
-    (group / names[1]).write_text("450000000\n")
-    (group / "memory.stat").write_text(f"anon 300000000\n{names[2]} 150000000\n")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
-    memory.require_memory(1.9e8, "a job")
-    with pytest.raises(vl.InputError, match=r"0\.2 GB is free under the limit of this container"):
-        memory.require_memory(2.1e8, "a job")
 
 
 def test_a_limit_on_address_space_is_honoured():

@@ -26,7 +26,8 @@ def test_a_slightly_wrong_rewrite_is_caught(llama_folder, tmp_path, monkeypatch,
         vl.Model, "in_basis", lambda model, basis, **_: in_basis(model, basis, naive=True)
     )
     monkeypatch.setattr(
-        "varilens.studies.rebase.study.write_model", lambda _, folder, dtype: model._write(folder, dtype)
+        "varilens.studies.rebase.study.write_model",
+        lambda _, folder, dtype: model._write(folder, dtype),
     )
     model = vl.load_model(llama_folder, dtype)
     basis = vl.Basis(np.eye(tiny.WIDTH) * (1 + skew))

@@ -14,8 +14,9 @@ def existing_paths(value: object) -> list[Path]:
         return [path for item in value for path in existing_paths(item)]
     if not isinstance(value, str | os.PathLike):
         return []
-    spellings = {os.fspath(value), os.path.expanduser(value)}
-    return [Path(spelling).resolve() for spelling in spellings if os.path.exists(spelling)]
+    # Unlike pathlib, os.path does not raise on text that is too long or names an unknown user.
+    spellings = {os.fspath(value), os.path.expanduser(value)}  # noqa: PTH111
+    return [Path(spelling).resolve() for spelling in filter(os.path.exists, spellings)]
 
 
 def numbered(name: PathLike, suffix: str = "") -> Iterator[Path]:

@@ -30,7 +30,7 @@ class Destination:
     def check(self) -> None:
         """Refuse, if the result cannot go here or would destroy something."""
         folder = Path(self.folder).resolve()
-        nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+        nearest = next(filter(os.path.exists, (folder, *folder.parents)))
         if folder == Path.cwd():
             raise InputError("the result needs a folder of its own, not the current one")
         if nearest == folder and not _is_empty(folder):

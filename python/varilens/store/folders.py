@@ -27,7 +27,6 @@ def load_part(folder: PathLike, part: str) -> Any:
     return load_record(Path(folder, RECORD), kind, part) if kind in KINDS else None
 
 
-
 def new_folder(
     folder: PathLike,
     kind: str,

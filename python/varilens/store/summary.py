@@ -26,7 +26,6 @@ def read_summary(folder: PathLike) -> tuple[str, dict[str, Any]]:
     return check_header(summary, path), summary
 
 
-
 def write_summary(folder: Path, kind: str, summary: dict[str, Any]) -> None:
     """Complete a folder that has been filled, and flush it to the disk."""
     files = sorted(path.name for path in folder.iterdir() if path.name != SUMMARY)

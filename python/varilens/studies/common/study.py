@@ -15,8 +15,8 @@ from varilens.core.visible import visible
 from varilens.readers.names import read_names
 from varilens.report.parts import Names, Report, plain
 from varilens.store.atomic import new_file
-from varilens.store.folders import RECORD, filling, read_summary
 from varilens.store.destination import Destination
+from varilens.store.folders import RECORD, filling, read_summary
 from varilens.store.records import load_record, save_record
 
 PAGE = "report.html"

@@ -7,6 +7,7 @@ import numpy as np
 
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
@@ -18,6 +19,7 @@ from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.inputs import example_ids, layer_list, model_of
 from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
 from varilens.studies.concept.analysis import ConceptOptions, ExampleStates, analyse_concept
 from varilens.studies.concept.design import Design, choose_contrast
@@ -41,6 +43,7 @@ class ConceptStudy(Study, ConceptFindings):
         return by_layer | {self.subspace.axes.fingerprint}
 
 
+@remembering_inputs
 @collecting_notes()
 def study_concept(
     model: Model | PathLike,
@@ -100,6 +103,11 @@ def study_concept(
         depths = layer_list(model, range(1, model.layers + 1) if layers is None else layers)
         if focus not in (None, *depths):
             raise InputError(f"focus must be one of the layers {depths}, not {focus}")
+        count = len(designs[0].rows)
+        require_memory(  # each shuffle's weights for the examples, its arrow, and their temporaries
+            shuffles * 25 * (count + model.width),
+            f"a null of {shuffles:,} shuffles of {count:,} examples",
+        )
         options = ConceptOptions(
             factors=whole_number(factors, "factors", 1, model.width - 1),
             shuffles=shuffles,

@@ -29,6 +29,7 @@ from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.inputs import model_of
 from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
 from varilens.studies.common.study import Study
 from varilens.studies.layer.activations import Corpus, chunks_of
@@ -57,6 +58,7 @@ class LayerStudy(Study, LayerFindings):
         return {self.axes.fingerprint}
 
 
+@remembering_inputs
 @collecting_notes()
 def study_layer(
     model: Model | PathLike | Rows | ArrayLike,

@@ -17,6 +17,7 @@ from varilens.rotation.criteria import Method, criterion_of
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
 from varilens.studies.common.study import Study
 from varilens.studies.matrix.analysis import analyse_matrix, row_indices
@@ -40,6 +41,7 @@ class MatrixStudy(Study, MatrixFindings):
         return report(self, self.provenance["source"], self.provenance["cutoff"])
 
 
+@remembering_inputs
 @collecting_notes()
 def study_matrix(
     source: PathLike | ArrayLike,

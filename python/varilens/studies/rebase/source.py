@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from varilens.core.basis import Basis, to_trained
-from varilens.models.model import Model
-from varilens.studies.table.identity import is_of_table
-from functools import partial
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
+from varilens.models.model import Model
 from varilens.readers.matrix import read_matrix
 from varilens.rotation.result import Rotation
 from varilens.studies.common.study import Study, load_study
@@ -17,6 +16,7 @@ from varilens.studies.concept.findings import ConceptFindings
 from varilens.studies.layer.findings import Axes, LayerFindings, context_label
 from varilens.studies.rebase.findings import RebaseFindings
 from varilens.studies.table.findings import TableFindings
+from varilens.studies.table.identity import is_of_table
 
 BasisSource = Basis | Rotation | Study | PathLike
 
@@ -46,7 +46,9 @@ def chosen_axes(source: object, studies: Sequence[type[Study]]) -> ChosenAxes:
     if isinstance(source, str | Path):
         source = _read(source, studies)
     if isinstance(source, TableFindings):
-        return ChosenAxes(source.basis, source.fingerprint, source.labels, partial(_has_table, source))
+        return ChosenAxes(
+            source.basis, source.fingerprint, source.labels, partial(_has_table, source)
+        )
     if isinstance(source, RebaseFindings):
         labels = list(source.wiring.labels)
         found_in = source.provenance.get("axes_model") if isinstance(source, Study) else None

@@ -1,12 +1,16 @@
 """`rebase`, and its result."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from varilens.core.checks import one_of
 from varilens.core.errors import warn
-from varilens.core.notes import collecting_notes
+from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
 from varilens.core.progress import progress_bar
 from varilens.core.threads import using_threads
@@ -16,28 +20,21 @@ from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.report.parts import Names, Report
 from varilens.store import schemas
-from varilens.store.folders import RECORD, filling
 from varilens.store.destination import WEIGHTS, Destination
-from varilens.store.summary import SUMMARY, read_summary, result_files
-from varilens.studies.common.remembering import remembering_inputs
-from varilens.studies.common.study import PAGE, read_axis_names
-from varilens.studies.rebase.source import ChosenAxes
-from varilens.studies.rebase.verification import GREATEST_TOLERANCE, LEAST_TOLERANCE
-from varilens.core.notes import note
-from pathlib import Path
-import os
-import numpy as np
+from varilens.store.folders import RECORD, filling
 from varilens.store.layout import stored_as
+from varilens.store.summary import SUMMARY, read_summary, result_files
 from varilens.studies.common.inputs import model_of, prompts_of
 from varilens.studies.common.provenance import provenance
-from varilens.studies.common.study import Study, names_beside, write_files
+from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.study import PAGE, Study, names_beside, read_axis_names, write_files
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.layer.study import LayerStudy
 from varilens.studies.matrix.study import MatrixStudy
 from varilens.studies.rebase.findings import RebaseFindings
 from varilens.studies.rebase.report import report
-from varilens.studies.rebase.source import RANDOM, BasisSource, chosen_axes, random_axes
-from varilens.studies.rebase.verification import Behaviour
+from varilens.studies.rebase.source import RANDOM, BasisSource, ChosenAxes, chosen_axes, random_axes
+from varilens.studies.rebase.verification import GREATEST_TOLERANCE, LEAST_TOLERANCE, Behaviour
 from varilens.studies.rebase.wiring import read_weights
 from varilens.studies.table.study import TableStudy
 

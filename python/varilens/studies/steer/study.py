@@ -19,6 +19,7 @@ from varilens.store.folders import load_part
 from varilens.store.layout import stored_as
 from varilens.studies.common.inputs import layer_list, model_of, prompts_of
 from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
 from varilens.studies.steer.analysis import continuations, fit_concept
 from varilens.studies.steer.findings import SteerFindings
@@ -46,6 +47,7 @@ class SteerStudy(Study, SteerFindings):
         return report(self, self.provenance["source"])
 
 
+@remembering_inputs
 @collecting_notes()
 def steer(
     model: Model | PathLike,

@@ -21,6 +21,7 @@ from varilens.rotation.extraction import MODES, Mode
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
 from varilens.studies.common.study import Study
 from varilens.studies.table.analysis import analyse_table
@@ -44,6 +45,7 @@ class TableStudy(Study, TableFindings):
         return {self.fingerprint}
 
 
+@remembering_inputs
 @collecting_notes()
 def study_table(
     source: Model | PathLike | ArrayLike,

@@ -1,0 +1,31 @@
+"""Whether a table study is of a given model."""
+
+import numpy as np
+
+from varilens.core.arrays import Matrix, reciprocal, row_lengths, unit_rows
+from varilens.studies.table.findings import TableFindings
+
+_SAMPLED_ROWS = 256
+_ROUNDING = 1e-3  # relative to the largest loading
+
+
+def is_of_table(findings: TableFindings, embeddings: Matrix) -> bool:
+    """Whether a sample of a table's rows gives the loadings that the study found for them.
+
+    `embeddings` is vocabulary × d, in the trained coordinates.
+    """
+    if embeddings.shape != (len(findings.tokens), len(findings.projection)):
+        return False
+    sample = np.unique(np.linspace(0, len(embeddings) - 1, _SAMPLED_ROWS).astype(int))
+    rows = embeddings[sample].astype(np.float64)
+    if findings.mode == "r":
+        rows -= embeddings.mean(axis=0, dtype=np.float64)
+    stored = findings.token_axes.values[sample]
+    found = np.take_along_axis(rows @ findings.projection, findings.token_axes.ids[sample], 1)
+    if findings.mode != "r":
+        if findings.treatments:  # each row was scaled after its negation, which is not stored
+            found, stored = unit_rows(found), unit_rows(stored)
+        else:
+            scaled = rows - rows.mean(axis=1, keepdims=True) if findings.mode == "q" else rows
+            found *= reciprocal(row_lengths(scaled))[:, None]
+    return bool(np.abs(found - stored).max() <= _ROUNDING * np.abs(stored).max())
