@@ -140,7 +140,7 @@ def rebase(
         axes_model = _note_inputs(model, axes, basis)
         original = Behaviour(model, texts)
         condition = max(target.condition, model.basis.condition if model.basis else 1)
-        tolerance = original.tolerance(model.embeddings.dtype, condition)
+        tolerance = original.tolerance(float(np.finfo(model.embeddings.dtype).eps), condition)
         recorded = provenance(
             model.name,
             model.revision,

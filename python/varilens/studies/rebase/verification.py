@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from varilens.core.arrays import Matrix
 from varilens.models.access import continuation, token_ids
@@ -28,10 +27,10 @@ class Behaviour:
         self.written = model.generate(ids, NEW_TOKENS)
         self.continuations = tuple(map(partial(continuation, model), ids, self.written))
 
-    def tolerance(self, precision: DTypeLike, condition: float) -> float:
+    def tolerance(self, epsilon: float, condition: float) -> float:
         """How far rounding alone may move a logit, in a basis with this condition number."""
         largest = max(float(np.abs(logits).max()) for logits in self.logits)
-        rounding = _ROUNDINGS * float(np.finfo(np.dtype(precision)).eps) * condition * largest
+        rounding = _ROUNDINGS * epsilon * condition * largest
         return float(np.clip(rounding, LEAST_TOLERANCE, GREATEST_TOLERANCE))
 
     def check(self, name: str, model: Model) -> Check:
