@@ -66,10 +66,12 @@ examples = options(
         "--examples",
         multiple=True,
         metavar="FILE",
-        help="Labelled sentences; or repeat it, with a text file for each class; or sentiment, "
+        help="Labelled sentences; or repeat it, with a file for each class; or sentiment, "
         "tense or formality.",
     ),
     click.option("--contrast", nargs=2, metavar="A B", help="The two labels to compare."),
+    click.option("--text-column", metavar="NAME", help="The examples' text.  [default: by name]"),
+    click.option("--label-column", metavar="NAME", help="Their labels.  [default: by name]"),
 )
 rotation = options(
     click.option(

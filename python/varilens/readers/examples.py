@@ -1,35 +1,33 @@
-"""Labelled sentences: CSV, TSV or JSON Lines, one text file a class, or a bundled set."""
+"""Labelled sentences: from a table, JSON, one file a class, a dict, or a bundled set."""
 
+import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 from varilens.core.errors import InputError
+from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.text import (
-    find_header,
-    header_key,
-    json_objects,
-    pick_columns,
-    plain_cell,
-    read_text,
-    split_cells,
-)
+from varilens.core.visible import visible
+from varilens.readers.example_columns import OPTIONS, Columns
+from varilens.readers.example_tables import Classes, table_in_file, table_in_frame, table_in_json
+from varilens.readers.records import Records, plain_value
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MAX_EXAMPLES = 50_000
 BUNDLED = ("sentiment", "tense", "formality")
-_COLUMNS = {
-    "text": ("text", "sentence", "review", "example", "texts", "sentences"),
-    "label": ("label", "class", "sentiment", "category", "labels"),
-    "pair": ("pair", "pairid", "batchid"),
-}
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _MAX_LABELS = 50
+# As R, pandas, Excel, SQL and SPSS write it. "none" is often a class, and "None" is Python's.
+_MISSING = re.compile(r"(?i:|n/?a|nan|null|<na>|#n/a|#null!|\.)|\\N|None")
 
-ExampleSource = PathLike | Sequence[PathLike] | Mapping[str, Sequence[str]]
+ExampleSource: TypeAlias = Union[
+    PathLike, Sequence[PathLike], Mapping[str, Sequence[str]], "DataFrame"
+]
 
 
 class Example(NamedTuple):
@@ -42,130 +40,162 @@ class Example(NamedTuple):
 @dataclass(frozen=True)
 class Examples:
     name: str
-    rows: tuple[Example, ...]
+    rows: tuple[Example, ...]  # no two have the same text, label and pair
+    repeats: Counter[str]  # how many exact copies of each label were left out
 
 
-def read_examples(source: ExampleSource) -> Examples:
-    """Read a file, several files, a bundled set's name, or a map from labels to sentences."""
-    if isinstance(source, Mapping):
-        name, rows = "examples", list(_from_mapping(source))
+def read_examples(source: ExampleSource, columns: Columns | None = None) -> Examples:
+    """Read a file, several files, a bundled set's name, a DataFrame, or a map from labels."""
+    columns = columns or Columns()
+    if hasattr(source, "columns"):
+        name, parts = "examples", [_from_table(table_in_frame(source), columns)]
+    elif isinstance(source, Mapping):
+        table = table_in_json(source, "the dict", columns)
+        name, parts = "examples", [_from_either(table, "the dict", columns)]
     else:
-        sources = [source] if isinstance(source, str | Path) else list(source)  # type: ignore[arg-type]
-        paths = [_located(one) for one in sources]
-        name, rows = "+".join(path.stem for path in paths), []
-        for path in paths:
-            rows += _read_file(path, several=len(paths) > 1)
+        sources = [source] if isinstance(source, str | os.PathLike) else list(source)
+        name = "+".join(Path(one).stem for one in sources)
+        parts = [_from_file(one, columns, several=len(sources) > 1) for one in sources]
+
+    spellings: dict[str, str] = {}
+    distinct: dict[tuple[str, str, str], Example] = {}
+    repeats: Counter[str] = Counter()
+    for row in (row for part in parts for row in part.rows):
+        if not row.text.strip():
+            raise InputError(f"{row.place} has no text")
+        label = spellings.setdefault(row.label.casefold(), row.label)
+        repeats[label] += (row.text, label, row.pair) in distinct
+        distinct.setdefault((row.text, label, row.pair), row._replace(label=label))
+    examples = Examples(name, tuple(distinct.values()), repeats)
+    _check_classes(examples, parts)
+    note(visible(_description(examples, parts)))
+    return examples
+
+
+class _Part(NamedTuple):
+    """What one file or object gave."""
+
+    about: str
+    rows: list[Example]
+    left_out: list[str]
+
+
+def _from_file(source: PathLike, columns: Columns, several: bool) -> _Part:
+    if source in BUNDLED and not Path(source).is_file():
+        bundled = Path(__file__).parents[1] / "data" / f"{source}.csv"
+        return _from_file(bundled, columns, several)._replace(about=f"the bundled {source}")
+    path = Path(source)
+    table = table_in_file(path, columns, several)
+    return _from_either(table, str(path), columns, path.stem if several else None)
+
+
+def _from_either(
+    table: Records | Classes, source: str, columns: Columns, class_name: str | None = None
+) -> _Part:
+    if isinstance(table, Records):
+        return _from_table(table, columns, class_name)
+    rows = []
+    for label, listed in table.items():
+        texts = list(listed) if isinstance(listed, Iterable) else [listed]
+        if isinstance(listed, str | Mapping) or not all(isinstance(text, str) for text in texts):
+            raise InputError(f"in {source}, the examples of {label!r} must be a list of strings")
+        if label is None or label != label or not plain_value(label):  # NaN differs from itself
+            raise InputError(f"{source} has examples with no label; label or remove them")
+        rows += [
+            Example(text, plain_value(label), "", f"example {number} of {label!r}")
+            for number, text in enumerate(texts, 1)
+        ]
+    return _Part(source, rows, [])
+
+
+def _from_table(table: Records, columns: Columns, class_name: str | None = None) -> _Part:
+    """`class_name` labels the rows if no column does."""
+    text_at, label_at, pair_at = chosen = columns.choose(table, several=class_name is not None)
+    rows = []
+    for position, cells in table.rows:
+        text, place = cells[text_at], f"{table.source}, {position},"
+        label = (
+            plain_value(class_name or table.source)
+            if label_at is None
+            else _value(cells[label_at], place)
+        )
+        if not label:
+            continue
+        if not isinstance(text, str):
+            raise InputError(f"{place} has no text: it needs a string, and has {text!r:.40}")
+        pair = "" if pair_at is None else _value(cells[pair_at], place)
+        pair_id = f"{table.source}:{pair}" if pair else ""  # two files may use the same ids
+        rows.append(Example(text, label, pair_id, place))
+    if table.rows and table.rows[0][0].startswith("line"):
+        _check_quotes(rows)
+
+    names = [repr(name) for name in table.header] or ["column 1", "column 2"]
+    roles = zip(("text", "label", "pair"), chosen, strict=True)
+    used = ", ".join(f"{role} from {names[at]}" for role, at in roles if at is not None)
+    left_out = [
+        f"column {name!r}" for n, name in enumerate(table.header) if n not in chosen and name
+    ]
+    if unlabelled := len(table.rows) - len(rows):
+        left_out.append(f"{unlabelled:,} with no label")
+    if label_at is None:
+        used = "labelled by its name"
+    return _Part(f"{table.source} ({used})", rows, left_out)
+
+
+def _value(cell: object, place: str) -> str:
+    """A label or a pair's id, which is empty if it is missing."""
+    if isinstance(cell, list | dict):
+        raise InputError(f"{place} has {cell!r:.40} where one plain label or id is needed")
+    value = plain_value(cell)
+    return "" if _MISSING.fullmatch(value) else value
+
+
+def _check_quotes(rows: list[Example]) -> None:
+    """Two stray quotes make sound CSV, in which the rows between them are one text."""
+    labels = {row.label.casefold() for row in rows}
+    for row in rows:
+        inner = [re.split(r"[,;|\t]", line) for line in row.text.splitlines()[1:-1] if line]
+        cells = [{plain_value(cell).casefold() for cell in line} for line in inner if line[1:]]
+        if inner and len(cells) == len(inner) and all(labels & line for line in cells):
+            raise InputError(
+                f"{row.place} has a quotation mark that is never closed in its own row, and takes "
+                "in the next rows; close it, or give the examples as JSON Lines"
+            )
+
+
+def _check_classes(examples: Examples, parts: list[_Part]) -> None:
+    rows = examples.rows
     if len(rows) > MAX_EXAMPLES:
         raise InputError(f"there are {len(rows):,} examples; the limit is {MAX_EXAMPLES:,}")
-    spellings: dict[str, str] = {}
-    for index, row in enumerate(rows):
-        if not (row.text and row.label):
-            raise InputError(f"{row.place} has no {'label' if row.text else 'text'}")
-        label = plain_cell(row.label)
-        rows[index] = row._replace(label=spellings.setdefault(label.casefold(), label))
-    _check_classes(rows)
-    return Examples(name, tuple(rows))
-
-
-def _check_classes(rows: list[Example]) -> None:
     counts = Counter(row.label for row in rows)
     if len(counts) < 2:
+        left_out = "".join(f"; left out {item}" for part in parts for item in part.left_out[-1:])
         raise InputError(
-            f"the examples have one class ({', '.join(counts) or 'none'}), and a concept needs "
-            "two: give text and label columns, or one text file for each class"
+            f"the examples have one class ({', '.join(map(repr, counts)) or 'none'}{left_out}), "
+            "and a concept needs two: give text and label columns, or one file for each class"
         )
     if len(counts) > _MAX_LABELS:
-        raise InputError(f"the examples have {len(counts):,} labels; is the label column right?")
+        raise InputError(
+            f"the examples have {len(counts):,} labels; check the columns, or name them with {OPTIONS}"
+        )
     for label, count in counts.items():
         first = next(row for row in rows if row.label == label)
-        if count == 1:
+        if count + examples.repeats[label] == 1:
             raise InputError(
-                f"{first.place} is the only example labelled {label!r}; two are needed"
+                f"{first.place} is the only example labelled {label!r}; two are needed. "
+                f"If it is a header, name its columns with {OPTIONS}"
             )
         if all(row.text == first.text for row in rows if row.label == label):
             raise InputError(f"the examples labelled {label!r} are all identical")
 
 
-def _located(source: PathLike) -> Path:
-    if source in BUNDLED and not Path(source).is_file():
-        return Path(__file__).parents[1] / "data" / f"{source}.csv"
-    return Path(source)
-
-
-def _from_mapping(classes: Mapping[str, Sequence[str]]) -> Iterator[Example]:
-    for label, texts in classes.items():
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
-            raise InputError(f"the examples of {label!r} must be a list of strings")
-        for number, text in enumerate(texts, 1):
-            yield Example(text.strip(), str(label), "", f"example {number} of {label!r}")
-
-
-def _read_file(path: Path, several: bool) -> Iterator[Example]:
-    text = read_text(path)
-    lines = text.split("\n")  # splitlines would also break at U+0085 and the like
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith('{"'):
-        rows = _from_json(text, path)
-    elif header := find_header(lines, _COLUMNS, required=2):
-        index, separator, places, width = header
-        rows = _from_table([""] * (index + 1) + lines[index + 1 :], separator, places, width, path)
-    elif all(line.strip().count("\t") == 1 for line in lines if line.strip()):
-        rows = _from_table(lines, "\t", _unnamed_columns(lines), 2, path)
-    elif path.suffix.lower() in (".csv", ".tsv") or not several:
-        raise InputError(
-            f"{path} has no header with text and label columns; add one, "
-            "or give one plain text file for each class"
-        )
-    else:
-        rows = ((n, line.strip(), path.stem, "") for n, line in enumerate(lines, 1) if line.strip())
-    for number, sentence, label, pair in rows:
-        pair_id = f"{path}:{plain_cell(pair)}" if pair else ""  # two files may use the same ids
-        yield Example(sentence, label, pair_id, f"{path}, line {number},")
-
-
-def _unnamed_columns(lines: list[str]) -> dict[str, int]:
-    """Of two columns, the label is the one with fewer different values."""
-    columns = zip(*(line.strip().split("\t") for line in lines if line.strip()), strict=True)
-    first, second = (len(set(column)) for column in columns)
-    return {"label": 0, "text": 1} if first < second else {"text": 0, "label": 1}
-
-
-def _from_table(
-    lines: list[str], separator: str, places: dict[str, int], width: int, path: Path
-) -> Iterator[tuple[int, str, str, str]]:
-    filled = [(n, line) for n, line in enumerate(lines, 1) if line.strip()]
-    rows = split_cells(lines, separator)
-    if separator == "\t" and all(
-        line.count("\t") >= max(places["text"], places["label"]) for _, line in filled
-    ):
-        # Many TSV files are not quoted at all, and a stray quote must not swallow the next rows.
-        rows = ((n, [_unquoted(cell) for cell in line.rstrip().split("\t")]) for n, line in filled)
-    for number, cells in rows:
-        if len(cells) > width:
-            raise InputError(
-                f"{path}, line {number}, has {len(cells)} cells and the header has {width}; "
-                f"put quotes around any text that holds {separator!r}"
-            )
-        cells += [""] * (width - len(cells))
-        text, label, pair = (cells[places[role]] if role in places else "" for role in _COLUMNS)
-        if re.search(rf"{re.escape(separator)}{re.escape(label)}\b.*\n", text) and label:
-            raise InputError(f"{path}: a quotation mark before line {number} is never closed")
-        yield number, text, label, pair
-
-
-def _unquoted(cell: str) -> str:
-    quoted = _QUOTED.fullmatch(cell.strip())
-    return (quoted[1].replace('""', '"') if quoted else cell).strip()
-
-
-def _from_json(text: str, path: Path) -> Iterator[tuple[int, str, str, str]]:
-    for number, item in json_objects(text, path):
-        places = pick_columns([header_key(key) for key in item], _COLUMNS)
-        values = list(item.values())
-        sentence, label, pair = (values[places[r]] if r in places else None for r in _COLUMNS)
-        if not isinstance(sentence, str) or isinstance(label, list | dict):
-            raise InputError(f'{path}, line {number}, needs a string "text" and a plain "label"')
-        yield number, sentence.strip(), _plain(label), _plain(pair)
-
-
-def _plain(value: Any) -> str:
-    return "" if value is None else str(value).strip()
+def _description(examples: Examples, parts: list[_Part]) -> str:
+    counts = Counter(row.label for row in examples.rows)
+    classes = ", ".join(f"{count:,} labelled {label!r}" for label, count in counts.items())
+    left_out = [item for part in parts for item in part.left_out]
+    if repeats := examples.repeats.total():
+        left_out.append(f"{repeats:,} repeated exactly")
+    read = (
+        f"{' and '.join(part.about for part in parts)}: {len(examples.rows):,} examples, {classes}"
+    )
+    return f"{read}; left out {', '.join(left_out)}" if left_out else read

@@ -1,30 +1,47 @@
 """Users' names for axes. Each row carries its axes' fingerprint, so it cannot land elsewhere."""
 
+import re
+
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
-from varilens.readers.text import find_header, plain_cell, read_text, split_cells
+from varilens.readers.records import (
+    column_key,
+    delimited_records,
+    lines_of,
+    plain_value,
+    workbook_records,
+)
+from varilens.readers.text import WORKBOOKS, existing_file, read_text
 
-_COLUMNS = {"basis": ("basis", "fingerprint"), "axis": ("axis",), "name": ("name",)}
+_COLUMNS = (("basis", "fingerprint"), ("axis",), ("name",))
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")  # what our CSV files put before a likely formula
 
 
 def read_names(source: PathLike) -> dict[tuple[str, int], str]:
     """A map from (fingerprint, axis) to name. Rows with no name are passed over."""
-    lines = read_text(source).split("\n")
-    header = find_header(lines, _COLUMNS, required=3)
-    if header is None:
+    path = existing_file(source)
+    if path.suffix.lower() in WORKBOOKS:
+        table = workbook_records(path, _is_header)
+    else:
+        table = delimited_records(lines_of(read_text(path)), path, _is_header)
+    if table is None:
         raise InputError(f"{source} needs the columns basis, axis and name, as in axes.csv")
-    index, separator, places, width = header
+    places = [place for names in _COLUMNS if (place := table.find(names)) is not None]
     names: dict[tuple[str, int], str] = {}
-    for number, cells in split_cells([""] * (index + 1) + lines[index + 1 :], separator):
-        where = f"{source}, line {number},"
-        if len(cells) > width:
-            raise InputError(f"{where} has more cells than the header; put quotes around the name")
-        basis, axis, name = ((cells + [""] * width)[places[role]] for role in _COLUMNS)
-        axis = plain_cell(axis)
+    for position, cells in table.rows:
+        basis, axis, name = (cells[place] for place in places)
+        basis, axis = plain_value(basis).lower(), plain_value(axis)
+        name = _FORMULA_GUARD.sub("", name).strip() if isinstance(name, str) else plain_value(name)
         if not name:
             continue
-        if not (axis.isdecimal() and basis.lower().startswith("axes-")):
+        where = f"{source}, {position},"
+        if not (axis.isdecimal() and basis.startswith("axes-")):
             raise InputError(f"{where} needs a basis and an axis number, copied from axes.csv")
-        if names.setdefault((basis.lower(), int(axis)), name) != name:
+        if names.setdefault((basis, int(axis)), name) != name:
             raise InputError(f"{where} gives axis {axis} a second name")
     return names
+
+
+def _is_header(cells: list[str]) -> bool:
+    keys = set(map(column_key, cells))
+    return all(keys.intersection(names) for names in _COLUMNS)

@@ -39,6 +39,7 @@ class ExampleStates:
     labels: Sequence[str]
     last_tokens: Indices
     design: Design
+    repeats: int  # exact copies that the two contrasted classes had
     rows: dict[int, Rows]
 
     def contrasted(self, layer: int) -> Matrix:
@@ -109,7 +110,7 @@ def analyse_concept(
         matched_rows=int(alike.sum()),
         matched=matched,
         examples=len(design.rows),
-        repeats=design.repeats,
+        repeats=main.repeats,
         within_pairs=within_pairs,
         shuffles=options.shuffles,
         focus=focus,

@@ -10,6 +10,7 @@ from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.errors import InputError
 
 FOLDS = 4
+_BLOCK = 256  # labellings that are held as floats at one time
 
 
 def choose_contrast(labels: Sequence[str], asked: Sequence[str] | None) -> tuple[str, ...]:
@@ -35,7 +36,6 @@ class Design:
     positive: Vector
     group: Indices
     paired: bool
-    repeats: int  # exact repeats that were left out
 
     @classmethod
     def of(
@@ -48,13 +48,11 @@ class Design:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        both = [n for n, label in enumerate(labels) if label in contrast]
+        rows = [n for n, label in enumerate(labels) if label in contrast]
         members: dict[str, set[str]] = {}
-        for n in both:
+        for n in rows:
             members.setdefault(pairs[n], set()).add(labels[n])
         paired = "" not in members and all(len(found) == 2 for found in members.values())
-        seen: dict[tuple[str, ...], int] = {}
-        rows = [n for n in both if seen.setdefault((texts[n], labels[n], pairs[n]), n) == n]
 
         # Link each row to the first with the same text or pair. A group is whatever is linked.
         first: dict[tuple[str, str], int] = {}
@@ -73,20 +71,22 @@ class Design:
                     f"{label!r} has {len(set(group[side]))} independent examples, "
                     f"and held-out tests need {2 * FOLDS}"
                 )
-        return cls(tuple(contrast), np.array(rows), positive, group, paired, len(both) - len(rows))
+        return cls(tuple(contrast), np.array(rows), positive, group, paired)
 
     def shuffles(self, count: int, within_pairs: bool, rng: np.random.Generator) -> Matrix:
         """Labellings × rows. The first is the true one."""
         groups = self.group.max() + 1
-        if within_pairs:
-            shuffled = self.positive ^ (rng.random((count, groups)) < 0.5)[:, self.group]
-        else:
-            # Copies of a sentence under one label are one observation, and move together.
-            _, places, unit = np.unique(
-                2 * self.group + self.positive, return_index=True, return_inverse=True
-            )
-            shuffled = rng.permuted(np.tile(self.positive[places], (count, 1)), axis=1)[:, unit]
-        return np.vstack([self.positive, shuffled])
+        # Copies of a sentence under one label are one observation, and move together.
+        _, places, unit = np.unique(
+            2 * self.group + self.positive, return_index=True, return_inverse=True
+        )
+        labellings = np.tile(self.positive, (count + 1, 1))
+        for labelling in labellings[1:]:
+            if within_pairs:
+                labelling ^= (rng.random(groups) < 0.5)[self.group]
+            else:
+                labelling[:] = rng.permutation(self.positive[places])[unit]
+        return labellings
 
     def folds(self, rng: np.random.Generator) -> Indices:
         """Each row's fold. A group stays whole, and the classes are dealt out evenly."""
@@ -96,7 +96,15 @@ class Design:
         return (np.argsort(order) % FOLDS)[self.group]
 
 
+def shuffle_bytes(count: int, rows: int, width: int) -> int:
+    """The labellings, one block's weights, and the arrows with their working copies."""
+    return count * rows + 8 * (3 * _BLOCK * rows + 4 * count * width)
+
+
 def arrows(labellings: Matrix, rows: Matrix) -> Matrix:
     """For each labelling (or the only one), the mean of its positive rows less the others'."""
+    if labellings.ndim == 2 and len(labellings) > _BLOCK:
+        starts = range(0, len(labellings), _BLOCK)
+        return np.vstack([arrows(labellings[n : n + _BLOCK], rows) for n in starts])
     positives = labellings.sum(axis=-1, keepdims=True)
     return (labellings / positives - ~labellings / (len(rows) - positives)) @ rows

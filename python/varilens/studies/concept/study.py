@@ -1,5 +1,6 @@
 """`study_concept`, and its result."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.model import Model
 from varilens.readers.corpus import CorpusSource, corpus_files
+from varilens.readers.example_columns import Columns
 from varilens.readers.examples import Examples, ExampleSource, read_examples
 from varilens.report.parts import Names, Report
 from varilens.store import schemas
@@ -20,7 +23,7 @@ from varilens.studies.common.inputs import example_ids, layer_list, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.study import Study
 from varilens.studies.concept.analysis import ConceptOptions, ExampleStates, analyse_concept
-from varilens.studies.concept.design import Design, choose_contrast
+from varilens.studies.concept.design import Design, choose_contrast, shuffle_bytes
 from varilens.studies.concept.findings import ConceptFindings
 from varilens.studies.concept.report import report
 from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states
@@ -47,6 +50,8 @@ def study_concept(
     examples: ExampleSource = "sentiment",
     *,
     contrast: Sequence[str] | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
     beside: Sequence[ExampleSource] = (),
     layers: Sequence[int] | None = None,
     focus: int | None = None,
@@ -66,9 +71,12 @@ def study_concept(
 
     Args:
         model: A hub name or folder (run in float32), or a `Model`.
-        examples: A file with text, label and perhaps pair columns; a text file for each class;
-            a dict from labels to sentences; or "sentiment", "tense" or "formality".
+        examples: A file or DataFrame with text, label and perhaps pair columns; a file for each
+            class; a dict from labels to sentences; or "sentiment", "tense" or "formality".
+            Exact repeats and rows with no label are left out.
         contrast: The two labels to compare. By default, the two largest classes.
+        text_column: The examples' column of text, if its name leaves that unclear.
+        label_column: Likewise, their column of labels.
         beside: Other concepts' examples, to read with this one in an oblique basis.
         layers: By default all from 1 on.
         focus: The layer to read closely. By default the recommended one.
@@ -86,8 +94,11 @@ def study_concept(
         >>> list(study.verdicts.tests)
         [1, 2]
     """
-    others = [beside] if isinstance(beside, str) else beside
-    sets = [read_examples(source) for source in [examples, *others]]
+    others = [beside] if isinstance(beside, str | os.PathLike) else beside
+    sets = [read_examples(examples, Columns(text_column, label_column))]
+    sets += [
+        read_examples(one, Columns(text_column, label_column, required=False)) for one in others
+    ]
     designs = [_design(sets[0], contrast), *(_design(other, None) for other in sets[1:])]
     whole_number(shuffles, "shuffles", 20, 20_000)
     seed = valid_seed(seed)
@@ -100,6 +111,11 @@ def study_concept(
         depths = layer_list(model, range(1, model.layers + 1) if layers is None else layers)
         if focus not in (None, *depths):
             raise InputError(f"focus must be one of the layers {depths}, not {focus}")
+        count = len(designs[0].rows)
+        require_memory(
+            shuffle_bytes(shuffles, count, model.width),
+            f"shuffling {count:,} examples {shuffles:,} times (see --shuffles)",
+        )
         options = ConceptOptions(
             factors=whole_number(factors, "factors", 1, model.width - 1),
             shuffles=shuffles,
@@ -146,5 +162,6 @@ def _run_examples(
         labels=[row.label for row in examples.rows],
         last_tokens=np.array([sequence[-1] for sequence in ids]),
         design=design,
+        repeats=sum(examples.repeats[label] for label in design.contrast),
         rows=model.residuals(ids, layers, progress=progress),
     )

@@ -12,6 +12,7 @@ from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.model import Model
+from varilens.readers.example_columns import Columns
 from varilens.readers.examples import ExampleSource, read_examples
 from varilens.report.parts import Names, Report
 from varilens.store import schemas
@@ -56,6 +57,8 @@ def steer(
     layer: int | Sequence[int] | None = None,
     toward: str | None = None,
     contrast: Sequence[str] | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
     rule: Rule = "add",
     strengths: Sequence[float] | None = None,
     positions: Positions = "all",
@@ -71,7 +74,8 @@ def steer(
     Args:
         model: A hub name or folder (run in float32), or a `Model`.
         prompts: One text or several, to continue.
-        examples: As for `study_concept`, with `contrast`; they need a `layer`.
+        examples: As for `study_concept`, with `contrast`, `text_column` and `label_column`; they
+            need a `layer`.
         concept: Instead, a result of `study_concept` or `steer`, or its folder.
         layer: One or several. By default, the concept's recommended layer.
         toward: A label. By default the first of the contrast, such as "positive".
@@ -95,7 +99,8 @@ def steer(
         raise InputError("examples need a layer; `varilens concept` recommends one")
     asked = STRENGTHS[one_of(rule, "rule", RULES)] if strengths is None else strengths
     levels, texts = [real_number(level, "strength") for level in asked], prompts_of(prompts)
-    source = _concept_of(concept) if examples is None else read_examples(examples)
+    columns = Columns(text_column, label_column)
+    source = _concept_of(concept) if examples is None else read_examples(examples, columns)
     with using_threads(threads):
         model = model_of(model)
         if isinstance(source, Concept):

@@ -1,0 +1,136 @@
+"""The layouts that examples come in, each brought to a table or to lists by label."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from varilens.core.errors import InputError
+from varilens.readers.example_columns import OPTIONS, Columns
+from varilens.readers.quoting import split_rows
+from varilens.readers.records import (
+    Records,
+    delimited_records,
+    lines_of,
+    plain_value,
+    workbook_records,
+)
+from varilens.readers.text import WORKBOOKS, existing_file, read_verbatim
+
+Classes = Mapping[Any, Any]  # from each label to its texts
+
+
+def table_in_file(path: Path, columns: Columns, several: bool) -> Records | Classes:
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS:
+        table = workbook_records(existing_file(path), columns.header_score)
+    else:
+        text = read_verbatim(path)
+        opening = r'\s*\{\s*"' if suffix else r'\s*[\[{]\s*["{\[]'  # a pipe has no suffix
+        if suffix in (".json", ".jsonl", ".ndjson") or re.match(opening, text):
+            return table_in_json(_parsed(text, path), str(path), columns)
+        may_be_class = several and suffix not in (".csv", ".tsv")
+        table = _table_in_lines(lines_of(text), path, columns, may_be_class)
+    if table is None:
+        raise InputError(
+            f"{path} has no header with text and label columns; add one, name its columns with "
+            f"{OPTIONS}, or give one plain text file for each class"
+        )
+    return table
+
+
+def table_in_frame(frame: Any) -> Records:
+    cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return _numbered("the DataFrame", frame.columns, cells)
+
+
+def table_in_json(data: Any, source: str, columns: Columns) -> Records | Classes:
+    """Strings, records, lists by label, or any of the orients that pandas writes."""
+    match data:
+        case {"columns": [*header], "data": [*rows]} if all(
+            isinstance(row, list) and len(row) == len(header) for row in rows
+        ):
+            return _numbered(source, header, rows)
+        case {"data": [dict(), *_] as records}:
+            return table_in_json(records, source, columns)
+        case [_, *_] if _all_are(data, str):
+            return _numbered(source, [], ([text] for text in data))
+        case [_, *_] if _all_are(data, list):
+            return _numbered(source, [], data)
+        case [_, *_] if _all_are(data, Mapping):
+            keys = list(dict.fromkeys(key for record in data for key in record))
+            return _numbered(source, keys, ([record.get(key) for key in keys] for record in data))
+        case {} if data and _all_are(data.values(), Mapping):
+            if not any(columns.named(data)):  # the outer keys name rows
+                return table_in_json(list(data.values()), source, columns)
+            index = dict.fromkeys(key for column in data.values() for key in column)
+            return _numbered(source, data, ([c.get(key) for c in data.values()] for key in index))
+        case {} if _holds_columns(data, columns):
+            return _numbered(source, data, map(list, zip(*data.values(), strict=True)))
+        case {}:
+            return data
+    raise InputError(f'{source} must hold strings, or objects such as {{"text": …, "label": …}}')
+
+
+def _parsed(text: str, path: Path) -> Any:
+    """One JSON value, or a list of them if there are several, as in JSON Lines."""
+    decoder, space, values, end = json.JSONDecoder(), re.compile(r"\S"), [], 0
+    try:
+        while start := space.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    return values[0] if len(values) == 1 else values
+
+
+def _holds_columns(data: Classes, columns: Columns) -> bool:
+    """Whether a map's lists are the columns of a table, rather than classes."""
+    lists = list(data.values())
+    if not all(isinstance(one, Collection) and not isinstance(one, str) for one in lists):
+        return False
+    if len(set(map(len, lists))) != 1:
+        return False
+    has_text, has_label = columns.named(data)
+    is_named = columns.demanded or (has_text and (has_label or len(lists) == 1))
+    return is_named or any(map(_looks_like_labels, lists))
+
+
+def _looks_like_labels(values: Collection[Any]) -> bool:
+    distinct = set(map(plain_value, values))
+    return 2 * len(distinct) <= len(values) and any(len(one.split()) == 1 for one in distinct)
+
+
+def _table_in_lines(
+    lines: list[str], path: Path, columns: Columns, may_be_class: bool
+) -> Records | None:
+    filled = [(n, line.strip()) for n, line in enumerate(lines, 1) if line.strip()]
+    tabbed = [line.rstrip().split("\t") for line in lines if line.strip()]
+    is_two_columns = all(len(cells) == 2 for cells in tabbed)
+
+    def score(cells: list[str]) -> int:
+        """A sentence may begin "Review, …", and a class may be called "review"."""
+        found = columns.header_score(cells)
+        if found == 1 and is_two_columns:
+            is_data = any(cells[:1] == row[:1] or cells[1:] == row[1:] for row in tabbed[1:])
+            return int(len(cells) == 2 and not is_data)
+        return 0 if found == 1 and may_be_class else found
+
+    if table := delimited_records(lines, path, score):
+        return table
+    if is_two_columns:
+        rows = split_rows(lines, 0, "\t", path)
+        return Records(str(path), [], [(f"line {n}", row[:2]) for n, row in rows if any(row)])
+    if may_be_class:
+        return Records(str(path), [], [(f"line {n}", [line]) for n, line in filled])
+    return None
+
+
+def _all_are(values: Iterable[Any], kind: type) -> bool:
+    return all(isinstance(value, kind) for value in values)
+
+
+def _numbered(source: str, header: Iterable[Any], rows: Iterable[list[Any]]) -> Records:
+    entries = [(f"entry {number}", row) for number, row in enumerate(rows, 1)]
+    return Records(source, list(map(str, header)), entries)

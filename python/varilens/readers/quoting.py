@@ -1,0 +1,77 @@
+"""Cells of free text from delimited lines. What is in quotes is kept exactly; the rest is trimmed."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from varilens.core.errors import InputError
+from varilens.core.notes import note
+from varilens.core.paths import PathLike
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_QUOTED = r' *"(?:[^"]|"")*+" *'
+
+csv.field_size_limit(max(csv.field_size_limit(), 10**7))
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """One line's cells, where a quote that does not enclose its whole cell is part of the text."""
+    mark = re.escape(separator)
+    cells = re.findall(rf"(?:^|{mark})({_QUOTED}(?={mark}|$)|[^{mark}]*)", " " + line.strip("\r\n"))
+    return [
+        cell.strip()[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, cell) else cell.strip()
+        for cell in cells
+    ]
+
+
+def split_rows(
+    lines: list[str], first: int, separator: str, path: PathLike
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row from the line at index `first` on, with its line's number. Lines keep their ends."""
+    lines = lines[first:]
+    if any('\\"' in line for line in lines) and not _is_well_quoted(lines, separator):
+        doubled = [line.replace('\\"', '""') for line in lines]  # R's write.table escapes quotes
+        if _is_well_quoted(doubled, separator):
+            lines = doubled
+    # Many TSV files are not quoted at all, and there a stray quote must not swallow the next rows.
+    tabs = {line.count("\t") for line in lines if line.strip()}
+    row_a_line = separator == "\t" and len(tabs) == 1
+    start = trimmed = 0
+    while start < len(lines):
+        number, stop = first + start + 1, start + 1 if row_a_line else len(lines)
+        reader = _reader((lines[n] for n in range(start, stop)), separator)
+        try:
+            found, length = next(reader), reader.line_num
+            raw = "".join(lines[start : start + length])
+            cells = [c if '"' + c.replace('"', '""') + '"' in raw else c.strip() for c in found]
+            trimmed += cells != found
+        except csv.Error:
+            cells, length = split_line(lines[start], separator), 1
+            if not row_a_line and any(map(_is_open, cells)):
+                raise InputError(
+                    f"{path}, line {number}, has a quotation mark that is never closed; "
+                    "put the text in quotes, and double each quotation mark inside it"
+                ) from None
+        yield number, cells
+        start += length
+    if trimmed:
+        note(f"{path} without the spaces around unquoted cells, in {trimmed:,} rows")
+
+
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _is_well_quoted(lines: list[str], separator: str) -> bool:
+    try:
+        list(_reader(lines, separator))
+    except csv.Error:
+        return False
+    return True
+
+
+def _is_open(cell: str) -> bool:
+    return cell.startswith('"') and (cell.count('"') % 2 == 1 or '\\"' in cell)
