@@ -63,7 +63,7 @@ class Columns:
         return text, label, pair
 
     def _names(self) -> list[tuple[str, ...]]:
-        names = []
+        names: list[tuple[str, ...]] = []
         for asked, usual in ((self.text, _TEXT), (self.label, _LABEL)):
             if asked is None:
                 names.append(usual)

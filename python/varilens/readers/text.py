@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from varilens.core.paths import PathLike
 
 MAX_BYTES = 2 * 10**9
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-SEPARATORS = "\t;,|"
 
 csv.field_size_limit(max(csv.field_size_limit(), 10**7))
 
@@ -78,29 +76,8 @@ def split_cells(lines: Iterable[str], separator: str) -> Iterator[Line]:
         raise InputError(f"line {reader.line_num} cannot be split into cells: {error}") from None
 
 
-def plain_cell(cell: str) -> str:
-    """One spelling for a label or an id: accents composed, and 1.0 as 1."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", cell))
-
-
 def header_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-def find_header(
-    lines: list[str], wanted: dict[str, tuple[str, ...]], required: int
-) -> tuple[int, str, dict[str, int], int] | None:
-    """The first line that names the first `required` of the wanted columns.
-
-    Returns its index, its separator, each named column's place, and its number of cells.
-    """
-    for index, line in enumerate(lines[:50]):
-        for separator in SEPARATORS:
-            keys = [header_key(c) for _, cells in split_cells([line], separator) for c in cells]
-            places = pick_columns(keys, wanted)
-            if all(role in places for role in list(wanted)[:required]):
-                return index, separator, places, len(keys)
-    return None
 
 
 def pick_columns(keys: list[str], wanted: dict[str, tuple[str, ...]]) -> dict[str, int]:
