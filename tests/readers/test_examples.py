@@ -72,6 +72,7 @@ def test_layouts(file, name, text):
         ('" Well:\n"', " Well:\n"),
         ('"Say no,yes or so.\nThen go."', "Say no,yes or so.\nThen go."),
         ('"In C:\\"', "In C:\\"),
+        ('"A 12\\", no less."', 'A 12", no less.'),
     ],
 )
 def test_text_arrives_as_typed(file, cell, text):
@@ -97,6 +98,12 @@ def test_text_arrives_as_typed(file, cell, text):
 def test_bad_examples(file, text, message):
     with pytest.raises(vl.InputError, match=message):
         read_examples(file("a.csv", text))
+
+
+def test_a_quoted_tsv_may_hold_tabs_and_line_breaks(file):
+    rows = [("a\tb\nc", "yes"), *WANTED[1:]]
+    text = "".join(f'"{text}"\t"{label}"\n' for text, label in [("text", "label"), *rows])
+    assert read(file("a.tsv", text)) == rows
 
 
 def test_options_name_the_columns(file):

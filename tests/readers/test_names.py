@@ -19,9 +19,8 @@ def test_names(tmp_path):
 def test_names_survive_our_guard_against_formulas(tmp_path):
     names = ["-ed verbs", "=signs", "+1", "@handles", "'tis", "NA"]
     rows = [["axes-1", axis, name] for axis, name in enumerate(names)]
-    text = Table(["basis", "axis", "name"], rows).csv()
-    assert "'-ed verbs" in text
-    (tmp_path / "n.csv").write_text(text)
+    Table(["basis", "axis", "name"], rows).write_csv(tmp_path / "n.csv")
+    assert b"'-ed verbs" in (tmp_path / "n.csv").read_bytes()
     assert list(read_names(tmp_path / "n.csv").values()) == names
 
 

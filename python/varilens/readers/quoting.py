@@ -1,6 +1,7 @@
 """Cells of free text from delimited lines. What is in quotes is kept exactly; the rest is trimmed."""
 
 import csv
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -32,13 +33,13 @@ def split_rows(
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row from the line at index `first` on, with its line's number. Lines keep their ends."""
     lines = lines[first:]
-    if any('\\"' in line for line in lines) and not _is_well_quoted(lines, separator):
-        doubled = [line.replace('\\"', '""') for line in lines]  # R's write.table escapes quotes
-        if _is_well_quoted(doubled, separator):
-            lines = doubled
+    if any('\\"' in line for line in lines):  # R's write.table escapes quotes so
+        doubled = [line.replace('\\"', '""') for line in lines]
+        lines = min(lines, doubled, key=lambda reading: _raggedness(reading, separator))
     # Many TSV files are not quoted at all, and there a stray quote must not swallow the next rows.
     tabs = {line.count("\t") for line in lines if line.strip()}
-    row_a_line = separator == "\t" and len(tabs) == 1
+    is_quoted = all(re.fullmatch(_QUOTED, cell) for cell in lines[0].strip().split("\t"))
+    row_a_line = separator == "\t" and len(tabs) == 1 and not is_quoted
     start = trimmed = 0
     while start < len(lines):
         number, stop = first + start + 1, start + 1 if row_a_line else len(lines)
@@ -65,12 +66,12 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _is_well_quoted(lines: list[str], separator: str) -> bool:
+def _raggedness(lines: list[str], separator: str) -> float:
+    """How many different lengths the rows below the first have; infinite if quotes are amiss."""
     try:
-        list(_reader(lines, separator))
+        return len({len(row) for row in list(_reader(lines, separator))[1:] if row})
     except csv.Error:
-        return False
-    return True
+        return math.inf
 
 
 def _is_open(cell: str) -> bool:
