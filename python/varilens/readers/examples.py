@@ -176,7 +176,7 @@ def _check_classes(examples: Examples, parts: list[_Part]) -> None:
         )
     if len(counts) > _MAX_LABELS:
         raise InputError(
-            f"the examples have {len(counts):,} labels; check the columns, or name them with {OPTIONS}"
+            f"the examples have {len(counts):,} labels; name the right columns with {OPTIONS}"
         )
     for label, count in counts.items():
         first = next(row for row in rows if row.label == label)

@@ -1,4 +1,4 @@
-"""Cells of free text from delimited lines. What is in quotes is kept exactly; the rest is trimmed."""
+"""Cells of free text from delimited lines. Quoted text is kept exactly; the rest is trimmed."""
 
 import csv
 import math
