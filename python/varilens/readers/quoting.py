@@ -66,12 +66,13 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _raggedness(lines: list[str], separator: str) -> float:
-    """How many different lengths the rows below the first have; infinite if quotes are amiss."""
+def _raggedness(lines: list[str], separator: str) -> tuple[float, int]:
+    """How many lengths the rows have, then how many rows: a misread quote breaks a row up."""
     try:
-        return len({len(row) for row in list(_reader(lines, separator))[1:] if row})
+        lengths = [len(row) for row in _reader(lines, separator) if row][1:]
     except csv.Error:
-        return math.inf
+        return math.inf, 0
+    return len(set(lengths)), len(lengths)
 
 
 def _is_open(cell: str) -> bool:
