@@ -60,7 +60,6 @@ def test_numbered_and_bare_matrices(tmp_path, contents):
     ("contents", "message"),
     [
         ("", "empty"),
-        ("a,b,name\n0.1,0.2,x\n0.3,0.4,y", "only the first column"),
         ("a,b\nc,d", "no rows of numbers"),
         ("0.1,0.2\n0.3\n0.4,0.5", "line 2, value 2: the value is missing"),
         ("0.1,O.2\n0.3,0.4\n0.5,0.6", "line 1, value 2"),
@@ -69,8 +68,14 @@ def test_numbered_and_bare_matrices(tmp_path, contents):
         ("0.1;0,2\n0.3;0.4", "decimal point"),
         ("1,234;12\n2,500;7", "thousands"),
         ("0,1\n0.3,0.4\n0.5,0.6", "--header"),
-        ("id,a,b\n17,0.1,0.2\n4,0.3,0.4\n9,0.5,0.6", "--row-names"),
-        ("x,a,b\nr,0.1,0.2\ns,0.3,0.4\nTotal,0.4,0.6", "summary"),
+        ("x,a,b\n17,0.1,0.2\n4,0.3,0.4\n9,0.5,0.6", "--row-names"),
+        ("x,a,b\n1.1,0.1,0.2\n1.2,0.3,0.4\n2.1,0.5,0.6", "--row-names"),
+        ("x,a,b\nr,0.1,\ns,0.3,0.4\nt,0.5,0.6", "line 2, value 2: the value is missing"),
+        ("x,a,b\nr,0.1,0.2\ns,0.3,0.4,0.9\nt,0.5,0.6", "line 3 has more cells"),
+        ("x,a,b\nr,0.1,0.2*\ns,0.3,0.4*\nt,0.5,0.6", "is not a number"),
+        ("   F1  F2\nr 0.8\ns     0.7\nt 0.6", "values are missing"),
+        ("   F1  F2\nr 0.8 0.2\ns 0.3 0.7\nt", "values are missing"),
+        ("   F1  F2\nr 0.8 0.2\ns 0.3 0.7\n   F1  F2\nr 0.1 0.2\ns 0.3 0.4", "one table"),
     ],
 )
 def test_doubt_is_an_error(tmp_path, contents, message):

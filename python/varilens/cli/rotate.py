@@ -12,20 +12,31 @@ from varilens.cli import flags, running
 @click.option("--cutoff", default=0.1, help="Leave smaller loadings blank.")
 @click.option("--header/--no-header", default=None, help="[default: from the file]")
 @click.option("--row-names/--no-row-names", default=None, help="[default: from the file]")
+@click.option("--columns", metavar="A,B,...", help="The factors, by name or by place from 1.")
+@click.option("--labels", metavar="COLUMN", help="The column that names the items.")
+@click.option("--sheet", metavar="NAME", help="The sheet, if a workbook has several.")
 @flags.options(flags.rotation, flags.output)
 def command(file: str, target: str | None, **arguments: Any) -> None:
     """Rotate a loading matrix, as R or SPSS would.
 
-    FILE is CSV, TSV, white-space columns or .npy. Nothing is written without --out.
+    FILE is CSV, TSV, Excel, white-space columns or .npy. Nothing is written without --out.
     """
+    from varilens.core.notes import collecting_notes, notes
     from varilens.readers.matrix import read_matrix
 
     arguments = flags.with_criterion(arguments)
+    if arguments["columns"] is not None:
+        arguments["columns"] = arguments["columns"].split(",")
     if target:
         if arguments["method"] not in ("varimax", "target"):
             raise vl.InputError("--target is a method of its own; leave out --method")
         layout: dict[str, Any] = {key: arguments.get(key) for key in ("header", "row_names")}
-        goal, own = read_matrix(target, allow_missing=True, **layout), read_matrix(file, **layout)
+        with collecting_notes():
+            goal = read_matrix(target, allow_missing=True, **layout)
+            if not arguments["quiet"]:
+                click.echo("\n".join(notes()), err=True)
+        layout |= {key: arguments.get(key) for key in ("columns", "labels", "sheet")}
+        own = read_matrix(file, **layout)
         if goal.index and own.index and goal.index != own.index:
             raise vl.InputError(f"the rows of {target} and {file} differ in their names or order")
         arguments["method"] = vl.Target(goal.values)

@@ -1,24 +1,28 @@
-"""A matrix of numbers, with whatever row and column names it was saved with."""
+"""A matrix of loadings, with whatever row and column names it was saved with."""
 
 import itertools
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_high
 
 import numpy as np
 
 from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.errors import InputError
+from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.text import Line, existing_file, read_text, split_cells
+from varilens.readers.grid import SAMPLE, Row, is_fraction, is_number, is_value, read_grid
+from varilens.readers.matrix_layout import LABEL_HEADING, Layout, find_layout
+from varilens.readers.matrix_summaries import count_factors, count_items, names_summary_column
+from varilens.readers.text import existing_file
 
-_SAMPLE = 60
-_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_MISSING = {"", "na", "nan", "n/a", "#n/a", ".", "null", "none"}
+Column = str | int  # its name, or its place counting from 1
+
 _GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}|-?\d+")  # as in 1,234 and 567
-_SUMMARY_ROW = re.compile(
-    r"(grand )?total|sum|ss.loadings|eigenvalues?|(proportion|cumulative).var"
-)
+_PLAIN = str.maketrans(",−–", ".--")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,161 +49,197 @@ def read_matrix(
     *,
     header: bool | None = None,
     row_names: bool | None = None,
+    columns: Sequence[Column] | None = None,
+    labels: Column | None = None,
+    sheet: str | None = None,
     allow_missing: bool = False,
 ) -> NamedMatrix:
-    """Read .npy or delimited text. `header` and `row_names` settle what the file leaves open."""
-    path = existing_file(source)
+    """Read .npy, text or a workbook. The keywords settle what the file leaves open."""
+    path = Path(source)
+    left_out: list[str] = []
     if path.suffix.lower() == ".npy":
-        return NamedMatrix(as_matrix(read_npy(path), str(path), allow_nan=allow_missing))
-    lines = ["" if line.startswith("# ") else line for line in read_text(path).split("\n")]
-    try:
-        matrix = _parse(lines, header, row_names, allow_missing)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    as_matrix(matrix.values, str(path), allow_nan=allow_missing)
-    return matrix
+        if (columns, labels, sheet) != (None, None, None):
+            raise InputError(f"{path} holds only numbers; leave out --columns, --labels, --sheet")
+        matrix = NamedMatrix(read_npy(existing_file(path)))
+    else:
+        grid = read_grid(path, sheet)
+        try:
+            layout = find_layout(grid, header)
+            heads = _aligned_heads(layout, grid.spaced)
+            names, factors = _choose_columns(heads, layout.items, row_names, columns, labels)
+            matrix, left_out = _extract(
+                layout, heads, names, factors, allow_missing, as_given=columns is not None
+            )
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    values = as_matrix(matrix.values, str(path), allow_nan=allow_missing)
+    size = f"{len(values):,} items × {values.shape[1]:,} factors"
+    note(f"{path.name}: {size}" + (f"; left out {', and '.join(left_out)}" if left_out else ""))
+    return NamedMatrix(values, matrix.index, matrix.columns)
 
 
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+def _aligned_heads(layout: Layout, spaced: bool) -> list[str]:
+    """A heading for each column, empty where it has none."""
+    heads, lengths = layout.heads, [len(row.filled) for row in layout.items]
+    named = max((n for n, head in enumerate(heads, 1) if head), default=0)
+    width = max(named, *lengths)
+    for row, length in zip(layout.items, lengths, strict=True):
+        if spaced and length < width:
+            raise InputError(
+                f"line {row.line}: values are missing, with {length} cells for {width} columns. "
+                "Print every loading (in R, cutoff = 0), or write NA in a target's blanks"
+            )
+    if heads and len(heads) < width:
+        if median_high(lengths) <= len(heads):
+            line = layout.items[lengths.index(width)].line
+            raise InputError(f"line {line} has more cells than the {len(heads)} of the header")
+        return [""] * (width - len(heads)) + heads  # R gives row names no heading
+    return (heads + [""] * width)[:width]
 
 
-def _is_value(cell: str) -> bool:
-    return _is_number(cell) or cell.lower() in _MISSING
+def _place(column: Column, heads: list[str]) -> int:
+    wanted = str(column).strip().casefold()
+    places = [n for n, head in enumerate(heads) if head.casefold() == wanted]
+    if len(places) == 1 and isinstance(column, str):
+        return places[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(heads):
+        return int(wanted) - 1
+    known = "".join(f"{head!r}, " for head in heads[:20] if head)
+    raise InputError(f"no one column is {column!r}; give {known}or a place from 1 to {len(heads)}")
 
 
-def _sample(lines: list[str], separator: str) -> list[Line]:
-    return list(itertools.islice(split_cells(lines, separator), _SAMPLE))
+def _choose_columns(
+    heads: list[str],
+    items: list[Row],
+    row_names: bool | None,
+    columns: Sequence[Column] | None,
+    labels: Column | None,
+) -> tuple[int | None, list[int]]:
+    """The place of the row names, and those of the numbers."""
+    sample = [row.cells + [""] * len(heads) for row in items[:SAMPLE]]
+    cells = {n: [row[n] for row in sample] for n in range(len(heads))}
+    used = [n for n in cells if heads[n] or any(cells[n])]
+    naming = [n for n in used if _is_text(cells[n], first=n == used[0])]
+    names = _place(labels, heads) if labels is not None else used[0] if row_names else None
+    if columns is not None:
+        factors = [_place(column, heads) for column in columns]
+        if len(set(factors)) < len(factors) or names in factors:
+            raise InputError("a column is given twice in --columns and --labels")
+    else:
+        if row_names is False:
+            naming = [n for n in naming if n != used[0]]
+        factors = [n for n in used if n not in naming and n != names]
+        while row_names is not False and len(factors) > 1:
+            first, others = factors[0], [cell for n in factors[1:] for cell in cells[n]]
+            unheaded = first == used[0] and not heads[first] and all(heads[n] for n in used[1:])
+            if not (unheaded or _numbers_items(heads[first], cells[first], others)):
+                break
+            naming.append(factors.pop(0))
+    if not factors:
+        raise InputError("found no columns of numbers")
+    if names is None and row_names is not False:
+        # Of a scale's name and an item's, the item's has more different values.
+        candidates = [n for n in naming if n not in factors]
+        names = max(candidates, key=lambda n: len(set(cells[n])), default=None)
+    return names, factors
 
 
-def _separator(lines: list[str]) -> str:
-    def rows_of_numbers(separator: str) -> tuple[int, int]:
-        rows = [cells[1:] for _, cells in _sample(lines, separator)]
-        numeric = [cells for cells in rows if any(map(_is_number, cells))]
-        return sum(all(map(_is_value, cells[1:])) for cells in numeric), len(numeric)
-
-    # On a tie the comma comes last, as it may be a decimal mark.
-    return max("\t;| ,", key=rows_of_numbers)
+def _is_text(cells: list[str], first: bool) -> bool:
+    """Whether a column holds names. Past the first, 0.71* is a damaged number and not a name."""
+    words = [cell for cell in cells if not is_value(cell)]
+    names = [cell for cell in words if first or not re.match(r"\W*\d*[.,]?\d+(\W|.?$)", cell)]
+    return len(names) > sum(map(is_fraction if first else is_number, cells))
 
 
-def _parse(
-    lines: list[str], header: bool | None, row_names: bool | None, allow_missing: bool
-) -> NamedMatrix:
-    separator = _separator(lines)
-    sample = _sample(lines, separator)
-    # Titles and headers have no numbers, unless a header counts the columns.
-    start = next((n for n, (_, cells) in enumerate(sample) if _is_data(cells, sample)), None)
-    if start is None:
-        raise InputError("found no rows of numbers")
-    margin = min(next(n for n, cell in enumerate(cells) if cell) for _, cells in sample[start:])
-    if header is None:
-        header = _counts_columns(sample[start][1][margin:], sample[start + 1 :])
-        if header:
-            start += 1
-    elif header and (
-        start == 0 or _counts_columns(sample[start][1][margin:], sample[start + 1 :], True)
-    ):
-        start += 1
-    body = [cells[margin:] for _, cells in sample[start:]]
-    numbers = [cell for cells in body for cell in cells if _is_number(cell)]
-    if "," in "".join(numbers) and all(map(_GROUPED.fullmatch, numbers)):
-        raise InputError("its commas could mark decimals or thousands; save it with decimal points")
-    if not body:
-        raise InputError("found a header but no rows of numbers")
-    width = max(map(len, body))
-    above = (cells if any(cells[:margin]) else cells[margin:] for _, cells in sample[:start][::-1])
-    # The header is the nearest row above with a different name for each column.
-    heads = next((cells for cells in above if len(set(cells)) == len(cells) >= width - 1), [])
-    if allow_missing:
-        width = max(width, len(heads))
-    if row_names is None:
-        row_names = _has_row_names([cells[0] for cells in body], body, heads, width)
-    name_cells = 1 if row_names else 0
-    columns = width - name_cells
-    if len(heads) > width:
-        raise InputError(f"the header has {len(heads)} cells and the rows below it have {width}")
+def _numbers_items(head: str, cells: list[str], others: list[str]) -> bool:
+    """Whether a column of numbers, to the left of the `others`, only numbers the items."""
+    if LABEL_HEADING.fullmatch(head):
+        return True
+    if len(set(cells)) < max(len(cells), 3) or not all(map(is_number, cells)):
+        return False
+    own, rest = _numbers(cells), _numbers(others)
+    whole, fractional = not any(map(is_fraction, cells)), any(map(is_fraction, others))
+    counting = whole and bool((np.diff(own) == 1).all())
+    if counting and fractional:
+        return True
+    beyond_loadings = own.min() >= 1 and not (abs(rest) > 1).any()
+    if counting or beyond_loadings or (whole and fractional and own.min() >= 0):
+        raise InputError(
+            f"the column that begins {', '.join(cells[:3])} could be item numbers or data; "
+            "say which (--row-names, --no-row-names, --columns)"
+        )
+    return False
 
-    names, rows = [], []
+
+def _numbers(cells: list[str]) -> Matrix:
+    """Cells as numbers, with NaN for whatever is not one."""
+    joined = "\0".join(cells).replace("_", "?")  # Python reads 1_0 as ten
+    plain = joined.translate(_PLAIN).split("\0")
+    with suppress(ValueError):
+        return np.array(plain, dtype=np.float64)
+    return np.array([float(cell) if is_number(cell) else np.nan for cell in plain])
+
+
+def _cells(row: Row, places: list[int]) -> list[str]:
+    cells = row.cells + [""] * (max(places) + 1)
+    return [cells[n] for n in places]
+
+
+def _extract(
+    layout: Layout,
+    heads: list[str],
+    names: int | None,
+    factors: list[int],
+    allow_missing: bool,
+    as_given: bool,
+) -> tuple[NamedMatrix, list[str]]:
+    """The loadings without their summaries, and a description of what is left out."""
+    items, skipped = layout.items, layout.skipped
+    if not as_given:
+        factors = [n for n in factors if not names_summary_column(heads[n], heads)] or factors
+    values = np.array([_numbers(_cells(row, factors)) for row in items])
+    if not as_given:
+        with np.errstate(all="ignore"):
+            count = count_items(values) if names is not None else len(items)
+            factors = factors[: count_factors(values[:count])]
+        values, items, skipped = (
+            values[:count, : len(factors)],
+            items[:count],
+            items[count:] + skipped,
+        )
+    _check_cells(items, factors, values, allow_missing)
+
+    filled = {n for row in items[:SAMPLE] for n, cell in enumerate(row.cells) if cell}
+    unused = sorted(filled - {names, *factors})
+    lines = [repr(_cut(str(row))) for row in sorted(skipped, key=lambda row: row.line)]
+    left_out = [", ".join(_cut(heads[n]) or f"column {n + 1}" for n in unused)] if unused else []
+    if lines:
+        more = f" and {len(lines) - 8} more" if len(lines) > 8 else ""
+        left_out.append(f"the line{'s' * (len(lines) > 1)} {', '.join(lines[:8])}{more}")
+    index = None if names is None else tuple(_cells(row, [names])[0] for row in items)
+    named = tuple(heads[n] for n in factors)
+    return NamedMatrix(values, index, named if all(named) else None), left_out
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 30 else text[:29] + "…"
+
+
+def _check_cells(items: list[Row], factors: list[int], values: Matrix, allow_missing: bool) -> None:
+    for row, column in np.argwhere(~np.isfinite(values)):
+        cell = _cells(items[row], factors)[column]
+        if not (allow_missing and is_value(cell)):
+            what = f"{_cut(cell)!r} is not a number" if cell else "the value is missing"
+            raise InputError(
+                f"line {items[row].line}, value {column + 1}: {what}; give every loading, or "
+                "choose the factors with --columns"
+            )
     marks: set[str] = set()
-    for number, cells in itertools.islice(split_cells(lines, separator), start, None):
-        if any(cells[:margin]) or len(cells) > margin + width:
-            raise InputError(f"line {number} has more cells than the {width} of the first rows")
-        if row_names:
-            names.append(cells[margin])
-        cells = cells[margin + name_cells :]
-        rows.append(_numbers(cells + [""] * (columns - len(cells)), number, allow_missing, marks))
+    for item in items:
+        numbers = "\0".join(_cells(item, factors))
+        marks.update(mark for mark in ".," if mark in numbers and re.search(rf"\{mark}\d", numbers))
     if len(marks) > 1:
         raise InputError("some numbers have a decimal point and others a comma; use one throughout")
-    if names and _SUMMARY_ROW.fullmatch(names[-1].lower().rstrip(":")):
-        raise InputError(
-            f"the last row, {names[-1]!r}, looks like a summary of the rest; delete it"
-        )
-    labels = tuple(heads[-columns:]) if len(heads) >= columns > 0 else None
-    return NamedMatrix(np.array(rows), tuple(names) or None, labels)
-
-
-def _is_data(cells: list[str], sample: list[Line]) -> bool:
-    """Whether a row holds numbers. A damaged one counts, so that it is reported and not skipped."""
-    numbers = [cell for cell in cells if _is_number(cell)]
-    filled = [cell for cell in cells if cell]
-    if len(filled) == len(numbers):
-        return True
-    typical = sorted(len(row) for _, row in sample)[len(sample) // 2]
-    fractional = any(not cell.isdigit() for cell in numbers)
-    return len(cells) >= typical and (
-        fractional or 2 * len(numbers) > len(filled) or _is_gaps(cells)
-    )
-
-
-def _is_gaps(cells: list[str]) -> bool:
-    return len(cells) > 1 and all(map(_is_value, cells[1:]))
-
-
-def _counts_columns(cells: list[str], below: list[Line], sure: bool = False) -> bool:
-    """Whether a row such as 0,1,2 is a header: pandas and SPSS number their columns."""
-    labelled = not (cells[0] and _is_value(cells[0]))
-    counts = cells[1:] if labelled else cells
-    if not any(counts == [str(n + base) for n in range(len(counts))] for base in (0, 1)):
-        return False
-    fractional = any(_is_number(c) and not c.lstrip("-").isdigit() for _, row in below for c in row)
-    if sure or not cells[0] or (len(counts) > 2 and fractional):
-        return True
-    raise InputError(
-        f"the row {' '.join(cells)!r} could be a header or data; say which (--header, --no-header)"
-    )
-
-
-def _has_row_names(first: list[str], body: list[list[str]], heads: list[str], width: int) -> bool:
-    words = sum(not _is_value(cell) for cell in first)
-    fractions = sum(_is_number(cell) and not cell.isdigit() for cell in first)
-    if words > fractions or (heads and not heads[0]) or (width > 2 and len(heads) == width - 1):
-        return True
-    others_whole = all(c.lstrip("-").isdigit() or not _is_number(c) for row in body for c in row)
-    if width == 1 or len(set(first)) < max(len(first), 3) or not all(map(str.isdigit, first)):
-        return False
-    if others_whole and first[:3] not in (["0", "1", "2"], ["1", "2", "3"]):
-        return False
-    if not others_whole and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(first)):
-        return True
-    raise InputError(
-        "the first column could be row numbers or data; say which (--row-names, --no-row-names)"
-    )
-
-
-def _numbers(cells: list[str], line: int, allow_missing: bool, marks: set[str]) -> Matrix:
-    """Convert one row, noting in `marks` the decimal marks that it uses."""
-    joined = "\n".join(cells)
-    marks.update(mark for mark in ".," if mark in joined and re.search(rf"\{mark}\d", joined))
-    plain = joined.replace(",", ".").replace("−", "-").split("\n")
-    try:
-        row = np.array(plain, dtype=np.float64)
-        if np.isfinite(row).all() and "_" not in joined and len(plain) == len(cells):
-            return row
-    except ValueError:
-        pass  # the slow way below names the cell
-    for column, cell in enumerate(cells, 1):
-        if not (_is_number(cell) or (allow_missing and _is_value(cell))):
-            what = f"{cell[:40]!r} is not a number" if cell else "the value is missing"
-            cure = " (only the first column may hold names)" if cell[:1].isalpha() else ""
-            raise InputError(f"line {line}, value {column}: {what}{cure}")
-    return np.array([float(p) if _is_number(p) else np.nan for p in plain])
+    cells = itertools.chain.from_iterable(_cells(item, factors) for item in items)
+    if marks == {","} and all(map(_GROUPED.fullmatch, filter(None, cells))):
+        raise InputError("its commas could mark decimals or thousands; save it with decimal points")

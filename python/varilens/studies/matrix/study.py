@@ -1,17 +1,21 @@
 """`study_matrix`, and its result."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from varilens.core.arrays import as_matrix
 from varilens.core.basis import Basis
 from varilens.core.checks import real_number, valid_seed
+from varilens.core.errors import InputError, warn
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
+from varilens.readers.matrix_summaries import resemblance
 from varilens.report.parts import Names, Report
 from varilens.rotation.criteria import Method, criterion_of
 from varilens.store import schemas
@@ -47,6 +51,9 @@ def study_matrix(
     *,
     header: bool | None = None,
     row_names: bool | None = None,
+    columns: Sequence[str | int] | None = None,
+    labels: str | int | None = None,
+    sheet: str | None = None,
     cutoff: float = 0.1,
     oblique: bool | None = None,
     normalize: bool | None = None,
@@ -62,8 +69,12 @@ def study_matrix(
     """Rotate a loading matrix, and diagnose the solution.
 
     Args:
-        source: Items × factors: a CSV, TSV, white-space or .npy file, an array or a DataFrame.
+        source: Items × factors: a text, Excel or .npy file, an array or a DataFrame.
         header: Whether a file has column names, if that is not plain; likewise `row_names`.
+        columns: A file's factors, by name or by place counting from 1. By default, its columns
+            of numbers, without summaries such as communalities.
+        labels: The column of a file that names the items, by name or place.
+        sheet: The name of a workbook's sheet, if it has several.
         cutoff: Loadings under this are left blank in print.
         method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
             `max_iter`, `keep_ones`, `threads` and `progress`.
@@ -92,9 +103,15 @@ def study_matrix(
     )
     if isinstance(source, str | os.PathLike):
         name = Path(source).name
-        source = read_matrix(source, header=header, row_names=row_names)
+        source = read_matrix(
+            source, header=header, row_names=row_names, columns=columns, labels=labels, sheet=sheet
+        )
+    elif columns is not None or labels is not None or sheet is not None:
+        raise InputError("columns, labels and sheet are for files; index the matrix itself")
     else:
         name = "The matrix"
+    if kind := resemblance(as_matrix(source, "the loadings")):
+        warn(f"{name} looks like {kind}, not loadings; extract factors first, and rotate those")
     with using_threads(threads):
         rotation = search.run(source)
         findings = analyse_matrix(rotation, *row_indices(rotation))
