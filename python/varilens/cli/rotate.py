@@ -25,7 +25,7 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
     from varilens.readers.matrix import read_matrix
 
     arguments = flags.with_criterion(arguments)
-    if arguments["columns"] is not None:
+    if "columns" in arguments:
         arguments["columns"] = arguments["columns"].split(",")
     if target:
         if arguments["method"] not in ("varimax", "target"):
