@@ -17,8 +17,6 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 csv.field_size_limit(max(csv.field_size_limit(), 10**7))
 
-Line = tuple[int, list[str]]  # its number in the file, and its cells
-
 
 def existing_file(source: PathLike) -> Path:
     """The path of a file or a pipe."""
@@ -55,53 +53,3 @@ def read_verbatim(source: PathLike) -> str:
             "punctuation; save it as UTF-8, or mend its damaged bytes"
         )
     return text
-
-
-def split_cells(lines: Iterable[str], separator: str) -> Iterator[Line]:
-    """The rows that are not blank, without empty cells at their ends. " " is any white space."""
-    spaced = separator == " "
-    reader = csv.reader(
-        (" ".join(line.split()) if spaced else line + "\n" for line in lines),
-        delimiter=separator,
-        skipinitialspace=True,
-    )
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num} cannot be split into cells: {error}") from None
-
-
-def header_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-def pick_columns(keys: list[str], wanted: dict[str, tuple[str, ...]]) -> dict[str, int]:
-    """Each role's column, by the first of its names that is there."""
-    places = {}
-    for role, names in wanted.items():
-        if name := next((name for name in names if name in keys), None):
-            if keys.count(name) > 1:
-                raise InputError(f"two columns are called {name!r}; rename or remove one")
-            places[role] = keys.index(name)
-    return places
-
-
-def json_objects(text: str, path: PathLike) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The objects of JSON Lines or of a JSON list, each with its line or place."""
-    is_list = text.lstrip().startswith("[")
-    for number, line in enumerate([text] if is_list else text.split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            parsed = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}, line {number}, is not valid JSON: {error}") from None
-        for place, item in enumerate(parsed, 1) if is_list else [(number, parsed)]:
-            if not isinstance(item, dict):
-                raise InputError(f'{path}, entry {place}, must be an object such as {{"text": …}}')
-            yield place, item
