@@ -14,6 +14,7 @@ from varilens.core.errors import InputError
 from varilens.core.products import gram, matmul
 from varilens.rotation.criteria import Method
 from varilens.rotation.extraction import principal_axes
+from varilens.rotation.labels import labels_of, order_by_label
 from varilens.rotation.rotate import rotate
 
 __all__ = ["RotatedPCA"]
@@ -22,13 +23,15 @@ SimpleSide = Literal["samples", "features"]
 
 
 class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Principal components rotated to simple structure. Use it where you would use PCA or FastICA.
+    """Principal components rotated to simple structure. Use it for PCA or, whitened, FastICA.
 
     Args:
         n_components: How many to keep. By default, the rank of the centred data.
         method: The criterion, as for `varilens.rotate`.
-        simple: "samples" makes each sample use few components, as ICA does. "features" makes each
-            feature load on few, as factor analysis does, and gives scores of unit variance.
+        simple: "samples" makes each sample use few components. "features" makes each feature load
+            on few, as factor analysis does, and always gives scores of unit variance.
+        whiten: Scale the components to unit variance before rotating samples. Only then are mixed
+            heavy-tailed sources recovered, as by ICA; the components come in no order.
         oblique: Let components correlate. By default the method decides.
         normalize: Kaiser's normalisation. By default the method decides.
         starts: How many starting points to search from. By default, several if they are cheap.
@@ -54,6 +57,7 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         *,
         method: Method = "varimax",
         simple: SimpleSide = "samples",
+        whiten: bool = False,
         oblique: bool | None = None,
         normalize: bool | None = None,
         starts: int | None = None,
@@ -62,6 +66,7 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.n_components = n_components
         self.method = method
         self.simple = simple
+        self.whiten = whiten
         self.oblique = oblique
         self.normalize = normalize
         self.starts = starts
@@ -88,8 +93,9 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         asked = rank if self.n_components is None else self.n_components
         count = self._n_features_out = whole_number(asked, "n_components", 1, rank)
         axes, spreads = axes[:, :count], np.sqrt(variances[:count])
+        units = spreads if self.whiten or by_feature else np.ones(count)
         self.rotation_ = rotate(
-            axes * spreads if by_feature else matmul(centred, axes),
+            axes * spreads if by_feature else matmul(centred, axes / units),
             self.method,
             oblique=self.oblique,
             normalize=self.normalize,
@@ -97,12 +103,13 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             seed=check_random_state(self.random_state).randint(2**31 - 1),
         )
         turn = self.rotation_.transform
-        scoring = np.linalg.inv(turn).T / spreads[:, None] if by_feature else turn
+        scoring = (np.linalg.inv(turn).T if by_feature else turn) / units[:, None]
         self.components_ = (axes @ scoring).T
         self.mixing_ = axes @ np.linalg.inv(scoring).T
-        self.explained_variance_ratio_ = (
-            self.rotation_.variance / self.rotation_.variance.sum() * (spreads**2).sum()
-        ) / variances.sum()
+        # Pattern times structure, summed: the scores' covariances with the features they rebuild.
+        explained = (scoring * spreads[:, None] ** 2 * np.linalg.inv(scoring).T).sum(axis=0)
+        self.explained_variance_ratio_ = explained / variances.sum()
+        self._column_names = labels_of(X, "columns")
         return self
 
     def transform(self, X: ArrayLike) -> Matrix:
@@ -116,6 +123,9 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """
         check_is_fitted(self)
         data = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        # scikit-learn refuses reordered columns only if their labels are strings.
+        given = labels_of(X, "columns")
+        data = data[:, order_by_label(given, self._column_names, "the columns", "those fitted")]
         return matmul(data - self.mean_, self.components_.T).astype(data.dtype, copy=False)
 
     def inverse_transform(self, X: ArrayLike) -> Matrix:

@@ -16,6 +16,16 @@ MAX_WIDTH = 16_384
 _BLOCK_ENTRIES = 1 << 21
 
 
+class MarkedArray(np.ndarray[Any, Any]):
+    """The base of arrays that carry a mark, but print and reduce to numbers as plain ones do."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if array.ndim == 0 else super().__array_wrap__(array, context)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
     """Slices that keep the temporaries of work on a tall matrix to a few megabytes."""
     size = max(_BLOCK_ENTRIES // width, 256)
@@ -54,12 +64,15 @@ def as_matrix(values: ArrayLike, what: str, *, allow_nan: bool = False) -> Matri
 
 
 def row_lengths(matrix: Matrix) -> Vector:
-    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64))
+    """In float64. A row too short to be normalised in its own precision counts as empty."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64))
+    return np.where(lengths < np.finfo(np.result_type(matrix, np.float32)).tiny, 0.0, lengths)
 
 
 def reciprocal(values: Vector) -> Vector:
-    """One over each value, and zero for zero: an empty row stays empty."""
-    return 1 / np.where(values == 0, np.inf, values)
+    """One over each value, and zero where that would overflow: an empty row stays empty."""
+    smallest = np.finfo(np.result_type(values, np.float32)).tiny
+    return 1 / np.where(np.abs(values) < smallest, np.inf, values)
 
 
 def unit_rows(matrix: Matrix, out: Matrix | None = None) -> Matrix:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.core.arrays import Vector
-from varilens.core.errors import InputError
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.errors import InputError, warn
 from varilens.core.products import matmul
-from varilens.rotation.congruence import match_columns
+from varilens.rotation.congruence import match_columns, match_products
 from varilens.rotation.criteria import Target
+from varilens.rotation.diagnostics import undetermined
 from varilens.rotation.result import Rotation
 from varilens.rotation.rotate import rotate
 from varilens.store import schemas
@@ -26,11 +27,14 @@ class Bifactor:
     Attributes:
         general: The column itself, with one loading for each row.
         ecv: Its share of the common variance.
-        omega_hierarchical: Its share of the variance of the rows' sum. None unless the rows can
-            be standardised variables, with communalities of at most one.
+        omega_hierarchical: Its share of the variance of the rows' sum, once those that load
+            negatively on it are reversed. None unless the solution is a bifactor one and the rows
+            can be standardised variables, with communalities of at most one.
         target_general: Its correlation with the general column of a partial-target rotation.
         target_groups: The group columns' mean absolute correlation with their matches there.
             Both are None if that check did not run.
+        reversed_rows: How many rows were reversed for ω. None in a result stored by release 1,
+            which reversed none.
     """
 
     general: Vector
@@ -38,13 +42,15 @@ class Bifactor:
     omega_hierarchical: float | None
     target_general: float | None
     target_groups: float | None
+    reversed_rows: int | None = None
 
 
 def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
     """Summarise a bi-quartimin solution.
 
     Args:
-        rotation: A solution of two or more factors, the first of them general.
+        rotation: A bi-quartimin or target solution of three or more factors, the first of them
+            general. Any other gets a warning, and no ω.
         check: Compare it with a second rotation, to a target with the general column free and
             zeros wherever a varimax loading is under 0.2. By default, for up to 100 factors.
 
@@ -64,27 +70,57 @@ def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
     general = np.concatenate(
         [block[:, 0] for _, block in rotation._product_blocks(rotation.transform[:, :1])]
     )
-    total = (loadings.sum(axis=0, dtype=np.float64) ** 2).sum() + (1 - rotation.communalities).sum()
+    if problem := _not_bifactor(rotation, general):
+        warn(problem)
+    keys = np.where(general < 0, -1, 1).astype(loadings.dtype)
+    keyed_sums = np.einsum("i,ij->j", keys, loadings, dtype=np.float64)
+    total = keyed_sums @ keyed_sums + (1 - rotation.communalities).sum()
     standardised = rotation.communalities.max() <= 1 + 1e-5 and total > 0
     checked = factors <= _CHECKED_FACTORS if check is None else check
     return Bifactor(
         general,
         float(rotation.variance[0] / rotation.variance.sum()),
-        float(general.sum() ** 2 / total) if standardised else None,
+        float(np.abs(general).sum() ** 2 / total) if standardised and not problem else None,
         *(_target_check(rotation) if checked else (None, None)),
+        reversed_rows=int((keys < 0).sum()),
+    )
+
+
+def _not_bifactor(rotation: Rotation, general: Vector) -> str | None:
+    """Why the first column cannot be read as a general factor, or None if it can."""
+    if rotation.method == "biquartimin":
+        return undetermined(rotation)
+    loads_on_it = np.abs(general) >= _NEAR_ZERO * np.sqrt(rotation.communalities)
+    if rotation.method == "target" and len(rotation.transform) > 2 and loads_on_it.mean() > 2 / 3:
+        return None
+    return (
+        f"this {rotation.method} solution is not a bifactor one: its first column is a factor like "
+        'the others, so its ECV means nothing and it has no ω; rotate by "biquartimin"'
     )
 
 
 def _target_check(rotation: Rotation) -> tuple[float | None, float | None]:
+    centred = rotation.loadings - rotation.loadings.mean(axis=0)
+    ours = matmul(centred, rotation.transform)
     varimax = rotate(rotation.loadings, "varimax")
-    goal = np.where(np.abs(varimax.pattern) < _NEAR_ZERO, 0.0, np.nan)
+    order = _general_first(ours[:, 1:], matmul(centred, varimax.transform))
+    goal = np.where(np.abs(varimax.pattern[:, order]) < _NEAR_ZERO, 0.0, np.nan)
     goal[:, 0] = np.nan
     if np.isnan(goal).all():
         return None, None
-    other = rotate(rotation.loadings, Target(goal), start=varimax)
-    centred = rotation.loadings - rotation.loadings.mean(axis=0)
-    ours, theirs = matmul(centred, rotation.transform), matmul(centred, other.transform)
+    other = rotate(rotation.loadings, Target(goal), start=varimax.transform[:, order])
+    theirs = matmul(centred, other.transform)
     return (
         float(match_columns(ours[:, :1], theirs[:, :1]).congruence[0]),
         float(match_columns(ours[:, 1:], theirs[:, 1:]).congruence.mean()),
     )
+
+
+def _general_first(groups: Matrix, varimax: Matrix) -> Indices:
+    """Varimax's columns, led by the one that stands for no group factor.
+
+    That is its largest if it gathers the general factor, and its smallest if it spreads it out.
+    """
+    squares = (groups**2).sum(axis=0), (varimax**2).sum(axis=0)
+    taken = match_products(matmul(groups.T, varimax), *squares).order
+    return np.argsort(np.isin(np.arange(varimax.shape[1]), taken), kind="stable")

@@ -1,7 +1,7 @@
 """What a rotation minimises. `docs/rotation.md` gives each formula."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
@@ -10,6 +10,7 @@ from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.checks import one_of, real_number
 from varilens.core.errors import InputError
 from varilens.native.structures import GeominOffset, NativeCriterion, QuarticWeights, TargetMatrix
+from varilens.rotation.labels import Labels, labels_of, order_by_label, unless_default
 
 MethodName = Literal[
     "varimax",
@@ -207,17 +208,29 @@ class Target(Criterion):
     """The squared distance to a given pattern. Orthogonal by default.
 
     Args:
-        matrix: Rows × factors, like the loadings. NaN leaves an entry unspecified.
+        matrix: Rows × factors, like the loadings. NaN leaves an entry unspecified. A DataFrame's
+            rows are matched to labelled loadings by name, and its columns name the factors.
     """
 
     matrix: Matrix
+    _row_names: Labels = field(default=None, init=False, repr=False)
+    _factor_names: Labels = field(default=None, init=False, repr=False)
     _scaling_power = 2
 
     def __post_init__(self) -> None:
         matrix = as_matrix(self.matrix, "the target", allow_nan=True).astype(np.float64)
         if np.isnan(matrix).all():
             raise InputError("the target specifies no entry: all are NaN")
+        object.__setattr__(self, "_row_names", labels_of(self.matrix, "index"))
+        object.__setattr__(self, "_factor_names", unless_default(labels_of(self.matrix, "columns")))
         object.__setattr__(self, "matrix", matrix)
+
+    def __str__(self) -> str:
+        return "target"
+
+    def _in_order_of(self, row_names: Labels) -> "Target":
+        order = order_by_label(self._row_names, row_names, "the target's rows", "the loadings'")
+        return Target(self.matrix[order])
 
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
         if self.matrix.shape != (rows, columns):

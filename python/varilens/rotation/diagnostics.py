@@ -72,6 +72,16 @@ def collapse(rotation: Rotation) -> str | None:
     )
 
 
+def undetermined(rotation: Rotation) -> str | None:
+    """A warning if the criterion cannot tell one rotation from another, or else None."""
+    if rotation.method != "biquartimin" or len(rotation.transform) != 2:
+        return None
+    return (
+        "bi-quartimin with two factors means nothing: with one group factor its criterion is zero "
+        "for every rotation, so this one is arbitrary; use three or more factors, or another method"
+    )
+
+
 def general_factor_hint(rotation: Rotation) -> str | None:
     """Advice to try biquartimin if most rows share one dominant direction, or else None."""
     if len(rotation.transform) < 3 or rotation.method == "biquartimin":

@@ -1,17 +1,27 @@
 """Principal components of a table, three ways (section 3.1 of the paper)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from varilens.core.accumulators import CrossProducts
-from varilens.core.arrays import Matrix, Vector, as_matrix, reciprocal, row_blocks, unit_rows
+from varilens.core.arrays import (
+    Indices,
+    Matrix,
+    Vector,
+    as_matrix,
+    reciprocal,
+    row_blocks,
+    row_lengths,
+    unit_rows,
+)
 from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.products import gram, matmul
+from varilens.rotation.labels import labelled, labels_of, order_by_label, unless_default
 from varilens.rotation.result import Rotation
 
 Mode = Literal["full", "q", "r"]
@@ -31,6 +41,8 @@ class Extraction:
         eigenvalues: One for each of the table's columns, largest first.
         projection: Columns × factors. It takes a prepared row to its place on the components.
         mean: One for each column: what R-mode subtracts from it, and zero in the other modes.
+        column_names: A DataFrame's, by which `project` and `scores` match columns; None for an
+            array. The labels of a DataFrame's variables also pass from `loadings` to `rotate`.
     """
 
     mode: Mode
@@ -38,6 +50,7 @@ class Extraction:
     eigenvalues: Vector
     projection: Matrix
     mean: Vector
+    column_names: tuple[str, ...] | None = None
 
     def axes(self, rotation: Rotation) -> Matrix:
         """The rotated factors in terms of the table's columns.
@@ -55,16 +68,18 @@ class Extraction:
         """Place any rows on the rotated factors.
 
         Args:
-            rows: Rows × columns, with the table's columns.
+            rows: Rows × columns, with the table's columns; a DataFrame may have them in any order.
             rotation: A rotation of `loadings`.
 
         Returns:
-            Rows × factors: pattern loadings, or in R-mode factor scores.
+            Rows × factors: pattern loadings, or in R-mode factor scores. For a DataFrame, the
+            array has its row labels as `.index`.
         """
-        matrix = as_matrix(rows, "the rows")
+        matrix = as_matrix(rows, "the rows")[:, self._column_order(rows)]
         if matrix.shape[1] != len(self.mean):
             raise InputError(f"the rows have width {matrix.shape[1]}, not {len(self.mean)}")
-        return matmul(_prepared(matrix, self.mode, self.mean), self.axes(rotation))
+        placed = matmul(_prepared(matrix, self.mode, self.mean), self.axes(rotation))
+        return labelled(placed, labels_of(rows, "index"), rotation.column_names)
 
     def scores(self, table: ArrayLike, rotation: Rotation) -> Matrix:
         """The observations' factor scores, with unit variance and correlations Φ.
@@ -75,11 +90,18 @@ class Extraction:
 
         Returns:
             Observations × factors. In R-mode the observations are the table's rows; otherwise
-            they are its columns.
+            they are its columns. For a DataFrame, the array has their labels as `.index`.
         """
         if self.mode == "r":
             return self.project(table, rotation)
-        return np.sqrt(len(self.mean)) * self.projection @ np.linalg.inv(rotation.transform).T
+        fitted = np.sqrt(len(self.mean)) * self.projection @ np.linalg.inv(rotation.transform).T
+        scores = np.empty_like(fitted)
+        scores[self._column_order(table)] = fitted
+        return labelled(scores, labels_of(table, "columns"), rotation.column_names)
+
+    def _column_order(self, table: ArrayLike) -> Indices | slice:
+        given = labels_of(table, "columns")
+        return order_by_label(given, self.column_names, "the columns", "those given to extract")
 
 
 def extract(table: ArrayLike, mode: Mode = "q", factors: int | None = None) -> Extraction:
@@ -100,7 +122,10 @@ def extract(table: ArrayLike, mode: Mode = "q", factors: int | None = None) -> E
         >>> parts.loadings.shape, parts.scores(table, vl.rotate(parts.loadings)).shape
         ((8, 3), (100, 3))
     """
-    return extract_in_place(as_matrix(table, "the table"), mode, factors, spare_table=False)
+    parts = extract_in_place(as_matrix(table, "the table"), mode, factors, spare_table=False)
+    variables = unless_default(labels_of(table, "columns" if mode == "r" else "index"))
+    loadings = labelled(parts.loadings, variables)
+    return replace(parts, loadings=loadings, column_names=labels_of(table, "columns"))
 
 
 def extract_in_place(
@@ -148,4 +173,7 @@ def principal_axes(products: Matrix) -> tuple[Vector, Matrix]:
 
 def _prepared(rows: Matrix, mode: Mode, mean: Vector) -> Matrix:
     centred = rows - (rows.mean(axis=1, keepdims=True, dtype=np.float64) if mode == "q" else mean)
-    return centred if mode == "r" else unit_rows(centred, out=centred)
+    if mode == "r":
+        return centred
+    centred[row_lengths(rows) == 0] = 0
+    return unit_rows(centred, out=centred)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varilens.core.arrays import Matrix, row_blocks, unit_rows
+from varilens.core.arrays import Matrix, row_blocks, row_lengths, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.products import gram, matmul
 from varilens.rotation.criteria import Promax
@@ -14,6 +14,7 @@ def promax_step(loadings: Matrix, varimax: Matrix, promax: Promax) -> Matrix:
     normal, right = np.zeros_like(varimax), np.zeros_like(varimax)
     for block in row_blocks(*loadings.shape):
         rotated = matmul(loadings[block], varimax * scale)
+        rotated[row_lengths(loadings[block]) == 0] = 0
         base = rotated if promax.variant == "r" else unit_rows(rotated)
         predictors = base if promax.variant == "psych" else rotated
         normal += gram(predictors)

@@ -63,7 +63,7 @@ class Rotation:
         optima: What the starts found, best first.
         solutions: Starts × factors × factors: each transform, best first, before any promax step.
         row_names: A DataFrame's index; None for an array.
-        column_names: A DataFrame's column names; None for an array.
+        column_names: A labelled target's column names, or else a DataFrame's; otherwise None.
     """
 
     loadings: Matrix

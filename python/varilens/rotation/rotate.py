@@ -1,7 +1,5 @@
 """`rotate`: from any matrix to a sorted, signed, checked solution."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +10,8 @@ from varilens.core.products import gram
 from varilens.core.threads import using_threads
 from varilens.native.structures import Family, Solution, Stop
 from varilens.rotation.criteria import Criterion, Method, Promax, Target, criterion_of, is_oblique
-from varilens.rotation.diagnostics import collapse
+from varilens.rotation.diagnostics import collapse, undetermined
+from varilens.rotation.labels import labels_of, unless_default
 from varilens.rotation.promax import promax_step
 from varilens.rotation.result import STOP_REASONS, Optimum, Rotation, variance_explained
 from varilens.rotation.search import is_large, search
@@ -83,6 +82,11 @@ def rotate(
     matrix = as_matrix(loadings, "the loading matrix")
     matrix = read_only(matrix.copy() if matrix.size <= _COPIED_ENTRIES else matrix)
     criterion = criterion_of(method)
+    row_names, column_names = labels_of(loadings, "index"), labels_of(loadings, "columns")
+    if isinstance(criterion, Target):
+        target, criterion = criterion, criterion._in_order_of(row_names)
+        row_names = row_names or unless_default(target._row_names)
+        column_names = target._factor_names or column_names
     oblique = is_oblique(criterion, oblique)
     if keep_ones and oblique:
         raise InputError("keep_ones needs an orthogonal rotation")
@@ -128,12 +132,12 @@ def rotate(
         history=best.history,
         optima=_optima(solutions, 1e-5 if is_large(matrix) else 1e-8),
         solutions=transforms,
-        row_names=_labels(loadings, "index"),
-        column_names=_labels(loadings, "columns"),
+        row_names=row_names,
+        column_names=column_names,
     )
     if error:
         raise Interrupted(rotation) from None
-    if oblique and (problem := collapse(rotation)):
+    if problem := undetermined(rotation) or (oblique and collapse(rotation)):
         warn(problem)
     elif not rotation.converged:
         warn(f"{criterion} did not converge in {rotation.iterations} steps: {STOP_REASONS[stop]}")
@@ -191,9 +195,3 @@ def _optima(solutions: list[Solution], tolerance: float) -> tuple[Optimum, ...]:
             groups.append([])
         groups[-1].append(solution.value)
     return tuple(Optimum(group[0], len(group)) for group in groups)
-
-
-def _labels(frame: Any, axis: str) -> tuple[str, ...] | None:
-    """A DataFrame's row or column names."""
-    labels = getattr(frame, axis, None) if hasattr(frame, "columns") else None
-    return None if labels is None else tuple(map(str, labels))

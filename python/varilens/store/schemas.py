@@ -3,7 +3,7 @@
 from varilens.core.basis import Basis
 from varilens.core.ranking import Ranking
 from varilens.core.rows import Rows
-from varilens.store.layout import Json, Layout, Many, Map, Record, Tensor, Texts, stored_as
+from varilens.store.layout import Added, Json, Layout, Many, Map, Record, Tensor, Texts, stored_as
 
 JSON, TENSOR, TEXTS = Json(), Tensor(), Texts()
 LIST = Many(JSON)
@@ -48,7 +48,12 @@ SIMPLICITY = Record(
 )
 CORRELATIONS = Record(spectrum=TENSOR, mean_absolute=JSON, collinear_pairs=Many(LIST))
 BIFACTOR = Record(
-    general=TENSOR, ecv=JSON, omega_hierarchical=JSON, target_general=JSON, target_groups=JSON
+    general=TENSOR,
+    ecv=JSON,
+    omega_hierarchical=JSON,
+    target_general=JSON,
+    target_groups=JSON,
+    reversed_rows=Added(JSON, version=2),
 )
 
 # Conceptors and models

@@ -4,7 +4,7 @@ import numpy as np
 
 from varilens.core.arrays import Indices
 from varilens.rotation.bifactor import bifactor
-from varilens.rotation.diagnostics import correlations, general_factor_hint
+from varilens.rotation.diagnostics import correlations, general_factor_hint, undetermined
 from varilens.rotation.indices import RowIndices
 from varilens.rotation.result import Rotation
 from varilens.studies.matrix.findings import EXAMPLE_PERCENTILES, MatrixFindings
@@ -27,7 +27,8 @@ def analyse_matrix(
         pool = preferred
     by_share = pool[np.argsort(after.top_share[pool], kind="stable")]
     examples = by_share[[len(pool) * percentile // 100 for percentile in EXAMPLE_PERCENTILES]]
-    is_bifactor = rotation.method == "biquartimin" and axes > 1 and rotation.loadings.any()
+    is_bifactor = rotation.method == "biquartimin" and axes > 2 and rotation.loadings.any()
+    problem = undetermined(rotation)
     return MatrixFindings(
         rotation=rotation,
         before=before.summary(),
@@ -41,5 +42,5 @@ def analyse_matrix(
         example_patterns=rotation.loadings[examples] @ rotation.transform,
         correlations=correlations(rotation) if rotation.oblique else None,
         bifactor=bifactor(rotation) if is_bifactor else None,
-        hint=general_factor_hint(rotation),
+        hint=f"Note that {problem}." if problem else general_factor_hint(rotation),
     )

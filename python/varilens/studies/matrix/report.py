@@ -68,6 +68,8 @@ def structure_findings(found: MatrixFindings) -> list[str]:
         )
         if general.omega_hierarchical is not None:
             line += f"; ω hierarchical is {general.omega_hierarchical:.3f}"
+            if general.reversed_rows:
+                line += f", with {general.reversed_rows:,} of the rows reverse-keyed"
         if general.target_general is not None:
             line += (
                 f". A partial-target rotation agrees at r = {general.target_general:.2f} on it, "

@@ -1,0 +1,101 @@
+"""Steering for a stock `transformers` model, for those too large for our own pass."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+
+from varilens.conceptor.steering import Change, Steer, edits_of
+from varilens.core.basis import Basis
+from varilens.core.errors import InputError
+from varilens.torch.identity import warn_of_other_models
+from varilens.torch.positions import PositionTracker
+
+__all__ = ["steering"]
+
+
+@contextmanager
+def steering(
+    model: Any, steer: Steer | Sequence[Steer], basis: Basis | None = None
+) -> Iterator[None]:
+    """Steer every forward pass and `generate` of a PyTorch model inside the `with` block.
+
+    Position 0 is each text's first real token, whatever its padding. "New" positions are those
+    that `generate` adds to its prompt; outside `generate`, those that follow a filled cache.
+    Steering that is known to come from another model gets a warning.
+
+    Args:
+        model: A `transformers` language model, or a peft wrapper of one, on any device and of any
+            precision.
+        steer: One `Steer`, or several, of the model's width.
+        basis: The model's basis, if it is a stock export of a rebased model.
+
+    Yields:
+        Nothing. The model is as it was when the block ends.
+    """
+    stock, stack, blocks = _parts(model)
+    if getattr(stock.config, "varilens", False) and basis is None:
+        raise InputError("this model was rebased: pass its basis, load_model(folder).basis")
+    steers = [steer] if isinstance(steer, Steer) else list(steer)
+    changes = edits_of(steers, basis, None, stock.config.hidden_size, np.float64)
+    if max(changes, default=0) > len(blocks):
+        raise InputError(f"layer must be from 0 to {len(blocks)}, not {max(changes)}")
+    warn_of_other_models(stock, (getattr(each.by, "model", None) for each in steers))
+    adapter = getattr(model, "active_peft_config", None)
+    tracker = PositionTracker(getattr(adapter, "num_virtual_tokens", None) or 0)
+
+    def steered(stream: Any, layer: int) -> Any:
+        for change in changes[layer]:
+            stream = torch.where(tracker.chosen(change, stream), _changed(stream, change), stream)
+        return stream
+
+    def before(layer: int, _: Any, arguments: Any) -> Any:
+        return (steered(arguments[0], layer), *arguments[1:])
+
+    def after(layer: int, _: Any, __: Any, output: Any) -> Any:
+        if isinstance(output, tuple):
+            return (steered(output[0], layer), *output[1:])
+        return steered(output, layer)
+
+    with ExitStack() as undo:
+        # Not hooks: `generate` has none, and peft calls `forward` directly, which skips them.
+        undo.enter_context(patch.object(stack, "forward", tracker.watching_forward(stack.forward)))
+        if hasattr(stock, "generate"):
+            watched = tracker.watching_generate(stock.generate)
+            undo.enter_context(patch.object(stock, "generate", watched))
+        for layer in changes:
+            if layer == 0:
+                hook = blocks[0].register_forward_pre_hook(partial(before, layer))
+            else:
+                # First, so that the hooks that record hidden states see the steered stream.
+                hook = blocks[layer - 1].register_forward_hook(partial(after, layer), prepend=True)
+            undo.enter_context(hook)
+        yield
+
+
+def _parts(model: Any) -> tuple[Any, Any, Any]:
+    """The `transformers` model inside any wrappers, the module that runs its blocks, and those."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    stock = next((module for module in modules if isinstance(module, PreTrainedModel)), None)
+    if stock is None:
+        raise InputError(f"expected a transformers model, not {type(model).__name__}")
+    stack = stock.base_model
+    blocks = getattr(stack, "h", None) or getattr(stack, "layers", None)
+    if blocks is None:
+        raise InputError(f"cannot find the blocks of {type(stock).__name__}")
+    return stock, stack, blocks
+
+
+def _changed(stream: Any, change: Change) -> Any:
+    wide = torch.promote_types(stream.dtype, torch.float32)
+    read, write, shift = (
+        torch.as_tensor(part, dtype=wide, device=stream.device)
+        for part in (change.read, change.write, change.shift)
+    )
+    rows = stream.to(wide)
+    return (change.keep * rows + rows @ read @ write + shift).to(stream.dtype)
