@@ -50,7 +50,9 @@ def test_an_extraction_keeps_labels(rng, mode):
     assert isinstance(parts.loadings, np.ndarray)
     assert fit.row_names == tuple("abcde" if mode == "r" else ITEMS)
     assert_allclose(parts.project(turned, fit), parts.project(table.to_numpy(), fit))
-    first, second = (pd.DataFrame(x, x.index) for x in (parts.scores(t, fit) for t in (table, turned)))
+    first, second = (
+        pd.DataFrame(x, x.index) for x in (parts.scores(t, fit) for t in (table, turned))
+    )
     assert_allclose(second.loc[first.index], first)
     with pytest.raises(vl.InputError, match="lack 'a'"):
         parts.scores(table.rename(columns={"a": "z"}), fit)
