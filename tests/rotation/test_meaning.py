@@ -97,6 +97,30 @@ def test_the_target_check_agrees_with_an_exact_bifactor(groups, size):
     assert min(found.target_general, found.target_groups) > 0.99
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_target_check_sees_through_a_strong_general_factor(seed):
+    loadings = exact_bifactor(3, 4, seed)
+    loadings[:, 0] = np.random.default_rng(seed + 100).uniform(0.5, 0.8, 12)
+    found = vl.bifactor(vl.rotate(scrambled(loadings), "biquartimin"))
+    assert min(found.target_general, found.target_groups) > 0.99
+
+
+def test_the_target_check_disagrees_with_noise(rng):
+    found = vl.bifactor(vl.rotate(rng.normal(size=(60, 6)) / 5, "biquartimin"))
+    assert min(found.target_general, found.target_groups) < 0.95
+
+
+def test_an_oblique_omega_is_a_squared_correlation():
+    loadings = exact_bifactor(3, 4)
+    fit = vl.rotate(scrambled(loadings), "biquartimin", oblique=True)
+    keys = np.sign(fit.pattern[:, 0])
+    correlations = loadings @ loadings.T
+    np.fill_diagonal(correlations, 1)
+    wanted = (keys @ fit.structure[:, 0]) ** 2 / (keys @ correlations @ keys)
+    assert vl.bifactor(fit).omega_hierarchical == pytest.approx(wanted)
+    assert wanted <= 1
+
+
 def test_omega_keys_reversed_items():
     loadings, keys = exact_bifactor(3, 4), np.where(np.arange(12) % 3, 1, -1)
     correlations = loadings @ loadings.T

@@ -83,7 +83,7 @@ class Rows(NDArrayOperatorsMixin):
         values = self.values[_plain(index)]
         if selects_whole_rows(_plain(index), self.shape) and not self._basis_lost:
             return replace(self, values=values)
-        return _without_basis(values, [self])  # type: ignore[no-any-return]
+        return _without_basis(values, [self])
 
     def __setitem__(self, index: Any, values: Any) -> None:
         if isinstance(values, Rows) and selects_whole_rows(_plain(index), self.shape):
@@ -142,7 +142,7 @@ class RowArray(MarkedArray, Rows):  # type: ignore[misc]
         vars(self)["_basis_lost"] = _is_rebased(source)
 
     @property
-    def values(self) -> Matrix:  # type: ignore[override]
+    def values(self) -> Matrix:
         """The same memory, as a plain array."""
         return np.asarray(self)
 
@@ -168,8 +168,8 @@ class RowArray(MarkedArray, Rows):  # type: ignore[misc]
 
     __getitem__ = Rows.__getitem__  # type: ignore[assignment]
     __setitem__ = Rows.__setitem__
-    __array_ufunc__ = Rows.__array_ufunc__
-    __array_function__ = Rows.__array_function__
+    __array_ufunc__ = Rows.__array_ufunc__  # type: ignore[assignment]
+    __array_function__ = Rows.__array_function__  # type: ignore[assignment]
 
 
 class _BasisLost(MarkedArray):

@@ -52,7 +52,8 @@ def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
         rotation: A bi-quartimin or target solution of three or more factors, the first of them
             general. Any other gets a warning, and no ω.
         check: Compare it with a second rotation, to a target with the general column free and
-            zeros wherever a varimax loading is under 0.2. By default, for up to 100 factors.
+            zeros wherever a varimax loading is under 0.2 (or is not its row's largest, if varimax
+            has no general column). By default, for up to 100 factors.
 
     Returns:
         The general factor's loadings (one for each row), its share of the variance, and the check.
@@ -75,12 +76,14 @@ def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
     keys = np.where(general < 0, -1, 1).astype(loadings.dtype)
     keyed_sums = np.einsum("i,ij->j", keys, loadings, dtype=np.float64)
     total = keyed_sums @ keyed_sums + (1 - rotation.communalities).sum()
+    # Its covariance with the sum. If factors correlate, that is not the sum of its loadings.
+    covariance = keyed_sums @ np.linalg.inv(rotation.transform)[0]
     standardised = rotation.communalities.max() <= 1 + 1e-5 and total > 0
     checked = factors <= _CHECKED_FACTORS if check is None else check
     return Bifactor(
         general,
         float(rotation.variance[0] / rotation.variance.sum()),
-        float(np.abs(general).sum() ** 2 / total) if standardised and not problem else None,
+        float(covariance**2 / total) if standardised and not problem else None,
         *(_target_check(rotation) if checked else (None, None)),
         reversed_rows=int((keys < 0).sum()),
     )
@@ -104,7 +107,11 @@ def _target_check(rotation: Rotation) -> tuple[float | None, float | None]:
     ours = matmul(centred, rotation.transform)
     varimax = rotate(rotation.loadings, "varimax")
     order = _general_first(ours[:, 1:], matmul(centred, varimax.transform))
-    goal = np.where(np.abs(varimax.pattern[:, order]) < _NEAR_ZERO, 0.0, np.nan)
+    sizes = np.abs(varimax.pattern[:, order])
+    # Varimax either gathers the general factor in its first column, or spreads it over the groups.
+    # Then no loading need be near zero, and only a row's largest one tells its group.
+    floor = _NEAR_ZERO if order[0] == 0 else sizes[:, 1:].max(axis=1, keepdims=True)
+    goal = np.where(sizes < floor, 0.0, np.nan)
     goal[:, 0] = np.nan
     if np.isnan(goal).all():
         return None, None
