@@ -15,7 +15,8 @@ from varilens.torch import steering
 
 IDS = [5, 77, 300, 41, 9]
 PADDED = torch.tensor([[0, 0, *IDS]])
-GREEDY = {"max_new_tokens": 6, "do_sample": False, "pad_token_id": 0}
+GREEDY = {"max_new_tokens": 3, "do_sample": False, "pad_token_id": 0}
+GREEDY |= {"return_dict_in_generate": True, "output_logits": True}
 # The cache's keyword depends on the release of transformers.
 CACHE = "cache" if "cache" in signature(LlamaModel.forward).parameters else "past_key_values"
 
@@ -27,6 +28,22 @@ def peer_of(folder, dtype=torch.float32):
 def arrow(model, layer=1, **options):
     rows = model.residuals([[3, 9], [4, 200]], layer)
     return vl.Steer("add", rows[0] - rows[1], 2, **options)
+
+
+def last_logits(model, steer):
+    """What chooses the third new token, from one unpadded pass with a hook of our own.
+
+    Tokens alone would prove little: a tiny model repeats one, steered or not.
+    """
+    peer, ids = peer_of(model.name), torch.tensor([IDS + model.generate(IDS, 2, steer=steer)])
+    plain = peer(ids).logits[0, -1]
+    shift = torch.zeros(ids.shape[1], tiny.WIDTH)
+    shift[len(IDS) if steer.positions == "new" else 1 :] = 2 * torch.as_tensor(steer.by)
+    blocks = getattr(peer.base_model, "h", None) or peer.base_model.layers
+    blocks[1].register_forward_pre_hook(lambda _, given: (given[0] + shift, *given[1:]))
+    steered = peer(ids).logits[0, -1]
+    assert (steered - plain).abs().max() > 0.1
+    return steered
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +63,7 @@ def test_left_padding(llama, position_ids):
 @pytest.mark.parametrize("way", ["no cache", "static", "chunks", "embeddings", "filled cache"])
 def test_every_way_to_generate(model, way, positions):
     peer, steer = peer_of(model.name), arrow(model, positions=positions)
-    wanted = model.generate(IDS, 3, steer=steer)
-    assert wanted != model.generate(IDS, 3)
+    tokens, logits = model.generate(IDS, 3, steer=steer), last_logits(model, steer)
     options = {
         "no cache": {"use_cache": False},
         "static": {"cache_implementation": "static"},
@@ -62,7 +78,8 @@ def test_every_way_to_generate(model, way, positions):
                 output = peer(start, attention_mask=start > 0, position_ids=at, use_cache=True)
                 options = {CACHE: output[CACHE]}
             found = peer.generate(PADDED, attention_mask=PADDED > 0, **GREEDY, **options)
-            assert found[0, 7:10].tolist() == wanted
+            assert found.sequences[0, 7:].tolist() == tokens
+            assert_allclose(found.logits[-1][0], logits, atol=1e-3)
 
 
 @pytest.mark.parametrize("positions", ["all", "new"])
@@ -80,7 +97,8 @@ def test_beams_need_no_cache(llama):
     peer, options = peer_of(llama.name), GREEDY | {"attention_mask": PADDED > 0, "num_beams": 3}
     with steering(peer, arrow(llama, positions="new")):
         cached, uncached = (peer.generate(PADDED, use_cache=x, **options) for x in (True, False))
-    assert cached.tolist() == uncached.tolist() != peer.generate(PADDED, **options).tolist()
+    assert_allclose(cached.logits[-1], uncached.logits[-1], atol=1e-3)
+    assert (cached.logits[-1] - peer.generate(PADDED, **options).logits[-1]).abs().max() > 0.1
 
 
 @pytest.mark.parametrize("layer", [0, 1])
@@ -103,7 +121,7 @@ def test_a_peft_wrapper(llama, task):
     peer, steer = get_peft_model(peer_of(llama.name), config), arrow(llama, positions="new")
     with steering(peer, steer):
         found = peer.generate(input_ids=torch.tensor([IDS]), use_cache=False, **GREEDY)
-    assert found[0, 5:].tolist() == llama.generate(IDS, 6, steer=steer)
+    assert_allclose(found.logits[-1][0].detach(), last_logits(llama, steer), atol=1e-3)
 
 
 @pytest.mark.parametrize(
