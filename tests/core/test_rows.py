@@ -76,7 +76,8 @@ def test_anything_else_claims_no_basis_and_is_reported(rows, operation):
     with pytest.warns(vl.VarilensWarning, match="lost their basis"):
         vl.Conceptor.fit(result, center=False)
     assert vl.Conceptor.fit(result, center=False, basis=BASIS).basis is BASIS
-    assert type(operation(vl.Rows(TRAINED))) is np.ndarray
+    # Rows that were never rebased have no basis to lose: a warning here would fail the test.
+    assert vl.Conceptor.fit(operation(vl.Rows(TRAINED)), center=False).basis is None
 
 
 def test_sorting_in_place_loses_the_basis(rows):
