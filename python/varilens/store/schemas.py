@@ -48,7 +48,12 @@ SIMPLICITY = Record(
 )
 CORRELATIONS = Record(spectrum=TENSOR, mean_absolute=JSON, collinear_pairs=Many(LIST))
 BIFACTOR = Record(
-    general=TENSOR, ecv=JSON, omega_hierarchical=JSON, target_general=JSON, target_groups=JSON
+    general=TENSOR,
+    ecv=JSON,
+    omega_hierarchical=JSON,
+    target_general=JSON,
+    target_groups=JSON,
+    reversed_rows=Added(JSON, version=2),
 )
 
 # Conceptors and models
