@@ -51,7 +51,7 @@ def test_one_commands_folder_is_anothers_basis(folders, gpt2_folder, tmp_path, s
 
 def test_rotate_prints_as_r_does(tmp_path):
     (tmp_path / "a.csv").write_text(",One,Two\nx,0.6,0.6\ny,0.5,-0.5\nz,0.3,0.3")
-    (tmp_path / "t.csv").write_text(",One,Two\nx,0,NA\ny,NA,0\nz,0,NA")
+    (tmp_path / "t.csv").write_text(",One,Two\ny,NA,0\nx,0,NA\nz,0,NA")  # matched by name
     assert "\nx  0.849\ny         0.707\n" in run("rotate", tmp_path / "a.csv").output
     assert (
         "\nx         0.849\n"

@@ -35,9 +35,5 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
             goal = read_matrix(target, allow_missing=True, **layout)
             if not arguments["quiet"]:
                 click.echo("\n".join(notes()), err=True)
-        layout |= {key: arguments.get(key) for key in ("columns", "labels", "sheet")}
-        own = read_matrix(file, **layout)
-        if goal.index and own.index and goal.index != own.index:
-            raise vl.InputError(f"the rows of {target} and {file} differ in their names or order")
-        arguments["method"] = vl.Target(goal.values)
+        arguments["method"] = vl.Target(goal)
     running.run(vl.study_matrix, file, None, arguments)

@@ -10,10 +10,9 @@ from pathlib import Path
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.text import existing_file, read_text
+from varilens.readers.text import WORKBOOKS, existing_file, read_text
 
 SAMPLE = 200  # the rows that decide a layout
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NUMBER = re.compile(r"[-+−–]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _MISSING = {"", "na", "nan", "n/a", "#n/a", ".", "null", "none", "-", "–", "—"}
 _RULE = re.compile(r"[-=+_:\0]*")
@@ -62,8 +61,8 @@ def final_values(cells: list[str]) -> list[str]:
 
 
 def read_grid(source: PathLike, sheet: str | None = None) -> Grid:
-    path = existing_file_or_workbook(source)
-    if path.suffix.lower() in _WORKBOOKS:
+    path = existing_file(source)
+    if path.suffix.lower() in WORKBOOKS:
         return Grid(list(_kept(_sheet_rows(path, sheet))), spaced=False)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook; leave out --sheet")
@@ -76,11 +75,6 @@ def read_grid(source: PathLike, sheet: str | None = None) -> Grid:
         return Grid(list(_kept(_text_rows(lines, separator))), spaced=separator == " ")
     except csv.Error as error:
         raise InputError(f"{path} cannot be split into cells: {error}") from None
-
-
-def existing_file_or_workbook(source: PathLike) -> Path:
-    path = Path(source).expanduser()
-    return path if path.is_file() and path.suffix.lower() in _WORKBOOKS else existing_file(path)
 
 
 def _numbers_found(rows: Iterable[Row]) -> int:

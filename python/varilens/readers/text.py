@@ -1,11 +1,7 @@
 """What every reader shares: a file that exists, and its text."""
 
 import csv
-import json
-import re
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from bs4 import UnicodeDammit
 

@@ -154,7 +154,7 @@ def _given_rows(
     rows = as_rows(read_npy(existing_file(source)) if isinstance(source, str | Path) else source)
     if layer is not None:
         rows = replace(rows, layer=whole_number(layer, "layer", 0, 1000))
-    tokens = read_tokens(tokens) if isinstance(tokens, str | Path) else list(tokens)
+    tokens = read_tokens(tokens, len(rows)) if isinstance(tokens, str | Path) else list(tokens)
     if len(tokens) != len(rows):
         raise InputError(f"there are {len(rows):,} rows and {len(tokens):,} tokens")
     note(f"the given rows: {len(rows):,} states of width {rows.shape[1]:,}")
