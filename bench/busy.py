@@ -31,7 +31,7 @@ def jobs() -> dict[str, Callable[[], Any]]:
     return {
         "Oblimin, 10,000 × 30": lambda: vl.rotate(narrow, "oblimin", starts=4),
         "Varimax, 10,000 × 160": lambda: vl.rotate(wide),
-        "GPT-2 on 200 tokens": lambda: model.residuals([text], 12),
+        "GPT-2 on 200 numbers": lambda: model.residuals([text], 12),
         "GPT-2 generates 32 tokens": lambda: model.generate("One day", 32),
     }
 

@@ -69,6 +69,6 @@ def test_a_memory_limit_is_honoured(container, line, group, names):
 def test_too_many_shuffles_are_refused_before_the_model_runs(container, gpt2, monkeypatch):
     container("0::/", {"memory.max": 200_000_000, "memory.current": 0})
     monkeypatch.setattr(vl.Model, "residuals", lambda *_, **__: pytest.fail("the model ran"))
-    examples = {label: [f"{label} {n} it is" for n in range(500)] for label in ("up", "down")}
-    with pytest.raises(vl.InputError, match=r"20,000 shuffles of 1,000 examples needs about 0\.5"):
+    examples = {label: [f"{label} {n} it is" for n in range(5000)] for label in ("up", "down")}
+    with pytest.raises(vl.InputError, match=r"10,000 examples 20,000 times .* needs about 0\.3"):
         vl.study_concept(gpt2, examples, shuffles=20_000, factors=3)

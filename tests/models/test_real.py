@@ -53,7 +53,7 @@ def test_tables_load_and_then_need_no_network_or_pytorch(name, word):
     assert len(set(map(token_label, table.tokens))) == len(table.values)
     code = f"""
         import sys
-        from varilens.model.storage import load_table
+        from varilens.models.tables import load_table
         print(len(load_table("{name}").values), "torch" in sys.modules)
     """
     assert python(code, HF_HUB_OFFLINE="1").split() == [str(len(table.values)), "False"]

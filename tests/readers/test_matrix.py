@@ -34,6 +34,7 @@ def read(tmp_path, contents, **options):
         "Loadings, wave 2, 2024\n\n" + FRAME.to_csv(),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*read as windows-1252")
 def test_named_matrices(tmp_path, contents):
     found = read(tmp_path, contents)
     assert_array_equal(found.values, VALUES)

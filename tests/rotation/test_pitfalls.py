@@ -91,7 +91,7 @@ def test_the_iteration_limit_is_reported():
     assert vl.rotate(LOADINGS, start=fit).criterion == pytest.approx(vl.rotate(LOADINGS).criterion)
 
 
-@pytest.mark.filterwarnings("ignore:.*collinear")
+@pytest.mark.filterwarnings("ignore:.*collinear", "ignore:bi-quartimin with two factors")
 @given(st.sampled_from(METHODS), st.integers(2, 6), st.booleans(), st.integers(0, 99))
 def test_sorting_and_signs_keep_every_identity(method, columns, normalize, seed):
     loadings = scrambled(clusters(30, columns, 0.2, seed), seed)

@@ -59,8 +59,9 @@ def during_the_work(monkeypatch, action):
 def test_no_command_replaces_its_input(here, line):
     before = files(here)
     result = run(*line.split(), "--overwrite")
-    assert (result.exit_code, result.output.count("\n")) == (1, 1)
-    assert "is an input of this run" in result.output
+    [error] = [line for line in result.output.splitlines() if not line.startswith("Read ")]
+    assert result.exit_code == 1
+    assert "is an input of this run" in error
     assert files(here) == before
 
 

@@ -34,6 +34,6 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
         with collecting_notes():
             goal = read_matrix(target, allow_missing=True, **layout)
             if not arguments["quiet"]:
-                click.echo("\n".join(notes()), err=True)
+                click.echo("\n".join(f"Read {line}." for line in notes()), err=True)
         arguments["method"] = vl.Target(goal)
     running.run(vl.study_matrix, file, None, arguments)

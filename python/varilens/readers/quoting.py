@@ -3,15 +3,14 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from functools import partial
 
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
 
-if TYPE_CHECKING:
-    from _csv import Reader
+_reader = partial(csv.reader, skipinitialspace=True, strict=True)
 
 _QUOTED = r' *"(?:[^"]|"")*+" *'
 
@@ -43,7 +42,7 @@ def split_rows(
     start = trimmed = 0
     while start < len(lines):
         number, stop = first + start + 1, start + 1 if row_a_line else len(lines)
-        reader = _reader((lines[n] for n in range(start, stop)), separator)
+        reader = _reader((lines[n] for n in range(start, stop)), delimiter=separator)
         try:
             found, length = next(reader), reader.line_num
             raw = "".join(lines[start : start + length])
@@ -62,14 +61,10 @@ def split_rows(
         note(f"{path} without the spaces around unquoted cells, in {trimmed:,} rows")
 
 
-def _reader(lines: Iterable[str], separator: str) -> "Reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-
-
 def _raggedness(lines: list[str], separator: str) -> tuple[float, int]:
     """How many lengths the rows have, then how many rows: a misread quote breaks a row up."""
     try:
-        lengths = [len(row) for row in _reader(lines, separator) if row][1:]
+        lengths = [len(row) for row in _reader(lines, delimiter=separator) if row][1:]
     except csv.Error:
         return math.inf, 0
     return len(set(lengths)), len(lengths)
