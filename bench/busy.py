@@ -24,21 +24,31 @@ def spinning_processes(count: int) -> Iterator[None]:
             other.wait()
 
 
+TITLES = {
+    "oblimin": "Oblimin, 10,000 × 30",
+    "varimax": "Varimax, 10,000 × 160",
+    "forward": "GPT-2 on 200 numbers",
+    "generation": "GPT-2 generates 32 tokens",
+}
+
+
 def jobs() -> dict[str, Callable[[], Any]]:
     model, table = vl.load_model(common.MODELS["gpt2"]), common.unit_table("gpt2")
     narrow, wide = (vl.extract(table[:10_000], "q", factors).loadings for factors in (30, 160))
     text = " ".join(map(str, np.arange(200)))
     return {
-        "Oblimin, 10,000 × 30": lambda: vl.rotate(narrow, "oblimin", starts=4),
-        "Varimax, 10,000 × 160": lambda: vl.rotate(wide),
-        "GPT-2 on 200 numbers": lambda: model.residuals([text], 12),
-        "GPT-2 generates 32 tokens": lambda: model.generate("One day", 32),
+        "oblimin": lambda: vl.rotate(narrow, "oblimin", starts=4),
+        "varimax": lambda: vl.rotate(wide),
+        "forward": lambda: model.residuals([text], 12),
+        "generation": lambda: model.generate("One day", 32),
     }
 
 
-def rows() -> Iterator[list[Any]]:
-    for name, job in jobs().items():
-        row: list[Any] = [name]
+def rows(names: list[str]) -> Iterator[list[Any]]:
+    prepared = jobs()
+    for name in names:
+        job = prepared[name]
+        row: list[Any] = [TITLES[name]]
         job()
         for others in (0, thread_count()):
             with spinning_processes(others):
@@ -50,8 +60,9 @@ def rows() -> Iterator[list[Any]]:
 
 
 if __name__ == "__main__":
+    chosen = common.command_line(__doc__, TITLES).jobs
     common.announce()
     common.print_table(
         ["Job", "Idle: one thread (s)", "Default / one", "Busy: one thread (s)", "Default / one"],
-        rows(),
+        rows(chosen),
     )

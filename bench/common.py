@@ -1,5 +1,7 @@
-"""What the benchmarks share: timing, tables, and the long baselines' histories."""
+"""What the benchmarks share: choosing jobs, timing, tables, and the long baselines' histories."""
 
+import argparse
+import importlib.util
 import itertools
 import json
 import os
@@ -7,16 +9,13 @@ import platform
 import subprocess
 import sys
 import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
-import varilens as vl
 from bench.reference.rotation import Step
 from varilens import native
 from varilens.core.arrays import Matrix, unit_rows
@@ -25,8 +24,42 @@ from varilens.models.tables import load_table
 from varilens.report.parts import shown
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-MODELS = {"gpt2": "openai-community/gpt2", "smollm2": "HuggingFaceTB/SmolLM2-135M"}
+MODELS = {
+    "gpt2": "openai-community/gpt2",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M",
+    "gpt2-medium": "openai-community/gpt2-medium",
+    "pythia-70m": "EleutherAI/pythia-70m",
+}
+BASELINES = Path(__file__).parent / "baselines"
 _TIMED_STEPS = 20
+
+
+def command_line(
+    description: str | None, jobs: Collection[str], options: dict[str, Any] | None = None
+) -> argparse.Namespace:
+    """Read the names of the jobs to run, by default all, and a script's own `options`."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(jobs)}; by default, all")
+    for flag, settings in (options or {}).items():
+        parser.add_argument(flag, **settings)
+    arguments = parser.parse_intermixed_args()
+    if unknown := [name for name in arguments.jobs if name not in jobs]:
+        parser.error(f"there is no job {unknown[0]!r}; choose from {', '.join(jobs)}")
+    arguments.jobs = arguments.jobs or list(jobs)
+    return arguments
+
+
+def skip(job: str, reason: str) -> None:
+    print(f"\nSkipped {job}: {reason}.", flush=True)
+
+
+def has_peer(module: str, job: str) -> bool:
+    """Whether `module` is installed. If not, say that `job` is skipped."""
+    if not (found := importlib.util.find_spec(module) is not None):
+        skip(job, f"{module} is not installed (pip install '.[bench]')")
+    return found
 
 
 def announce() -> None:
@@ -39,11 +72,13 @@ def announce() -> None:
     )
 
 
-def print_table(
-    columns: Sequence[str], rows: Iterator[Sequence[Any]] | Sequence[Sequence[Any]]
-) -> None:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print Markdown as the rows arrive, or nothing if there are none."""
+    rows = iter(rows)
+    if (first := next(rows, None)) is None:
+        return
     print()
-    for row in itertools.chain([columns, ["---"] * len(columns)], rows):
+    for row in itertools.chain([columns, ["---"] * len(columns), first], rows):
         print("| " + " | ".join(map(shown, row)) + " |", flush=True)
 
 
@@ -81,7 +116,7 @@ def unit_table(name: str) -> Matrix:
 
 def long_baseline(name: str, steps: int, run: Callable[[], Iterator[Step]]) -> tuple[float, float]:
     """Its final criterion, from the one full run that is kept, and its extrapolated time."""
-    path = Path(__file__).parent / "baselines" / f"{name}.json"
+    path = BASELINES / f"{name}.json"
     if not path.exists():
         whole = list(itertools.islice(run(), steps + 1))
         kept = {
@@ -91,25 +126,9 @@ def long_baseline(name: str, steps: int, run: Callable[[], Iterator[Step]]) -> t
         path.write_text(json.dumps(kept))
     history, live = json.loads(path.read_text()), run()
     first = next(live)  # untimed, as it touches fresh memory
+    if not np.isclose(first.value, history["criterion"][0], rtol=1e-4, atol=0):
+        sys.exit(f"{path} is the history of another matrix; delete it to have it made again")
     seconds, last = timed(lambda: list(itertools.islice(live, _TIMED_STEPS))[-1])
     # Scale by steps or by evaluations of the criterion, whichever gives the baseline less time.
     by_evaluations = (history["evaluations"][steps] - 1) / (last.evaluations - first.evaluations)
     return history["criterion"][steps], seconds * min(steps / _TIMED_STEPS, by_evaluations)
-
-
-def time_to_reach(goal: float, fit: vl.Rotation, method: Any, repeats: int = 1) -> float:
-    """Time the whole call again, cut off at an early step whose float64 criterion meets `goal`."""
-    # A search in integers thinks a little too well of itself, so its history is only a bound.
-    early, late = max(int(np.argmax(fit.history <= goal)), 1), len(fit.history)
-    steps, best = early, np.nan
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", vl.VarilensWarning)
-        while late - early > late // 30:
-            cut_off = partial(vl.rotate, fit.loadings, method, starts=1, max_iter=steps)
-            seconds, cut = timed(cut_off, repeats)
-            if cut.criterion <= goal:
-                late, best = steps, seconds
-            else:
-                early = steps + 1
-            steps = (early + late) // 2
-    return best

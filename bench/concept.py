@@ -1,9 +1,9 @@
 """The paper's recipe for section 6, against the same job in PyTorch and scikit-learn."""
 
 import os
-import sys
 import tempfile
 import timeit
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -84,40 +84,28 @@ def stages() -> list[float]:
     return [first - second, second - examples]
 
 
+def processes(chosen: list[str], folder: str) -> Iterator[list[Any]]:
+    jobs: dict[str, tuple[Any, ...]] = {}
+    if "peers" in chosen and all(common.has_peer(m, "peers") for m in ("torch", "sklearn")):
+        jobs["PyTorch and scikit-learn"] = ("-c", "from bench import concept; concept.with_peers()")
+    if "ours" in chosen:
+        for title in ("varilens", "varilens again, from its cache"):
+            jobs[title] = ("-c", "from bench import concept; concept.ours()")
+    if "layer" in chosen:
+        for tokens in (41_984, 419_840):
+            jobs[f"varilens layer, layer 1, {tokens:,} tokens"] = (
+                *("-m", "varilens", "layer", NAME, "--layer", 1, "--corpus", BOOKS),
+                *("--tokens", tokens, "--out", f"{folder}/{tokens}", "--quiet"),
+            )
+    for title, job in jobs.items():
+        yield [title, *common.in_process(*job, VARILENS_CACHE=f"{folder}/cache")]
+
+
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        sys.exit({"ours": ours, "peers": with_peers}[sys.argv[1]]())
+    chosen = common.command_line(__doc__, ["peers", "ours", "layer", "stages"]).jobs
     common.announce()
     with tempfile.TemporaryDirectory() as folder:
-        run = ("-m", "bench.concept")
-        jobs = {
-            "PyTorch and scikit-learn": (*run, "peers"),
-            "varilens": (*run, "ours"),
-            "varilens again, from its cache": (*run, "ours"),
-        }
-        for tokens in (41_984, 419_840):
-            options = (
-                "--corpus",
-                BOOKS,
-                "--tokens",
-                tokens,
-                "--out",
-                f"{folder}/{tokens}",
-                "--quiet",
-            )
-            jobs[f"varilens layer, layer 1, {tokens:,} tokens"] = (
-                "-m",
-                "varilens",
-                "layer",
-                NAME,
-                "--layer",
-                1,
-                *options,
-            )
-        rows = (
-            [name, *common.in_process(*job, VARILENS_CACHE=f"{folder}/cache")]
-            for name, job in jobs.items()
-        )
-        common.print_table(["Job", "Seconds", "Peak GB"], rows)
-        os.environ["VARILENS_CACHE"] = f"{folder}/empty"
-        common.print_table(["The pass (s)", "All that follows (s)"], [stages()])
+        common.print_table(["Job", "Seconds", "Peak GB"], processes(chosen, folder))
+        if "stages" in chosen:
+            os.environ["VARILENS_CACHE"] = f"{folder}/empty"
+            common.print_table(["The pass (s)", "All that follows (s)"], [stages()])

@@ -1,4 +1,4 @@
-# Rscript gparotation.R MATRIX.csv METHOD: prints the seconds taken, then the criterion's history.
+# Rscript gparotation.R MATRIX.csv METHOD: prints the seconds taken, then the final criterion.
 suppressMessages(library(GPArotation))
 arguments <- commandArgs(trailingOnly = TRUE)
 loadings <- as.matrix(read.csv(arguments[1], header = FALSE))
@@ -10,4 +10,4 @@ run <- switch(arguments[2],
 set.seed(0)
 if (arguments[2] == "geomin") invisible(run()) # lets R compile it first
 seconds <- system.time(fit <- suppressWarnings(run()))[["elapsed"]]
-cat(format(c(seconds, fit$Table[, 2]), digits = 15), sep = "\n")
+cat(format(c(seconds, tail(fit$Table[, 2], 1)), digits = 15), sep = "\n")

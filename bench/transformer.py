@@ -83,11 +83,13 @@ def comparisons() -> Iterator[list[Any]]:
 
 
 if __name__ == "__main__":
+    chosen = common.command_line(__doc__, ["rates", "memory"]).jobs
     common.announce()
-    common.print_table(
-        ["Against", "Its tokens/s", "Ours", "Ratio"], ([*r, r[2] / r[1]] for r in comparisons())
-    )
-    run = f"import varilens as vl; vl.load_model({NAME!r}).logits([1] * 128)"
-    common.print_table(
-        ["Job", "Seconds", "Peak GB"], [["Load and run in float64", *common.in_process("-c", run)]]
-    )
+    if "rates" in chosen:
+        common.print_table(
+            ["Against", "Its tokens/s", "Ours", "Ratio"], ([*r, r[2] / r[1]] for r in comparisons())
+        )
+    if "memory" in chosen:
+        run = f"import varilens as vl; vl.load_model({NAME!r}).logits([1] * 128)"
+        row = ["Load and run in float64", *common.in_process("-c", run)]
+        common.print_table(["Job", "Seconds", "Peak GB"], [row])

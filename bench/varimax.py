@@ -1,5 +1,11 @@
-"""Varimax: whole token tables against the paper's method, and smaller sizes against libraries."""
+"""Varimax: whole tables against the paper's method, and smaller sizes against libraries.
 
+Every ratio is of default calls, from start to finish. The paper's method takes 600 steps in
+float64. Its criterion comes from a full run kept in baselines/, which is made if it is missing, and
+its time from 20 steps now. A higher index is better, and a lower criterion.
+"""
+
+import os
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -8,99 +14,100 @@ from typing import Any
 import numpy as np
 
 import varilens as vl
-from bench import common
+from bench import common, matrices
 from bench.reference import rotation as reference
 from varilens.core.arrays import Matrix
 
-
-def full_tables() -> Iterator[list[Any]]:
-    for name in common.MODELS:
-        table = common.unit_table(name)
-        baseline = partial(reference.varimax_by_svd, reference.unit_rows(table))
-        goal, slow = common.long_baseline(f"{name}-varimax", 600, baseline)
-        seconds, fit = common.timed(partial(vl.rotate, table))
-        index = -4 / len(table)  # from the criterion to the sum of variances of squared loadings
-        reached = common.time_to_reach(goal, fit, "varimax")
-        yield [
-            name,
-            f"{goal * index:.6f}",
-            slow,
-            f"{fit.criterion * index:.6f}",
-            seconds,
-            slow / seconds,
-            reached,
-            slow / reached,
-        ]
+TABLES = {
+    **{name: partial(common.unit_table, name) for name in common.MODELS},
+    "activations": matrices.whitened_activations,
+}
+SMALLER = {
+    "24x4": matrices.harman,
+    "42000x60": partial(matrices.components, 42_000, 60),
+    "10000x300": partial(matrices.components, 10_000, 300),
+}
+OPTIONS = {
+    "--avx2": {"action": "store_true", "help": "hold both sides to AVX2"},
+    "--slow": {"action": "store_true", "help": "run statsmodels on 10000x300 too"},
+}
+_AVX2 = {"VARILENS_KERNELS": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
 
 
-def peers() -> dict[str, Any]:
-    from factor_analyzer import Rotator
+def against_the_paper(name: str) -> list[Any]:
+    table = TABLES[name]()
+    baseline = partial(reference.varimax_by_svd, reference.unit_rows(table))
+    theirs, slow = common.long_baseline(f"{name}-varimax", 600, baseline)
+    seconds, fit = common.timed(partial(vl.rotate, table))
+    index = -4 / len(table)  # from the criterion to the sum of variances of squared loadings
+    return [
+        "{}, {:,} × {:,}".format(name, *table.shape),
+        *(f"{theirs * index:.6f}", slow),
+        *(f"{fit.criterion * index:.6f}", fit.iterations, seconds),
+        slow / seconds,
+    ]
+
+
+def with_sklearn(matrix: Matrix) -> Matrix:
     from sklearn.decomposition._factor_analysis import _ortho_rotation
+
+    return _ortho_rotation(matrix).T
+
+
+def with_statsmodels(matrix: Matrix) -> Matrix:
     from statsmodels.multivariate.factor_rotation import rotate_factors
 
-    return {
-        "scikit-learn": lambda matrix: _ortho_rotation(matrix).T,
-        "statsmodels": lambda matrix: rotate_factors(matrix, "varimax")[0],
-        "factor_analyzer": lambda matrix: Rotator("varimax", normalize=False)._varimax(matrix)[0],
-    }
+    return rotate_factors(matrix, "varimax")[0]
 
 
-def against_libraries() -> Iterator[list[Any]]:
-    table = common.unit_table("gpt2")
-    matrices: list[Matrix] = [
-        np.loadtxt(common.SHARED / "rotation-cases/inputs/harman24_ml4.csv", delimiter=","),
-        vl.extract(table[:42_000], "q", 60).loadings,
-        vl.extract(table[:10_000], "q", 300).loadings,
-    ]
-    for matrix in map(reference.unit_rows, matrices):
-        repeats = 200 if len(matrix) < 100 else 1
-        seconds, fit = common.timed(partial(vl.rotate, matrix), max(repeats, 3))
-        for name, peer in peers().items():
-            if name == "statsmodels" and len(matrix) > 20_000:
-                continue  # it forms a rows × rows matrix, of 14 GB here
-            if name == "statsmodels" and len(matrix) > 100 and "--slow" not in sys.argv:
-                continue  # and multiplies by it at every step
-            slow, pattern = common.timed(partial(peer, matrix), repeats)
-            goal = reference.varimax(np.asarray(pattern))[0]
-            reached = common.time_to_reach(
-                goal + 1e-12 * abs(goal), fit, "varimax", max(repeats, 3)
-            )
-            size = "{:,} × {}".format(*matrix.shape)
+def with_factor_analyzer(matrix: Matrix) -> Matrix:
+    from factor_analyzer import Rotator
+
+    return Rotator("varimax").fit_transform(matrix)
+
+
+PEERS = {
+    "sklearn": with_sklearn,
+    "statsmodels": with_statsmodels,
+    "factor_analyzer": with_factor_analyzer,
+}
+
+
+def against_libraries(names: list[str], run_slow: bool) -> Iterator[list[Any]]:
+    peers = [peer for peer in PEERS if names and common.has_peer(peer, peer)]
+    for name in names:
+        matrix = reference.unit_rows(SMALLER[name]())
+        repeats = 200 if len(matrix) < 100 else 3
+        seconds, fit = common.timed(partial(vl.rotate, matrix), repeats)
+        for peer in peers:
+            if peer == "statsmodels" and len(matrix) > (20_000 if run_slow else 100):
+                continue  # it multiplies by a rows × rows matrix at every step
+            PEERS[peer](matrices.gaussian(8, 2))  # so that its import is not timed
+            slow, pattern = common.timed(partial(PEERS[peer], matrix), repeats)
             yield [
-                size,
-                name,
-                f"{goal:.7g}",
-                slow,
-                f"{fit.criterion:.7g}",
-                seconds,
-                reached,
-                slow / reached,
+                "{:,} × {}".format(*matrix.shape),
+                *(peer, f"{reference.varimax(np.asarray(pattern))[0]:.7g}", slow),
+                *(f"{fit.criterion:.7g}", seconds),
+                slow / seconds,
             ]
 
 
-if __name__ == "__main__":
+def main() -> None:
+    arguments = common.command_line(__doc__, TABLES | SMALLER, OPTIONS)
+    if arguments.avx2 and not _AVX2.items() <= os.environ.items():
+        # Both libraries choose their kernels when first imported.
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | _AVX2)
     common.announce()
-    if "--full-only" not in sys.argv:
-        heads = [
-            "Size",
-            "Peer",
-            "Its criterion",
-            "Its time (s)",
-            "Ours",
-            "Default run (s)",
-            "To its criterion (s)",
-            "Ratio",
-        ]
-        common.print_table(heads, against_libraries())
-    if "--peers-only" not in sys.argv:
-        heads = [
-            "Table",
-            "Baseline's index",
-            "Its time (s, extrapolated)",
-            "Ours",
-            "Default run (s)",
-            "Ratio",
-            "To its index (s)",
-            "Ratio",
-        ]
-        common.print_table(heads, full_tables())
+    heads = ["Table", "NumPy's index", "Its time (s, extrapolated)", "Ours", "Our steps"]
+    common.print_table(
+        [*heads, "Our time (s)", "Ratio"],
+        (against_the_paper(name) for name in arguments.jobs if name in TABLES),
+    )
+    common.print_table(
+        ["Size", "Peer", "Its criterion", "Its time (s)", "Ours", "Our time (s)", "Ratio"],
+        against_libraries([name for name in arguments.jobs if name in SMALLER], arguments.slow),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,7 @@
 #include "arrays.h"
+#include "rotation/inverse.h"
 #include "rotation/solver.h"
+#include "rotation/sparse_pass.h"
 
 namespace varilens {
 namespace {
@@ -121,7 +123,8 @@ py::list to_python(const std::vector<Solution>& solutions) {
 }
 
 Matrix<double> gram_for(Team team, const Table& table, const Criterion& criterion) {
-  return criterion.couples_rows() ? gram(team, table) : Matrix<double>();
+  const bool needed = criterion.couples_rows() || suits_working_set(table, criterion);
+  return needed ? gram(team, table) : Matrix<double>();
 }
 
 py::array gram_of(py::handle values, py::handle row_scale, int threads) {
@@ -141,13 +144,39 @@ py::tuple evaluate(py::handle values, py::handle row_scale, py::handle given_cri
     Evaluation<S> result;
     Call(threads).run([&](Team team) {
       const Matrix<double> gram = gram_for(team, table, *criterion);
-      Pass<S> pass(team, {table, *criterion, gram});
-      pass.set_bits(bits);
+      DensePass<S> pass(team, {table, *criterion, gram}, bits);
       pass.evaluate(matrix.template cast<S>(), result);
     });
     return py::make_tuple(result.value, to_numpy(result.cross));
   };
   return bits == 64 ? in(double{}) : in(float{});
+}
+
+// The same from a working set, at `transform`, after it has been anchored at `anchor`.
+py::tuple evaluate_sparsely(py::handle values, py::handle row_scale, py::handle given_criterion,
+                            py::handle anchor, py::handle transform, int threads) {
+  const Table table = table_of(values, row_scale);
+  const auto criterion = criterion_of(given_criterion, table);
+  require(suits_working_set(table, *criterion), "this problem does not suit a working set");
+  const Matrix<float> points[] = {
+      row_view<const double>(anchor, table.cols, table.cols).matrix().cast<float>(),
+      row_view<const double>(transform, table.cols, table.cols).matrix().cast<float>()};
+  Evaluation<float> result;
+  Call(threads).run([&](Team team) {
+    const Matrix<double> gram = gram_for(team, table, *criterion);
+    SparsePass pass(team, {table, *criterion, gram});
+    for (const int point : {0, 0, 1}) pass.evaluate(points[point], result);  // the first is a guess
+  });
+  return py::make_tuple(result.value, to_numpy(result.cross));
+}
+
+py::array inverse(py::handle given, int threads) {
+  return with_precision(given, [&]<class S>(S) -> py::array {
+    Matrix<S> matrix = row_view<const S>(given).matrix();
+    require(matrix.rows() == matrix.cols(), "the matrix is not square");
+    Call(threads).run([&](Team team) { matrix = inverse_of(team, std::move(matrix)); });
+    return to_numpy(matrix);
+  });
 }
 
 // Returns the solutions and the exception, if any, that cut them short.
@@ -175,6 +204,8 @@ void bind_rotation(py::module_& module) {
   structures = py::module_::import("varilens.native.structures").release();
   module.def("gram", &gram_of);
   module.def("evaluate", &evaluate);
+  module.def("evaluate_sparsely", &evaluate_sparsely);
+  module.def("inverse", &inverse);
   module.def("rotate", &rotate);
 }
 

@@ -84,6 +84,19 @@ void each_run(Team team, Index rows, Index cols, const Body& body) {
   });
 }
 
+// Calls body(row, col, rows, cols) on tiles of a square matrix, small enough to transpose in cache.
+template <class Body>
+void each_tile(Team team, Index size, const Body& body) {
+  constexpr Index kSide = 16;
+  each_run(team, ceil_div(size, kSide), kSide * size, [&](Index first, Index count) {
+    for (Index row = first * kSide; row < (first + count) * kSide; row += kSide) {
+      for (Index col = 0; col < size; col += kSide) {
+        body(row, col, std::min(kSide, size - row), std::min(kSide, size - col));
+      }
+    }
+  });
+}
+
 // Makes fork() safe after a parallel region. Returns whether this build has threads at all.
 bool prepare_threads();
 

@@ -74,6 +74,12 @@ class Scratch {
     return {take(rows * stride), rows, cols, stride};
   }
 
+  View<S> take_zeros(Index rows, Index cols) {
+    const View<S> matrix = take(rows, cols);
+    std::fill_n(matrix.data, rows * matrix.row_stride, S(0));
+    return matrix;
+  }
+
  private:
   static constexpr std::align_val_t kLine{64};
   struct Free {

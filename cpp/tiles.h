@@ -1,6 +1,7 @@
 // The register tile at the heart of every matrix product.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "simd.h"
@@ -33,13 +34,17 @@ struct MultiplyAdd {
   static void apply(Vector<S>& sum, Vector<S> a, Vector<S> b) { sum += a * b; }
 };
 
-template <int Vectors, class S, class Finish>
-void multiply_tile(View<const S> a, Index row, const S* panel, Index panel_stride, Index col,
-                   const Finish& finish) {
+template <int Vectors, class S>
+using Tile = std::array<std::array<Vector<S>, Vectors>, kTileRows>;
+
+template <int Vectors, class S>
+[[gnu::always_inline]] inline Tile<Vectors, S> tile_sums(View<const S> a, Index row, const S* panel,
+                                                         Index panel_stride) {
   const S* rows[kTileRows];
   for (int i = 0; i < kTileRows; ++i) rows[i] = &a(std::min(row + i, a.rows - 1), 0);
   Vector<S> sums[kTileRows][Vectors] = {};
-  for (Index k = 0, at = 0; k < a.cols; ++k, at += a.col_stride, panel += panel_stride) {
+  const S* const end = panel + a.cols * panel_stride;
+  for (Index at = 0; panel != end; at += a.col_stride, panel += panel_stride) {
     Vector<S> b[Vectors];
 #pragma GCC unroll 4
     for (int j = 0; j < Vectors; ++j) b[j] = load(panel + j * kLanes<S>);
@@ -50,6 +55,28 @@ void multiply_tile(View<const S> a, Index row, const S* panel, Index panel_strid
       for (int j = 0; j < Vectors; ++j) MultiplyAdd<S>::apply(sums[i][j], broadcast, b[j]);
     }
   }
+  Tile<Vectors, S> tile;
+#pragma GCC unroll 6
+  for (int i = 0; i < kTileRows; ++i) {
+#pragma GCC unroll 4
+    for (int j = 0; j < Vectors; ++j) tile[i][j] = sums[i][j];
+  }
+  return tile;
+}
+
+// An integer tile needs every register, and spills if it is compiled into its caller.
+template <int Vectors, class S>
+[[gnu::noinline]] Tile<Vectors, S> tile_sums_apart(const View<const S>& a, Index row,
+                                                   const S* panel, Index panel_stride) {
+  return tile_sums<Vectors>(a, row, panel, panel_stride);
+}
+
+template <int Vectors, class S, class Finish>
+void multiply_tile(View<const S> a, Index row, const S* panel, Index panel_stride, Index col,
+                   const Finish& finish) {
+  const Tile<Vectors, S> sums = std::is_integral_v<S>
+                                    ? tile_sums_apart<Vectors>(a, row, panel, panel_stride)
+                                    : tile_sums<Vectors>(a, row, panel, panel_stride);
 #pragma GCC unroll 6
   for (int i = 0; i < kTileRows; ++i) {
     if (row + i >= a.rows) break;

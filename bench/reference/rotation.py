@@ -1,7 +1,8 @@
 """Factor rotation in plain NumPy: the benchmarks' baseline and the tests' oracle.
 
 A criterion maps loadings to (value, gradient). A solver yields one `Step` per iteration, for as
-long as the caller keeps asking.
+long as the caller keeps asking. Solvers reuse their rows × columns arrays, since page faults on
+fresh ones would slow the baseline; so the criteria that they use can put the gradient in `out`.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
 Evaluation = tuple[float, Matrix]
-Criterion = Callable[[Matrix], Evaluation]
+Criterion = Callable[..., Evaluation]
 
 
 class Step(NamedTuple):
@@ -45,25 +46,23 @@ def crawford_ferguson(loadings: Matrix, kappa: float) -> Evaluation:
     return float(np.vdot(squares, others)) / 4, loadings * others
 
 
-def oblimin(loadings: Matrix, gamma: float = 0.0) -> Evaluation:
-    squares = loadings * loadings
-    others = squares.sum(axis=1, keepdims=True) - squares
+def oblimin(loadings: Matrix, gamma: float = 0.0, out: Matrix | None = None) -> Evaluation:
+    squares = np.multiply(loadings, loadings, out=out)
+    others = np.subtract(squares.sum(axis=1, keepdims=True), squares, out=squares)
     if gamma:
         others -= gamma * others.mean(axis=0)
-    value = float(np.vdot(squares, others)) / 4
-    others *= loadings
-    return value, others
+    gradient = np.multiply(loadings, others, out=others)
+    return float(np.vdot(loadings, gradient)) / 4, gradient
 
 
-def biquartimin(loadings: Matrix) -> Evaluation:
-    squares = loadings * loadings
+def biquartimin(loadings: Matrix, out: Matrix | None = None) -> Evaluation:
+    squares = np.multiply(loadings, loadings, out=out)
     squares[:, 0] = 0
-    others = squares.sum(axis=1, keepdims=True) - squares
+    others = np.subtract(squares.sum(axis=1, keepdims=True), squares, out=squares)
     others[:, 0] = 0
-    value = float(np.vdot(squares, others))
-    others *= loadings
-    others *= 4
-    return value, others
+    gradient = np.multiply(loadings, others, out=others)
+    gradient *= 4
+    return float(np.vdot(loadings, gradient)) / 4, gradient
 
 
 def geomin(loadings: Matrix, delta: float = 0.01) -> Evaluation:
@@ -107,7 +106,8 @@ def gradient_projection(matrix: Matrix, criterion: Criterion, oblique: bool) -> 
         return left @ right
 
     axes = transform = np.eye(matrix.shape[1])
-    value, slope = criterion(matrix)
+    loadings, slope = np.empty_like(matrix), np.empty_like(matrix)
+    value, slope = criterion(matrix, out=slope)
     length, evaluations = 1.0, 1
     while True:
         gradient = matrix.T @ slope
@@ -123,7 +123,8 @@ def gradient_projection(matrix: Matrix, criterion: Criterion, oblique: bool) -> 
         for _ in range(60):
             trial = onto_manifold(axes - length * gradient)
             transform = pattern_transform(trial)
-            trial_value, slope = criterion(matrix @ transform)
+            np.matmul(matrix, transform, out=loadings)
+            trial_value, slope = criterion(loadings, out=slope)
             evaluations += 1
             if value - trial_value > 0.5 * norm**2 * length:
                 break

@@ -22,6 +22,16 @@ struct ColumnSums {
   Row<double> squares, cubes, fourth_powers, times_gradient;
 };
 
+// With s = L², r its row sums and c its column sums over p rows, the value
+//   weight/4 · [by_row Σr² − Σs² + by_column Σc² + overall (Σc)²],
+// leaving out the first column if it is `general`. This covers orthomax, Crawford–Ferguson,
+// oblimin and bi-quartimin. An `orthogonal` rotation cannot change a row's length, so the part
+// of the gradient that only stretches rows is left out; it would drown the rest in rounding.
+struct QuarticWeights {
+  double weight, by_row, by_column, overall;
+  bool general, orthogonal;
+};
+
 class Criterion {
  public:
   virtual ~Criterion() = default;
@@ -40,6 +50,9 @@ class Criterion {
 
   // Whether −LᵀG is near enough positive definite for its polar factor to be a good step.
   virtual bool suits_polar_steps(Index /*rows*/) const { return false; }
+
+  // Its weights if it is an orthogonal quartic, which a working set can evaluate; otherwise null.
+  virtual const QuarticWeights* orthogonal_quartic() const { return nullptr; }
 };
 
 // Lets a criterion write one template, evaluate_block, for both precisions.
@@ -52,16 +65,6 @@ class CriterionOf : public Criterion {
   double evaluate(const LoadingBlock<double>& block) const final {
     return static_cast<const Derived*>(this)->evaluate_block(block);
   }
-};
-
-// With s = L², r its row sums and c its column sums over p rows, the value
-//   weight/4 · [by_row Σr² − Σs² + by_column Σc² + overall (Σc)²],
-// leaving out the first column if it is `general`. This covers orthomax, Crawford–Ferguson,
-// oblimin and bi-quartimin. An `orthogonal` rotation cannot change a row's length, so the part
-// of the gradient that only stretches rows is left out; it would drown the rest in rounding.
-struct QuarticWeights {
-  double weight, by_row, by_column, overall;
-  bool general, orthogonal;
 };
 
 std::shared_ptr<Criterion> quartic(QuarticWeights weights);

@@ -63,9 +63,9 @@ void Geometry<S>::settle(Point<S>& point) {
   const Matrix<S>& cross = point.evaluation.cross;
   const Index k = cross.rows();
   point.gradient.resize(k, k);
-  each_run(team_, k, k, [&](Index first, Index count) {
-    point.gradient.middleRows(first, count) =
-        (cross.middleRows(first, count) - cross.middleCols(first, count).transpose()) / 2;
+  each_tile(team_, k, [&](Index i, Index j, Index rows, Index cols) {
+    point.gradient.block(i, j, rows, cols) =
+        (cross.block(i, j, rows, cols) - cross.block(j, i, cols, rows).transpose()) / 2;
   });
   constrain(point.gradient, 0);
   point.measure();

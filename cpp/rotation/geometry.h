@@ -32,8 +32,7 @@ struct Point {
 template <class S>
 class Geometry {
  public:
-  Geometry(Team team, const Problem& problem, Family family)
-      : team_(team), pass_(team, problem), family_(family) {}
+  Geometry(Team team, Pass<S>& pass, Family family) : team_(team), pass_(pass), family_(family) {}
 
   // Replaces point.transform by the nearest member of the family, and evaluates it there.
   void settle(Point<S>& point);
@@ -45,14 +44,13 @@ class Geometry {
   // For kKeepOnes, makes the ones direction an eigenvector on both sides, with this eigenvalue.
   void constrain(Matrix<S>& matrix, S on_ones) const;
 
-  Pass<S>& pass() { return pass_; }
   Team team() const { return team_; }
 
  private:
   void settle_inverse(Point<S>& point);
 
   Team team_;
-  Pass<S> pass_;
+  Pass<S>& pass_;
   Family family_;
 };
 

@@ -7,13 +7,13 @@
 
 namespace varilens {
 
-int fewest_bits() {
+bool has_integer_products() {
 #if defined(__AVX512F__)
-  return __builtin_cpu_supports("avx512vnni") ? 8 : 32;
+  return __builtin_cpu_supports("avx512vnni");
 #elif defined(__AVX2__)
-  return 8;
+  return true;
 #else
-  return 32;
+  return false;
 #endif
 }
 
@@ -196,6 +196,7 @@ class Products : public IntegerProducts {
 }  // namespace
 
 std::unique_ptr<IntegerProducts> integer_products(int bits, int shares) {
+  if (!has_integer_products()) return nullptr;
   if (bits == 8) return std::make_unique<Products<Quad>>(shares);
   if (bits == 16) return std::make_unique<Products<Pair>>(shares);
   return nullptr;

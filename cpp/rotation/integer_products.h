@@ -26,10 +26,10 @@ class IntegerProducts {
                          View<float> sum) = 0;
 };
 
-// The fewest bits that make products faster on this CPU: 8, 16 or 32.
-int fewest_bits();
+// Whether integer products are faster than float32 on this CPU.
+bool has_integer_products();
 
-// Null for 32 bits. `bits` is at least fewest_bits().
+// Null unless `bits` is 8 or 16, and the CPU has them.
 std::unique_ptr<IntegerProducts> integer_products(int bits, int shares);
 
 }  // namespace varilens

@@ -3,23 +3,16 @@
 namespace varilens {
 
 template <class S>
-Pass<S>::Pass(Team team, const Problem& problem)
+DensePass<S>::DensePass(Team team, const Problem& problem, int bits)
     : team_(problem.table.team_for(team)),
       problem_(problem),
       workers_(team_.threads),
+      integers_(integer_products(bits, team_.threads)),
       column_terms_(Row<S>::Zero(whole_vectors<S>(problem.table.cols))) {}
-
-template <class S>
-void Pass<S>::set_bits(int bits) {
-  if constexpr (std::is_same_v<S, float>) {
-    bits_ = std::max(bits, fewest_bits());
-    integers_ = integer_products(bits_, team_.threads);
-  }
-}
 
 // The columns' sums of squares are the diagonal of MᵀAᵀAM, known before any row is read.
 template <class S>
-void Pass<S>::set_column_terms() {
+void DensePass<S>::set_column_terms() {
   const Index k = wide_transform_.cols();
   gram_transform_.resize(k, k);
   multiply(team_, view(problem_.gram), view(wide_transform_), view(gram_transform_));
@@ -34,7 +27,7 @@ void Pass<S>::set_column_terms() {
 }
 
 template <class S>
-void Pass<S>::add_block(Index share, Index first, Index count) {
+void DensePass<S>::add_block(Index share, Index first, Index count) {
   Worker& worker = workers_[share];
   const Index k = problem_.table.cols;
   const View<S> block = worker.block_memory.take(count, k);
@@ -70,7 +63,7 @@ void Pass<S>::add_block(Index share, Index first, Index count) {
 }
 
 template <class S>
-void Pass<S>::evaluate(const Matrix<S>& transform, Evaluation<S>& result) {
+void DensePass<S>::evaluate(const Matrix<S>& transform, Evaluation<S>& result) {
   const Index k = transform.cols();
   wide_transform_.resize(k, k);
   each_run(team_, k, k, [&](Index first, Index count) {
@@ -88,8 +81,7 @@ void Pass<S>::evaluate(const Matrix<S>& transform, Evaluation<S>& result) {
 
   team_.each(team_.threads, [&](Index share) {
     Worker& worker = workers_[share];
-    worker.cross = worker.cross_memory.take(k, k);
-    std::fill_n(worker.cross.data, k * worker.cross.row_stride, S(0));
+    worker.cross = worker.cross_memory.take_zeros(k, k);
     worker.block_powers.resize(3, whole_vectors<S>(k));
     worker.powers.setZero(3, whole_vectors<S>(k));
     worker.value = 0;
@@ -116,7 +108,7 @@ void Pass<S>::evaluate(const Matrix<S>& transform, Evaluation<S>& result) {
   result.stiffness = problem_.criterion.stiffness(sums, problem_.table.rows);
 }
 
-template class Pass<float>;
-template class Pass<double>;
+template class DensePass<float>;
+template class DensePass<double>;
 
 }  // namespace varilens

@@ -26,13 +26,18 @@ struct Evaluation {
 template <class S>
 class Pass {
  public:
-  Pass(Team team, const Problem& problem);
+  virtual ~Pass() = default;
+  virtual void evaluate(const Matrix<S>& transform, Evaluation<S>& result) = 0;
+};
 
-  // A float pass may use integer products of 8 or 16 bits; 32 is float itself.
-  void set_bits(int bits);
-  int bits() const { return bits_; }
+// Computes every loading, for any criterion.
+template <class S>
+class DensePass : public Pass<S> {
+ public:
+  // A float pass uses integer products if `bits` is 8 or 16, and the CPU has them.
+  DensePass(Team team, const Problem& problem, int bits = 8 * sizeof(S));
 
-  void evaluate(const Matrix<S>& transform, Evaluation<S>& result);
+  void evaluate(const Matrix<S>& transform, Evaluation<S>& result) override;
 
  private:
   struct Worker {
@@ -48,7 +53,6 @@ class Pass {
 
   Team team_;
   Problem problem_;
-  int bits_ = 8 * sizeof(S);
   std::vector<Worker> workers_;
   Scratch<S> transform_memory_;
   Panels<S> transform_{};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "inverse.h"
 #include "product.h"
 
 namespace varilens {
@@ -23,25 +24,11 @@ void set_defect(Team team, const Matrix<S>& x, Matrix<S>& defect) {
   });
 }
 
-// An upper bound on the spectral norm of a symmetric matrix.
-template <class S>
-double norm_bound(Team team, const Matrix<S>& symmetric) {
-  const Index k = symmetric.rows();
-  Row<double> sums(k), squares(k);
-  each_run(team, k, k, [&](Index first, Index count) {
-    for (Index i = first; i < first + count; ++i) {
-      sums[i] = symmetric.row(i).cwiseAbs().sum();
-      squares[i] = symmetric.row(i).squaredNorm();
-    }
-  });
-  return std::min(sums.maxCoeff(), std::sqrt(squares.sum()));
-}
-
 // Applies the odd cubic that takes singular values in [low, high] nearest to 1 from below, and
-// returns their new lower bound. `defect` and `spare` are overwritten.
+// overwrites `defect` and `spare`.
 template <class S>
-double apply_cubic(Team team, Matrix<S>& x, Matrix<S>& defect, Matrix<S>& spare, double low,
-                   double high) {
+void apply_cubic(Team team, Matrix<S>& x, Matrix<S>& defect, Matrix<S>& spare, double low,
+                 double high) {
   const Index k = x.rows();
   const double scale = std::sqrt(3 / (low * low + low * high + high * high));
   const double linear = 1.5 * scale, cubic = -0.5 * scale * scale * scale;
@@ -52,7 +39,29 @@ double apply_cubic(Team team, Matrix<S>& x, Matrix<S>& defect, Matrix<S>& spare,
   spare.resize(k, k);
   multiply(team, view(defect), view(x), view(spare));
   x.swap(spare);
-  return low * (linear + cubic * low * low);
+}
+
+// The spectral norm, roughly and from below, by power iteration from the longest row.
+template <class S>
+double estimate_norm(const Matrix<S>& x) {
+  Index longest = 0;
+  x.rowwise().squaredNorm().maxCoeff(&longest);
+  Eigen::RowVectorX<S> direction = x.row(longest);
+  for (int step = 0; step < 2; ++step) {
+    direction = (x * direction.normalized().transpose()).normalized().transpose() * x;
+  }
+  return direction.norm();
+}
+
+// How far the squared singular values may lie from 1.
+template <class S>
+double defect_norm(const Matrix<S>& defect) {
+  // The bounds are safe, but for a large matrix they are loose enough to cost a step. Too low an
+  // estimate does no harm while it is small.
+  if (defect.rows() >= 128) {
+    if (const double estimate = 1.2 * estimate_norm(defect); estimate < 0.5) return estimate;
+  }
+  return std::min(defect.cwiseAbs().rowwise().sum().maxCoeff(), defect.norm());
 }
 
 }  // namespace
@@ -64,30 +73,36 @@ void orthonormalize(Team team, Matrix<S>& x) {
   Matrix<S> defect, spare;
   for (int step = 0; step < 100; ++step) {
     set_defect(team, x, defect);
-    const double error = norm_bound(team, defect), high = std::sqrt(1 + error);
+    const double error = defect_norm(defect), high = std::sqrt(1 + error);
     const double low = std::max(std::sqrt(std::max(1 - error, 0.0)), 0.3 * high);
     apply_cubic(team, x, defect, spare, low, high);
     if (!(error > kNear)) return;
   }
 }
 
-template <class S>
-void approach_polar_factor(Team team, Matrix<S>& x, double smallest) {
-  constexpr double kMargin = 1.001;  // rounding must not carry a singular value past the bound
-  Matrix<S> defect, spare;
-  set_defect(team, x, defect);
-  defect.diagonal().array() += 1;
-  const double high = kMargin * std::sqrt(norm_bound(team, defect));
-  defect.diagonal().array() -= 1;
-  double low = apply_cubic(team, x, defect, spare, std::clamp(smallest, 1e-7 * high, high), high);
-  while (low < 0.98) {
-    set_defect(team, x, defect);
-    low = apply_cubic(team, x, defect, spare, low, kMargin);
+void approach_polar_factor(Team team, Matrix<float>& x) {
+  constexpr double kNear = 1.12;  // the condition number at which to stop
+  Matrix<float> inverse = inverse_of(team, x);
+  double high = 1.1 * estimate_norm(x),
+         low = 0.9 / estimate_norm(inverse);  // of the singular values
+  if (!std::isfinite(high / low)) return void(x.setIdentity());
+  while (true) {
+    const double middle = std::sqrt(high * low);
+    high = (high / middle + middle / high) / 2;
+    low = 1;
+    const double half = high < kNear ? 1 / (low + high) : 0.5;  // the last step centres them on 1
+    const float by_x = float(half / middle), by_inverse = float(half * middle);
+    each_tile(team, x.rows(), [&](Index i, Index j, Index rows, Index cols) {
+      auto tile = x.block(i, j, rows, cols);
+      tile = by_x * tile + by_inverse * inverse.block(j, i, cols, rows).transpose();
+    });
+    if (high < kNear) return;
+    inverse = x;
+    inverse = inverse_of(team, std::move(inverse));
   }
 }
 
 template void orthonormalize(Team, Matrix<float>&);
 template void orthonormalize(Team, Matrix<double>&);
-template void approach_polar_factor(Team, Matrix<float>&, double);
 
 }  // namespace varilens

@@ -1,17 +1,18 @@
-// The nearest orthogonal matrix, by Newton–Schulz iteration. That is made of products alone,
-// so unlike an SVD it is threaded and can be interrupted.
+// The nearest orthogonal matrix, by iterations made of matrix products. Unlike an SVD, they are
+// threaded and can be interrupted.
 #pragma once
 
 #include "parallel.h"
 
 namespace varilens {
 
-// Replaces a square matrix by its orthogonal polar factor, to the precision of S.
+// Replaces a square matrix by its orthogonal polar factor, to the precision of S. Newton–Schulz
+// iteration, which is quick for a matrix that is nearly orthogonal already.
 template <class S>
 void orthonormalize(Team team, Matrix<S>& x);
 
-// The same to about 2%, in the fewest steps, for singular values of `smallest` or more.
-template <class S>
-void approach_polar_factor(Team team, Matrix<S>& x, double smallest);
+// The same to a few percent, for any condition number: each step of Newton's iteration takes the
+// square root of it. A singular matrix gives the identity.
+void approach_polar_factor(Team team, Matrix<float>& x);
 
 }  // namespace varilens

@@ -10,9 +10,14 @@ namespace {
 constexpr Index kPlainSteps = 5;  // the first steps are too long to extrapolate
 constexpr double kShift = 0.01;   // as a fraction of the median stiffness
 
+// Reseeding pays only once the other axes have nearly settled, and new axes need time to settle
+// too.
+constexpr Index kFirstReseeding = 30, kReseedingGap = 20, kStepsToSettle = 35;
+constexpr Index kJoltSteps = 3;  // after a reseeding; momentum would repeat their jump
+
 // The criterion falls in bursts, as axes find better clusters, so an early plateau may not last.
-// The search therefore first explores, in the lowest precision, for a set number of steps or until
-// it stands still: until its gain is this fraction of the plateau rule's.
+// The search therefore first explores, for a set number of steps or until it stands still: until
+// its gain is this fraction of the plateau rule's.
 constexpr double kStandstill = 1e-3;
 
 // The polar factor of −LᵀG. A small shift of its diagonal moves no fixed point, and bounds the
@@ -23,65 +28,59 @@ void set_turn(const Geometry<float>& geometry, const Point<float>& point, Matrix
   const Index k = evaluation.cross.rows();
   const double largest = evaluation.stiffness.maxCoeff() + 1e-30;
   const double shift = std::max(kShift * point.median_stiffness, 1e-6 * largest);
-  const double unit = 1e-3 * largest;  // keeps x·xᵀ well above the rounding of x·xᵀ − I
   turn.resize(k, k);
   each_run(team, k, k, [&](Index first, Index count) {
-    turn.middleRows(first, count) = evaluation.cross.middleRows(first, count) * float(-1 / unit);
-    turn.diagonal().segment(first, count).array() += float(shift / unit);
+    turn.middleRows(first, count) = evaluation.cross.middleRows(first, count) * float(-1 / largest);
+    turn.diagonal().segment(first, count).array() += float(shift / largest);
   });
-  geometry.constrain(turn, float(largest / unit));
-  approach_polar_factor(team, turn, shift / unit);
+  geometry.constrain(turn, 1);
+  approach_polar_factor(team, turn);
+}
+
+bool is_reseeding_step(Index step, const Rules& rules) {
+  return step >= kFirstReseeding && (step - kFirstReseeding) % kReseedingGap == 0 &&
+         step + kStepsToSettle <= rules.exploring_steps;
 }
 
 }  // namespace
 
-void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail) {
+void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail, Reseed reseed) {
   const Team team = geometry.team();
   const Index k = best.transform.rows();
   const double plateau = trail.rules.plateau;
-  Point<float> other;
-  const Point<float>* current = &best;
+  Point<float> current = best;
   Matrix<float> turn, landing(k, k), last_landing = best.transform;
-  bool exploring = true, refined = false;
+  Matrix<float> velocity = Matrix<float>::Zero(k, k);
+  Index steady_from = kPlainSteps;  // until then, the velocity stays as it is
   for (Index step = 0;; ++step) {
-    set_turn(geometry, *current, turn);
-    multiply(team, view(current->transform), view(turn), view(landing));
+    if (reseed && is_reseeding_step(step, trail.rules)) {
+      const std::vector<Index> axes = reseed(current);
+      velocity(Eigen::placeholders::all, axes).setZero();
+      if (axes.empty()) {
+        reseed = nullptr;
+      } else {
+        steady_from = step + kJoltSteps;
+      }
+    }
+    set_turn(geometry, current, turn);
+    multiply(team, view(current.transform), view(turn), view(landing));
     // Momentum stays near 1, because it carries the axes out of shallow local optima. The
     // quasi-Newton search that follows converges on the minimum.
-    const float momentum = step < kPlainSteps ? 0 : float(step) / float(step + 1);
-    other.transform.resize(k, k);
+    const float momentum = float(step) / float(step + 1);
     each_run(team, k, k, [&](Index first, Index count) {
-      other.transform.middleRows(first, count) = (1 + momentum) * landing.middleRows(first, count) -
-                                                 momentum * last_landing.middleRows(first, count);
+      const auto part = [&](Matrix<float>& matrix) { return matrix.middleRows(first, count); };
+      if (step >= steady_from) part(velocity) = part(landing) - part(last_landing);
+      part(current.transform) = part(landing) + momentum * part(velocity);
     });
     landing.swap(last_landing);
+    geometry.settle(current);
+    if (current.value() < best.value()) best = current;
 
-    geometry.settle(other);
-    current = &other;
-    // A value computed in 8 bits cannot be compared with one in more bits, so the first point after
-    // that change always becomes the best.
-    if (std::exchange(refined, false) || other.value() < best.value()) {
-      std::swap(best, other);
-      current = &best;
-    }
+    const bool exploring = step + 1 < trail.rules.exploring_steps;
     trail.rules.plateau = exploring ? kStandstill * plateau : plateau;
     const bool ended = trail.ends_at(best);
     trail.rules.plateau = plateau;
-    if (ended && !(exploring && trail.stop == Stop::kPlateau && trail.has_steps())) return;
-    if (exploring && (ended || trail.steps() >= trail.rules.exploring_steps)) {
-      const int bits = geometry.pass().bits();
-      if (bits == 32 && ended) return;
-      // An early standstill in 8 bits is caused by rounding error, which has built up in the
-      // momentum. So reset the momentum, and go on exploring in 16 bits.
-      exploring = bits == 8 && 2 * trail.steps() < trail.rules.exploring_steps;
-      if (exploring) {
-        current = &best;
-        step = -1;
-      }
-      geometry.pass().set_bits(std::max(bits, 16));
-      refined = bits == 8;
-      trail.earliest_plateau = trail.steps() + trail.rules.window + refined;
-    }
+    if (ended) return;
   }
 }
 

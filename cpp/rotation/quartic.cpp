@@ -56,6 +56,10 @@ class Quartic : public CriterionOf<Quartic> {
     return w_.orthogonal && w_.overall == 0 && w_.by_column <= 1.0 / double(rows);
   }
 
+  const QuarticWeights* orthogonal_quartic() const override {
+    return w_.orthogonal ? &w_ : nullptr;
+  }
+
  private:
   QuarticWeights w_;
 };

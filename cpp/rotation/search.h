@@ -56,7 +56,9 @@ struct Trail {
 // it, even when they are interrupted.
 
 // Polar steps with Nesterov's momentum, long enough to pass shallow local optima. Orthogonal only.
-void polar_search(Geometry<float>& geometry, Point<float>& point, Trail& trail);
+// `reseed`, if given, may give some axes of the latest point a new gradient, and returns which.
+using Reseed = std::function<std::vector<Index>(Point<float>&)>;
+void polar_search(Geometry<float>& geometry, Point<float>& point, Trail& trail, Reseed reseed);
 
 // Gradient projection accelerated by L-BFGS: always downhill, and quick near a minimum.
 template <class S>

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "polar.h"
+#include "reseeding.h"
 
 namespace varilens {
 
@@ -64,7 +65,7 @@ Matrix<double> starting_point(Team team, const Plan& plan, Index k, Index start)
 
 // Runs `search` from the solution so far, and keeps what it reaches even if it is interrupted.
 template <class S, class Search>
-void run_stage(Geometry<S>& geometry, Solution& solution, const Search& search) {
+void run_stage(Geometry<S> geometry, Solution& solution, const Search& search) {
   Point<S> point;
   point.transform = solution.transform.cast<S>();
   geometry.settle(point);
@@ -88,43 +89,109 @@ void run_stage(Geometry<S>& geometry, Solution& solution, const Search& search) 
   keep();
 }
 
-void run(Team team, const Problem& problem, const Plan& plan, Solution& solution) {
-  Trail& trail = solution.trail;
-  const bool to_plateau = plan.rules.plateau > 0;
-  if (plan.large) {
-    const Index k = problem.table.cols;
-    const bool polar = problem.criterion.suits_polar_steps(problem.table.rows);
-    trail.rules = plan.rules;
-    if (!to_plateau) trail.rules.plateau = kRoughPlateau * double(k * k);
-    Geometry<float> geometry(team, problem, plan.family);
-    const auto rough_stage = [&](int bits, const auto& search) {
-      geometry.pass().set_bits(k < kWide ? 32 : bits);
-      if (trail.values.empty() || (trail.has_steps() && trail.stop != Stop::kGradient)) {
-        run_stage(geometry, solution, search);
-      }
-    };
-    if (polar) rough_stage(8, polar_search);
-    rough_stage(16, quasi_newton_search<float>);
-    if (geometry.pass().bits() < 32 && (trail.stop == Stop::kPrecision || !to_plateau)) {
-      rough_stage(32, quasi_newton_search<float>);
+// The searches from one start, each going on from the last in a higher precision.
+class Stages {
+ public:
+  Stages(Team team, const Problem& problem, const Plan& plan, Solution& solution)
+      : team_(team), problem_(problem), plan_(plan), solution_(solution), trail_(solution.trail) {}
+
+  void run() {
+    if (plan_.large && suits_working_set(problem_.table, problem_.criterion)) {
+      search_working_set();
+      if (to_plateau() && exact_pass_confirms_plateau()) return;
+      search_in_float(false);
+    } else if (plan_.large) {
+      search_in_float(suits_polar_steps());
+    }
+    search_in_float64();
+  }
+
+ private:
+  bool to_plateau() const { return plan_.rules.plateau > 0; }
+  bool suits_polar_steps() const {
+    return problem_.criterion.suits_polar_steps(problem_.table.rows);
+  }
+
+  template <class Search>
+  void rough_stage(Pass<float>& pass, const Search& search) {
+    const Index k = problem_.table.cols;
+    trail_.rules = plan_.rules;
+    if (!to_plateau()) trail_.rules.plateau = kRoughPlateau * double(k * k);
+    if (trail_.values.empty() || (trail_.has_steps() && trail_.stop != Stop::kGradient)) {
+      run_stage(Geometry<float>(team_, pass, plan_.family), solution_, search);
     }
   }
 
-  trail.rules = plan.rules;
-  Geometry<double> geometry(team, problem, plan.family);
-  run_stage(geometry, solution, [&](Geometry<double>&, Point<double>& point, Trail&) {
-    if (point.lopsided()) {
-      // Low precision saw only the stiffest columns, so its plateau does not count.
-      trail.earliest_plateau = trail.steps() + trail.rules.window + 1;
-    } else if (to_plateau && trail.stop == Stop::kPlateau) {
-      return;
+  void polar_stage(Pass<float>& pass, const Reseed& reseed) {
+    rough_stage(pass, [&](Geometry<float>& geometry, Point<float>& point, Trail& trail) {
+      polar_search(geometry, point, trail, reseed);
+    });
+  }
+
+  void search_working_set() {
+    SparsePass pass(team_, problem_);
+    if (suits_polar_steps()) {
+      polar_stage(pass, Reseeding(team_, problem_, pass));
+      pass.drop_anchors();
     }
-    trail.stop = Stop::kLimit;
-    if (trail.has_steps()) quasi_newton_search(geometry, point, trail);
-  });
-}
+    rough_stage(pass, quasi_newton_search<float>);
+  }
+
+  // The working set is a model, so it is the exact gradient that must promise no more gain.
+  bool exact_pass_confirms_plateau() {
+    DensePass<double> pass(team_, problem_);
+    bool confirmed = false;
+    run_stage(Geometry<double>(team_, pass, plan_.family), solution_,
+              [&](Geometry<double>& geometry, Point<double>& point, Trail&) {
+                Matrix<double> weights;
+                geometry.set_preconditioner(point, weights);
+                const double promised = (point.gradient.array().square() * weights.array()).sum();
+                confirmed = !point.lopsided() && trail_.stop != Stop::kLimit &&
+                            promised <= plan_.rules.plateau * point.median_stiffness;
+              });
+    if (confirmed) trail_.stop = Stop::kPlateau;
+    return confirmed || trail_.stop == Stop::kGradient || !trail_.has_steps();
+  }
+
+  void search_in_float(bool polar) {
+    if (problem_.table.cols >= kWide && has_integer_products()) {
+      DensePass<float> pass(team_, problem_, 16);
+      rough_stage(pass, quasi_newton_search<float>);
+      if (to_plateau() && trail_.stop != Stop::kPrecision) return;
+    }
+    DensePass<float> pass(team_, problem_);
+    if (polar) polar_stage(pass, nullptr);
+    rough_stage(pass, quasi_newton_search<float>);
+  }
+
+  void search_in_float64() {
+    trail_.rules = plan_.rules;
+    DensePass<double> pass(team_, problem_);
+    run_stage(Geometry<double>(team_, pass, plan_.family), solution_,
+              [&](Geometry<double>& geometry, Point<double>& point, Trail& trail) {
+                if (point.lopsided()) {
+                  // Low precision saw only the stiffest columns, so its plateau does not count.
+                  trail.earliest_plateau = trail.steps() + trail.rules.window + 1;
+                } else if (to_plateau() && trail.stop == Stop::kPlateau) {
+                  return;
+                }
+                trail.stop = Stop::kLimit;
+                if (trail.has_steps()) quasi_newton_search(geometry, point, trail);
+              });
+  }
+
+  Team team_;
+  const Problem& problem_;
+  const Plan& plan_;
+  Solution& solution_;
+  Trail& trail_;
+};
 
 }  // namespace
+
+bool suits_working_set(const Table& table, const Criterion& criterion) {
+  return table.cols >= kWide && criterion.orthogonal_quartic();
+}
 
 std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
                             const std::function<void(Index, Index, double, double)>& progress) {
@@ -146,7 +213,7 @@ std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
       }
       try {
         solution.transform = starting_point(inner, plan, problem.table.cols, start);
-        run(inner, problem, plan, solution);
+        Stages(inner, problem, plan, solution).run();
       } catch (const Interrupted&) {
         solution.trail.stop = Stop::kInterrupted;
         throw;

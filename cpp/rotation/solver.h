@@ -26,6 +26,9 @@ struct Solution {
   Trail trail;
 };
 
+// Whether the search of a large problem would use a working set, which needs Problem::gram.
+bool suits_working_set(const Table& table, const Criterion& criterion);
+
 // One solution for each start that began. After an interrupt, a value is in the precision that its
 // search had reached.
 std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import huggingface_hub
 import numpy as np
@@ -185,3 +187,13 @@ def test_a_cut_download_is_one_clear_error(hub, file):
     hub.cut = file
     with pytest.raises(vl.InputError, match=f"download of {file}.*peer closed.*run it again"):
         vl.load_model("some/model")
+
+
+def test_bfloat16_is_saved_and_read_by_a_fresh_interpreter(tmp_path):
+    """This process has already taught NumPy the type, so it could not tell."""
+    source, copy = tiny.write(tmp_path, *tiny.llama()), tmp_path / "copy"
+    for call in (
+        f"vl.load_model({str(source)!r}).save({str(copy)!r}, dtype='bfloat16')",
+        f"vl.load_model({str(copy)!r})",
+    ):
+        subprocess.run([sys.executable, "-c", f"import varilens as vl; {call}"], check=True)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import expm
 
 import varilens as vl
 from bench.reference import rotation as reference
@@ -89,6 +90,35 @@ def test_integer_sums_survive_parallel_vectors(bits, pattern):
     assert_allclose(ours[1], (table @ transform).T @ gradient, rtol=0.2)
 
 
+@pytest.mark.parametrize("shape", [(3001, 131), (1700, 270)])
+@pytest.mark.parametrize("giant", [0, 0.5])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_working_set_follows_the_exact_pass_away_from_its_anchor(rng, shape, giant, threads):
+    table = clusters(*shape, 0.02)
+    table[:, 0] += giant
+    skew = rng.normal(size=(shape[1],) * 2) * 0.07 / np.sqrt(shape[1])
+    skew[0] = skew[:, 0] = 0  # turning a giant factor would make every anchor due
+    anchor, moved = np.eye(shape[1]), expm(skew - skew.T)
+    for method in ["varimax", "quartimax", "equamax", vl.Oblimin(0.4), "biquartimin"]:
+        criterion = native_criterion(criterion_of(method), table, False)
+        ours = kernels.evaluate_sparsely(
+            table, np.ones(len(table)), criterion, anchor, moved, threads
+        )
+        exact, stale = (evaluate(table, method, turn, False) for turn in (moved, anchor))
+        assert abs(ours[0] - exact[0]) < 0.01 * abs(stale[0] - exact[0]), method
+        assert np.linalg.norm(ours[1] - exact[1]) < 0.03 * np.linalg.norm(stale[1] - exact[1])
+
+
+@given(st.sampled_from([1, 2, 9, 64, 65, 130, 200]), dtypes, st.integers(1, 3))
+def test_inverse(size, dtype, threads):
+    rng = np.random.default_rng(size)
+    # The large entries lie off the diagonal, so that it fails without pivoting.
+    matrix = np.roll(np.eye(size), size // 2, 0) + rng.normal(size=(size, size)) / 5 / np.sqrt(size)
+    matrix[0, 0] *= size == 1
+    ours = kernels.inverse(matrix.astype(dtype), threads)
+    assert_allclose(ours, np.linalg.inv(matrix), atol=100 * np.finfo(dtype).eps, rtol=0)
+
+
 def test_orthogonal_fast_path_equals_the_general_one():
     table, turn = clusters(200, 9, 0.2), vl.Basis.random(9).matrix
     for method, _ in criteria(200, 9):
@@ -168,6 +198,8 @@ def test_bad_arguments_raise_instead_of_crashing(gpt2):
         lambda: kernels.evaluate(a, ones, TargetMatrix(np.eye(3)), np.eye(3), 64, 1),
         lambda: kernels.evaluate(a, ones, ("geomin", 0.01), np.eye(3), 64, 1),
         lambda: kernels.evaluate(a, ones, varimax, np.eye(3), 7, 1),
+        lambda: kernels.evaluate_sparsely(a, ones, varimax, np.eye(3), np.eye(3), 1),
+        lambda: kernels.inverse(a, 1),
         lambda: kernels.normalize(a, metric, NO_AFFINE, 1),
         lambda: run_block(stream=a),
         lambda: run_block(heads=0),

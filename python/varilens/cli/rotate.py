@@ -23,6 +23,7 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
     """
     from varilens.core.notes import collecting_notes, notes
     from varilens.readers.matrix import read_matrix
+    from varilens.rotation.labels import labelled
 
     arguments = flags.with_criterion(arguments)
     if "columns" in arguments:
@@ -35,5 +36,5 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
             goal = read_matrix(target, allow_missing=True, **layout)
             if not arguments["quiet"]:
                 click.echo("\n".join(f"Read {line}." for line in notes()), err=True)
-        arguments["method"] = vl.Target(goal)
+        arguments["method"] = vl.Target(labelled(goal.values, goal.index))
     running.run(vl.study_matrix, file, None, arguments)

@@ -20,18 +20,23 @@ class Ranking:
     values: Matrix
 
 
-def ranked(values: Matrix, count: int, key: Matrix | None = None) -> Ranking:
-    """The columns of each row with the largest `key`, by default the values themselves."""
-    key = values if key is None else key
-    count = min(count, key.shape[1])
-    ids = np.argpartition(key, -count, axis=1)[:, -count:]
-    order = np.argsort(-np.take_along_axis(key, ids, 1), axis=1, kind="stable")
+def ranked(values: Matrix, count: int) -> Ranking:
+    """The columns of each row with the largest values."""
+    count = min(count, values.shape[1])
+    ids = np.argpartition(values, -count, axis=1)[:, -count:]
+    order = np.argsort(-np.take_along_axis(values, ids, 1), axis=1, kind="stable")
     ids = np.take_along_axis(ids, order, 1)
     return Ranking(ids.astype(np.int32), np.take_along_axis(values, ids, 1).astype(np.float32))
 
 
 def largest_in_size(values: Matrix, count: int) -> Ranking:
-    return ranked(values, count, np.abs(values))
+    """For a small `count`, taking out one maximum at a time is quicker than a partition."""
+    sizes, rows = np.abs(values), np.arange(len(values))
+    ids = np.empty((len(values), min(count, values.shape[1])), np.int32)
+    for place in ids.T:
+        place[:] = sizes.argmax(axis=1)
+        sizes[rows, place] = -1
+    return Ranking(ids, np.take_along_axis(values, ids, 1).astype(np.float32))
 
 
 def stacked(parts: list[Ranking]) -> Ranking:

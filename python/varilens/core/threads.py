@@ -55,3 +55,16 @@ def using_threads(threads: int | None) -> Iterator[None]:
             yield
     finally:
         _chosen.reset(token)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold NumPy to one thread, and leave ours as they are.
+
+    BLAS's threads spin while they wait for each other, so that on a busy machine a decomposition
+    of a tenth of a second takes several seconds.
+    """
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="blas"):
+        yield

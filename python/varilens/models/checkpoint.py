@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 import numpy as np
 from numpy.typing import DTypeLike
 from safetensors import SafetensorError, safe_open
@@ -95,6 +94,8 @@ class Checkpoint:
             found, kind = tuple(stored.get_shape()), stored.get_dtype()
         if kind not in _FLOATS:
             raise InputError(f"{key} is stored as {kind}; quantised weights are not supported")
+        if kind == "BF16":
+            import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, and is slow to import)
         if shape not in (None, found) or not found or 0 in found:
             raise InputError(f"{key} has shape {found}, but {CONFIG} implies {shape or 'a matrix'}")
         require_memory(np.prod(found) * np.dtype(dtype).itemsize, f"reading {key}")

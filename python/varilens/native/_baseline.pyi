@@ -29,6 +29,16 @@ def evaluate(
     threads: int,
     /,
 ) -> tuple[float, Matrix]: ...
+def evaluate_sparsely(
+    values: Matrix,
+    row_scale: Vector,
+    criterion: NativeCriterion,
+    anchor: Matrix,
+    transform: Matrix,
+    threads: int,
+    /,
+) -> tuple[float, Matrix]: ...
+def inverse(matrix: Matrix, threads: int, /) -> Matrix: ...
 def rotate(
     values: Matrix,
     row_scale: Vector,

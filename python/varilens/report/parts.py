@@ -38,7 +38,10 @@ class Table:
         with path.open("w", newline="", encoding="utf-8-sig") as file:
             writer = csv.writer(file)
             writer.writerow(map(_csv_cell, self.columns))
-            writer.writerows(map(_csv_cell, row) for row in self.rows)
+            writer.writerows(  # most cells are plain numbers, which are not worth a call
+                [cell if type(cell) in (float, int) else _csv_cell(cell) for cell in row]
+                for row in self.rows
+            )
 
     def text(self) -> str:
         """Aligned for a terminal."""

@@ -61,4 +61,4 @@ def log_scale(axes: Any, *which: str) -> None:
         axes.set(**{f"{name}scale": "log"})
         axis = getattr(axes, f"{name}axis")
         axis.set_major_formatter("{x:,g}")
-        axis.set_minor_formatter("")
+    axes.minorticks_off()  # there would be dozens, and each is slow to draw

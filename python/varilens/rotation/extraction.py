@@ -122,29 +122,40 @@ def extract(table: ArrayLike, mode: Mode = "q", factors: int | None = None) -> E
         >>> parts.loadings.shape, parts.scores(table, vl.rotate(parts.loadings)).shape
         ((8, 3), (100, 3))
     """
-    parts = extract_in_place(as_matrix(table, "the table"), mode, factors, spare_table=False)
+    matrix = as_matrix(table, "the table")
+    if one_of(mode, "mode", MODES) == "full":
+        rows = full_loadings(matrix, factors, in_place=False)
+        parts = _full_extraction(rows, gram(rows))
+    else:
+        parts = reduced_extraction(matrix, mode, factors)
     variables = unless_default(labels_of(table, "columns" if mode == "r" else "index"))
     loadings = labelled(parts.loadings, variables)
     return replace(parts, loadings=loadings, column_names=labels_of(table, "columns"))
 
 
-def extract_in_place(
-    table: Matrix, mode: Mode, factors: int | None, spare_table: bool
-) -> Extraction:
-    """As `extract`. With `spare_table`, a full rotation's loadings overwrite the table."""
-    one_of(mode, "mode", MODES)
-    rows, width = table.shape
-    require_memory(
-        48 * width**2 + (mode == "full" and not spare_table) * table.nbytes, "extraction"
-    )
-    mean = table.mean(axis=0, dtype=np.float64) if mode == "r" else np.zeros(width)
-    if mode == "full":
-        if factors not in (None, width):
-            raise InputError(f"a full rotation keeps all {width} columns; use mode q for {factors}")
-        loadings = unit_rows(table, out=table if spare_table else None)
-        spectrum = np.linalg.eigvalsh(gram(loadings))[::-1].copy()
-        return Extraction(mode, loadings, spectrum, np.eye(width), mean)
+def full_loadings(table: Matrix, factors: int | None, in_place: bool) -> Matrix:
+    width = table.shape[1]
+    require_memory(48 * width**2 + (not in_place) * table.nbytes, "extraction")
+    if factors not in (None, width):
+        raise InputError(f"a full rotation keeps all {width} columns; use mode q for {factors}")
+    return unit_rows(table, out=table if in_place else None)
 
+
+def full_extraction(rotation: Rotation) -> Extraction:
+    """What goes with a rotation of `full_loadings`, which has already paid for the Gram matrix."""
+    return _full_extraction(rotation.loadings, rotation._gram)
+
+
+def _full_extraction(loadings: Matrix, products: Matrix) -> Extraction:
+    spectrum, width = np.linalg.eigvalsh(products)[::-1].copy(), len(products)
+    return Extraction("full", loadings, spectrum, np.eye(width), np.zeros(width))
+
+
+def reduced_extraction(table: Matrix, mode: Mode, factors: int | None) -> Extraction:
+    """Modes "q" and "r" of `extract`."""
+    rows, width = table.shape
+    require_memory(48 * width**2, "extraction")
+    mean = table.mean(axis=0, dtype=np.float64) if mode == "r" else np.zeros(width)
     blocks = list(row_blocks(rows, width))
     sums = CrossProducts(width)
     for block in blocks:

@@ -113,7 +113,8 @@ def rotate(
         transform = best.transform
         if isinstance(criterion, Promax):
             transform = transform @ promax_step(matrix, transform, criterion)
-        order, signs = _order_and_signs(matrix, transform, best, criterion, oblique, keep_ones)
+        products = gram(matrix)
+        order, signs = _order_and_signs(products, transform, best, criterion, oblique, keep_ones)
 
     transform = np.ascontiguousarray(transform[:, order] * signs)
     transforms[0] = best.transform[:, order] * signs if isinstance(criterion, Promax) else transform
@@ -135,6 +136,7 @@ def rotate(
         row_names=row_names,
         column_names=column_names,
     )
+    vars(rotation)["_gram"] = products  # a pass over every row, which it need not make again
     if error:
         raise Interrupted(rotation) from None
     if problem := undetermined(rotation) or (oblique and collapse(rotation)):
@@ -162,7 +164,7 @@ def _first_start(start: Rotation | ArrayLike | None, columns: int) -> Matrix | N
 
 
 def _order_and_signs(
-    loadings: Matrix,
+    products: Matrix,
     transform: Matrix,
     solution: Solution,
     criterion: Criterion,
@@ -177,7 +179,7 @@ def _order_and_signs(
         order = np.arange(len(transform))
         flip &= ~np.nan_to_num(criterion.matrix).any(axis=0)
     else:
-        variance = variance_explained(gram(loadings), transform, oblique)
+        variance = variance_explained(products, transform, oblique)
         if criterion._has_general_factor:
             variance[0] = np.inf
         order = (-variance).argsort(kind="stable")

@@ -16,13 +16,13 @@ from varilens.native import kernels
 from varilens.native.structures import Family, Plan, Rules, Solution
 from varilens.rotation.criteria import Criterion, native_criterion
 
-# A step on rows × columns loadings costs rows × columns², and the budgets are in that unit.
+# A step on rows × columns loadings costs rows × columns², and the next two are in that unit.
 LARGE = 2e7  # above this cost, the search begins in low precision and stops at a plateau
 _STARTS_BUDGET = 2e6  # by default, as many starts as can take one step each for this
-_EXPLORING_BUDGET = 4.5e12  # for all the exploring steps, so that cheaper problems get more
 _WIDE = 128  # from this many columns, short steps from the identity find only poor optima
 _LONG_ROW = 6  # times the median length
 _OWNING = 10  # long rows own the criterion if they multiply the sum of fourth powers by this
+_MOST_EXPLORING = 150  # steps
 _DEFAULT_TOL = 1e-10
 _PLATEAU = 8e-7  # times columns², this is Rules.plateau
 
@@ -52,8 +52,10 @@ def search(
         starts = _default_starts(loadings, criterion) if first_start is None else 1
     starts = whole_number(starts, "starts", 1, 100_000)
     rules = _stopping_rules(loadings, family == "oblique", tol, max_iter)
+    working_set = rows * columns / 5  # a bit for each loading, and half again to reseed
     require_memory(
-        8 * columns**2 * (28 + 2 * threads + 3 * starts), f"rotating {columns:,} columns"
+        8 * columns**2 * (32 + 3 * threads + 3 * starts) + working_set,
+        f"rotating {columns:,} columns",
     )
     lengths = row_lengths(loadings)
     longest = float(lengths.max())
@@ -149,12 +151,11 @@ def _stopping_rules(
     # the axes, which is far above that of turning them, so its threshold is lower.
     plateau = _PLATEAU * columns**2 / (10 if oblique else 1)
     window = min(max(columns // 20, 10), 30)
-    affordable = int(_EXPLORING_BUDGET / _step_cost(loadings))
     return Rules(
         gradient=_DEFAULT_TOL if tol is None else real_number(tol, "tol", 0),
         plateau=plateau if large and tol is None else 0,
         window=window,
-        exploring_steps=min(max(affordable, 5 * window), 10 * window),
+        exploring_steps=min(10 * window, _MOST_EXPLORING),
         max_steps=whole_number(max_iter, "max_iter", 1, 10**9),
     )
 

@@ -24,6 +24,8 @@ def write_backend(
     if backend.naive:
         raise InputError("a naive rewrite is a wrong model, and cannot be saved")
     dtype = one_of(dtype or backend.embeddings.dtype.name, "dtype", PRECISIONS)
+    if dtype == "bfloat16":
+        import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, and is slow to import)
     stock_weights = _stock_weights(backend)
     stock = stock_weights is not None
     weights = stock_weights or backend.weights

@@ -18,12 +18,14 @@ def before_and_after(findings: MatrixFindings, labels: Sequence[str]) -> Any:
     )
     for row, (side, loadings, colour) in zip(plots.reshape(2, -1), sides, strict=True):
         for plot, values in zip(row, loadings, strict=True):
-            plot.vlines(
-                np.arange(len(values)),
-                0,
-                values,
+            # One broken line: `vlines` makes a path for each axis, which is slow to draw.
+            heights = np.outer(values, [0, 1, np.nan]).ravel()
+            plot.plot(
+                np.arange(len(values)).repeat(3),
+                heights,
                 color=colour,
                 linewidth=1 if len(values) > 99 else 2,
+                solid_capstyle="butt",
             )
             plot.axhline(0, color=MUTED, linewidth=0.5)
             plot.locator_params("x", integer=True, nbins=3)
@@ -39,8 +41,9 @@ def top_share_and_history(findings: MatrixFindings) -> Any:
     bins = np.linspace(
         0, max(findings.top_share_after.max(), findings.top_share_before.max(), 1e-3), 50
     )
-    shares.hist(findings.top_share_before, bins, color=MUTED, alpha=0.7, label="before")
-    shares.hist(findings.top_share_after, bins, color=BLUE, alpha=0.7, label="after")
+    look = {"histtype": "stepfilled", "alpha": 0.7}  # one shape, not one for each bar
+    shares.hist(findings.top_share_before, bins, color=MUTED, label="before", **look)
+    shares.hist(findings.top_share_after, bins, color=BLUE, label="after", **look)
     shares.set(
         title="Top share", xlabel="Largest squared loading, as a share of the row", ylabel="Rows"
     )

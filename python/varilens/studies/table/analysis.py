@@ -6,7 +6,13 @@ from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_length
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.models.tables import TokenTable
-from varilens.rotation.extraction import Extraction, Mode, extract_in_place
+from varilens.rotation.extraction import (
+    Extraction,
+    Mode,
+    full_extraction,
+    full_loadings,
+    reduced_extraction,
+)
 from varilens.rotation.indices import RowIndices, Simplicity
 from varilens.rotation.result import Rotation
 from varilens.studies.common.search import Search
@@ -17,6 +23,7 @@ from varilens.studies.table.negation import mean_cosine, negate_in_place
 from varilens.studies.table.noise import (
     FEWEST_AXES,
     Kurtosis,
+    column_medians,
     null_kurtosis,
     unsearched_null_kurtosis,
 )
@@ -35,8 +42,7 @@ def analyse_table(
         raise InputError("the table is all zeros")
     cosine = mean_cosine(values)
     negation, treatments = negate_in_place(values) if negate else (None, ())
-    extraction = extract_in_place(values, mode, factors, spare_table=True)
-    rotation = search.run(extraction.loadings)
+    extraction, rotation = _rotated(values, mode, factors, search)
     rows_are_tokens = mode != "r"  # R-mode rotates the table's columns
 
     zipf = zipf_frequencies(tokens, table.marks_spaces)
@@ -49,8 +55,9 @@ def analyse_table(
     common = analyse_matrix(rotation, before, after, words if rows_are_tokens else None)
     signs, leading = stronger_poles(survey.top, survey.bottom)
     np.multiply(survey.word_scores, signs, out=survey.word_scores, casting="unsafe")
-    vectors = unit_rows(values[words])
-    unrotated_words = rotation.loadings[words] if rows_are_tokens else vectors
+    vectors = values[words]
+    unit_rows(vectors, out=vectors)
+    unrotated_words = rotation.loadings[words] if mode == "q" else vectors
     has_words = rows_are_tokens and len(words) > 0
     projection = extraction.axes(rotation)
     if len(rotation.transform) < FEWEST_AXES:
@@ -88,6 +95,16 @@ def analyse_table(
     )
 
 
+def _rotated(
+    table: Matrix, mode: Mode, factors: int | None, search: Search
+) -> tuple[Extraction, Rotation]:
+    if mode == "full":
+        rotation = search.run(full_loadings(table, factors, in_place=True))
+        return full_extraction(rotation), rotation
+    extraction = reduced_extraction(table, mode, factors)
+    return extraction, search.run(extraction.loadings)
+
+
 def _measured(
     table: Matrix, extraction: Extraction, rotation: Rotation, words: Indices
 ) -> tuple[Survey, Vector, RowIndices, Simplicity | None]:
@@ -112,7 +129,7 @@ def _measured(
 
     is_filled = row_lengths(table) > 0  # empty rows, such as padding, would pass for a sharp peak
     surveyor = Surveyor(axes, words)
-    kurtosis = Kurtosis(np.median(loadings_of(sample_of(np.flatnonzero(is_filled))), axis=0))
+    kurtosis = Kurtosis(column_medians(loadings_of(sample_of(np.flatnonzero(is_filled)))))
     for block in row_blocks(*table.shape):
         loadings = loadings_of(block)
         surveyor.add(loadings, np.arange(block.start, block.stop))

@@ -45,6 +45,12 @@ class Kurtosis:
         return np.asarray((self._count - 1) * fourths * reciprocal(squares**2) - 3)
 
 
+def column_medians(rows: Matrix) -> Vector:
+    """A few times as quick as `np.median`, which partitions at several places in one call."""
+    ordered = np.sort(rows.T)
+    return np.asarray((ordered[:, (len(rows) - 1) // 2] + ordered[:, len(rows) // 2]) / 2)
+
+
 def null_kurtosis(components: Matrix, rows: int, normalize: bool, seed: int) -> float:
     """The 99th percentile of kurtosis on varimax axes of Gaussian rows like the table's.
 
@@ -82,4 +88,4 @@ def unsearched_null_kurtosis(rows: int, seed: int) -> float:
 
 
 def _kurtosis(pattern: Matrix) -> Vector:
-    return Kurtosis(np.median(pattern, axis=0)).add(pattern).finish()
+    return Kurtosis(column_medians(pattern)).add(pattern).finish()

@@ -11,7 +11,7 @@ from varilens.core.checks import one_of, valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
-from varilens.core.threads import using_threads
+from varilens.core.threads import serial_blas, using_threads
 from varilens.models.model import Model
 from varilens.models.tables import TokenTable, load_table, table_of
 from varilens.readers.vectors import read_vectors, table_with_words
@@ -104,7 +104,7 @@ def study_table(
         keep_ones,
         progress,
     )
-    with using_threads(threads):
+    with using_threads(threads), serial_blas():
         name, table = _table_of(source, vocabulary)
         findings = analyse_table(table, mode, factors, negate, search)
     recorded = provenance(

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Poles
+from varilens.core.accumulators import GatheredRows, Mean, Poles
 from varilens.core.arrays import Indices, Matrix, reciprocal
 from varilens.core.ranking import Ranking, largest_in_size, ranked
 
@@ -32,7 +32,7 @@ class Surveyor:
         self._poles = Poles(axes, _TOP, _BOTTOM)
         self._largest_axes, self._largest_loadings = GatheredRows(), GatheredRows()
         self._word_scores = GatheredRows()
-        self._mean_square, self._square_products = Mean(axes), CrossProducts(axes)
+        self._mean_square, self._square_products = Mean(axes), np.zeros((axes, axes))
 
     def add(self, loadings: Matrix, ids: Indices) -> Self:
         self._count += len(ids)
@@ -44,7 +44,8 @@ class Surveyor:
         self._word_scores.add(loadings[is_word].astype(np.float32, copy=False), ids[is_word])
         squares = loadings * loadings
         self._mean_square.add(squares)
-        self._square_products.add(squares)
+        # Within a batch the loadings' own precision is enough, and BLAS uses the symmetry.
+        self._square_products += squares.T @ squares
         return self
 
     def merge(self, other: "Surveyor") -> Self:
@@ -54,12 +55,12 @@ class Surveyor:
         self._largest_loadings.merge(other._largest_loadings)
         self._word_scores.merge(other._word_scores)
         self._mean_square.merge(other._mean_square)
-        self._square_products.merge(other._square_products)
+        self._square_products += other._square_products
         return self
 
     def finish(self) -> Survey:
         mean = self._mean_square.finish()
-        covariance = self._square_products.finish() / self._count - np.outer(mean, mean)
+        covariance = self._square_products / self._count - np.outer(mean, mean)
         scale = reciprocal(np.sqrt(np.abs(np.diag(covariance))))
         correlations = covariance * scale * scale[:, None]
         np.fill_diagonal(correlations, -2)  # below any correlation, so an axis ranks itself last

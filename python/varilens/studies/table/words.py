@@ -9,6 +9,7 @@ from varilens.core.arrays import Indices, Matrix, Vector
 
 _TOP = 5
 _INTRUDERS = 10
+_AXES_AT_ONCE = 16  # a cache line of float32 scores
 
 
 def zipf_frequencies(tokens: Sequence[str], marks_spaces: bool) -> Vector:
@@ -48,19 +49,28 @@ def word_intrusion(scores: Matrix, vectors: Matrix, seed: int = 0) -> float | No
     words, axes = scores.shape
     if words < 4 * _TOP or axes < 2:
         return None
-    half, tenth = words // 2, words - words // 10
     prominent, lows, tops = np.zeros(words, bool), [], []
-    for column in range(axes):
-        # NumPy is quick at one split, and slow at several in one call.
-        values = scores[:, column]
-        low, high = np.split(np.argpartition(values, half), [half])
-        prominent[high[np.argpartition(values[high], tenth - half)[tenth - half :]]] = True
-        lows.append(np.sort(low.astype(np.int32)))
-        tops.append(high[np.argpartition(values[high], -_TOP)[-_TOP:]])
+    for first in range(0, axes, _AXES_AT_ONCE):
+        for values in np.ascontiguousarray(scores[:, first : first + _AXES_AT_ONCE].T):
+            low, high, top = _standings(values)
+            prominent |= high
+            lows.append(low)
+            tops.append(top)
     rng, ratios = np.random.default_rng(seed), []
     for bottom, top in zip(lows, tops, strict=True):
         within = np.linalg.norm(vectors[top, None] - vectors[top], axis=2).sum() / (_TOP**2 - _TOP)
-        if within > 0 and prominent[bottom].any():
-            intruders = vectors[rng.choice(bottom[prominent[bottom]], _INTRUDERS)]
+        candidates = np.flatnonzero(bottom & prominent)
+        if within > 0 and len(candidates):
+            intruders = vectors[rng.choice(candidates, _INTRUDERS)]
             ratios.append(np.linalg.norm(vectors[top, None] - intruders, axis=2).mean() / within)
     return float(np.mean(ratios)) if ratios else None
+
+
+def _standings(values: Vector) -> tuple[Vector, Vector, Indices]:
+    """Which values are in the bottom half, which in the top tenth, and where the top five are."""
+    # NumPy is quick at one split of values, and slow at several in one call or at their indices.
+    count = len(values)
+    upper = np.partition(values, count // 2 - 1)[count // 2 - 1 :]
+    below_tenth = np.partition(upper, -1 - count // 10)[-1 - count // 10]
+    best = np.flatnonzero(values >= np.partition(upper, -_TOP)[-_TOP])
+    return values <= upper[0], values > below_tenth, best[values[best].argsort()[-_TOP:]]

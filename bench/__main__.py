@@ -1,0 +1,46 @@
+"""Rerun every speed benchmark, each in a process of its own. This takes hours."""
+
+import subprocess
+import sys
+
+from bench import common, release1, varimax
+from varilens import native
+
+JOBS = {
+    "varimax": ["bench.varimax"],
+    "avx2": ["bench.varimax", "--avx2", *varimax.TABLES],
+    **{
+        name: [f"bench.{name}"]
+        for name in (
+            "criteria",
+            "release1",
+            "transformer",
+            "concept",
+            "scaling",
+            "busy",
+            "commands",
+        )
+    },
+}
+
+
+def main() -> None:
+    arguments = common.command_line(__doc__, JOBS, release1.OPTIONS)
+    failed = []
+    for name in arguments.jobs:
+        job = JOBS[name]
+        if name == "release1" and arguments.release1:
+            job = [*job, "--release1", str(arguments.release1)]
+        print(f"\n## python -m {' '.join(job)}\n", flush=True)
+        if name == "avx2" and "avx2" not in native.AVAILABLE:
+            common.skip(name, "this CPU has no AVX2")
+        elif name == "transformer" and not common.has_peer("torch", name):
+            continue
+        elif subprocess.run([sys.executable, "-m", *job], check=False).returncode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

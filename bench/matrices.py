@@ -1,0 +1,47 @@
+"""The matrices that several benchmarks rotate."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import varilens as vl
+from bench import common
+from varilens.core.arrays import Matrix
+from varilens.readers.corpus import sample_windows
+
+_LAYER, _WINDOW = 8, 128
+
+
+def harman() -> Matrix:
+    """Four factors of Harman's 24 tests."""
+    return np.loadtxt(common.SHARED / "rotation-cases/inputs/harman24_ml4.csv", delimiter=",")
+
+
+def components(rows: int, factors: int) -> Matrix:
+    """The leading components of the first rows of GPT-2's table."""
+    return vl.extract(common.unit_table("gpt2")[:rows], "q", factors).loadings
+
+
+def gaussian(rows: int, columns: int) -> Matrix:
+    return np.random.default_rng(0).standard_normal((rows, columns))
+
+
+def whitened_activations(rows: int = 65_536) -> Matrix:
+    """GPT-2's stream over the books, without first positions. It is kept in the temp folder."""
+    path = Path(tempfile.gettempdir(), f"varilens-whitened-gpt2-{_LAYER}-{rows}.npy")
+    if not path.exists():
+        model = vl.load_model(common.MODELS["gpt2"], "float32")
+        spare = rows // 20  # for the first positions, and since the count is only approximate
+        windows = sample_windows(common.SHARED / "text/books", model.encode, rows + spare, _WINDOW)
+        states = np.asarray(model.residuals(windows, _LAYER, "none", keep_first=False), float)
+        if len(states) < rows:
+            raise RuntimeError(f"the books gave only {len(states):,} of {rows:,} rows")
+        states = states[np.arange(rows) * len(states) // rows]
+        states -= states.mean(axis=0)
+        # The symmetric whitening is unique, so a baseline's kept history holds on any machine.
+        variances, axes = np.linalg.eigh(states.T @ states / rows)
+        unfinished = path.with_suffix(".part.npy")
+        np.save(unfinished, (states @ (axes / np.sqrt(variances) @ axes.T)).astype(np.float32))
+        unfinished.replace(path)
+    return np.load(path)
