@@ -62,6 +62,7 @@ Reseeding::Candidates Reseeding::grow(const Matrix<float>& seeds, const Point<fl
 }
 
 std::vector<Index> Reseeding::operator()(Point<float>& point) {
+  if (!pass_.found_heavy_tails()) return {};  // there are no clusters to find
   const Index k = point.transform.cols();
   const Row<double>& stiffness = point.evaluation.stiffness;
   std::vector<Index> weakest = ascending(stiffness);

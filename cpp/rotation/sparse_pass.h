@@ -15,6 +15,8 @@ class SparsePass : public Pass<float> {
 
   void drop_anchors() { working_set_.drop_anchors(); }
 
+  bool found_heavy_tails() const { return working_set_.sparsity() > 0; }
+
   // For each axis, Aᵀ·G transposed; not for a general factor.
   void set_gradients(const PowerSums& sums, Matrix<float>& gradients) const;
 

@@ -15,6 +15,9 @@ constexpr Index kMostExact = 16;
 // after this many evaluations.
 constexpr double kDrift = 0.35, kLongestWait = 16;
 
+// Kurtoses. Rotating Gaussian rows raises theirs from 3, but seldom past the first.
+constexpr double kLightTails = 6, kHeavyTails = 8;
+
 constexpr Index kWordRows = 32;
 constexpr Index kBlockRows = 12 * kWordRows;  // for dense products
 constexpr Index kSweepRows = 4 * kBlockRows;  // enough that an axis has many listed rows in them
@@ -43,6 +46,14 @@ WorkingSet::WorkingSet(Team team, const Table& table, const Matrix<float>& gram,
   sums_ = {Row<double>(axes), Row<double>::Zero(axes), anchor_, anchor_};
 }
 
+Row<double> WorkingSet::kurtoses() const {
+  return double(table_.rows) * sums_.fourth_powers / (sums_.squares + 1e-30).square();
+}
+
+double WorkingSet::sparsity() const {
+  return std::clamp((kurtoses().mean() - kLightTails) / (kHeavyTails - kLightTails), 0.0, 1.0);
+}
+
 void WorkingSet::choose_exact() {
   const Row<double>& squares = sums_.squares;
   std::vector<Index> order = ascending(-squares);
@@ -59,6 +70,9 @@ void WorkingSet::choose_exact() {
 void WorkingSet::choose_due(const Matrix<float>& axes) {
   const Index n = axes.rows();
   age_ += 1;
+  const Row<double> kurtosis = kurtoses();
+  // Without heavy tails the small loadings decide the search, so they may drift only a little.
+  const double typical = kDrift * std::max(sparsity(), 0.1);
   Row<double> urgency(n);
   each_run(team_, n, table_.cols, [&](Index first, Index count) {
     for (Index j = first; j < first + count; ++j) {
@@ -66,8 +80,7 @@ void WorkingSet::choose_due(const Matrix<float>& axes) {
       const double moved =
           (axes.row(j) - anchor_.row(j)).dot(sums_.linear.row(j) - anchor_linear_.row(j));
       // The heavier an axis's tails, the less its small loadings matter.
-      const double kurtosis = double(table_.rows) * sums_.fourth_powers[j] / (squares * squares);
-      const double allowed = kDrift * std::pow(std::clamp(kurtosis / 3, 1.0, 30.0), 0.25);
+      const double allowed = typical * std::pow(std::clamp(kurtosis[j] / 3, 1.0, 30.0), 0.25);
       const double drift = std::sqrt(std::abs(moved) / squares);
       urgency[j] = exact_place_[j] < 0 ? std::max(age_[j] / kLongestWait, drift / allowed) : 0;
     }

@@ -32,6 +32,9 @@ class WorkingSet {
   // Makes the next evaluation anchor every axis.
   void drop_anchors() { age_.setConstant(kNeverAnchored); }
 
+  // From 0 if the axes were Gaussian at the last evaluation, to 1 if they had heavy tails.
+  double sparsity() const;
+
   // Each row's largest listed square, at the last evaluation.
   const Row<float>& row_peaks() const { return row_peaks_; }
 
@@ -51,6 +54,7 @@ class WorkingSet {
     Row<double> fourth_powers, small_values, small_squares;
   };
 
+  Row<double> kurtoses() const;
   void choose_exact();
   void choose_due(const Matrix<float>& axes);
   void prepare_anchors(const Matrix<float>& axes);
