@@ -26,10 +26,12 @@ JOBS = ["geomin", *(f"{method}-30" for method in CRITERIA), *CRITERIA]
 
 
 def has_r() -> bool:
-    check = ["Rscript", "-e", "library(GPArotation)"]
+    check = ["Rscript", "-e", "stopifnot('randomStarts' %in% names(formals(GPArotation::geominQ)))"]
     if shutil.which("Rscript") and not subprocess.run(check, capture_output=True).returncode:
         return True
-    common.skip("R's rows", "they need Rscript on the PATH, with the package GPArotation")
+    common.skip(
+        "R's rows", "they need Rscript on the PATH, and a GPArotation that has randomStarts"
+    )
     return False
 
 

@@ -77,7 +77,7 @@ def against_libraries(names: list[str], run_slow: bool) -> Iterator[list[Any]]:
     peers = [peer for peer in PEERS if names and common.has_peer(peer, peer)]
     for name in names:
         matrix = reference.unit_rows(SMALLER[name]())
-        repeats = 200 if len(matrix) < 100 else 3
+        repeats = 200 if len(matrix) < 100 else 1
         seconds, fit = common.timed(partial(vl.rotate, matrix), repeats)
         for peer in peers:
             if peer == "statsmodels" and len(matrix) > (20_000 if run_slow else 100):
