@@ -27,7 +27,7 @@ execute_process(
   OUTPUT_VARIABLE eigency OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
 # One module for each instruction set. In a single library the linker would merge their templates.
-set(flags_avx2 -mavx2 -mfma)
+set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
 set(instruction_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "narrow.h"
 #include "parallel.h"
 
 namespace varilens {
@@ -21,7 +22,14 @@ inline void require(bool holds, const char* what) {
 
 template <class S>
 bool holds(py::handle object) {
-  return py::isinstance<py::array_t<S>>(object);
+  if constexpr (std::is_arithmetic_v<S>) {
+    return py::isinstance<py::array_t<S>>(object);
+  } else {
+    if (!py::isinstance<py::array>(object)) return false;
+    const py::dtype type = py::reinterpret_borrow<py::array>(object).dtype();
+    const char code = std::is_same_v<S, Float16> ? 'e' : 'E';  // NumPy's, and that of ml_dtypes
+    return type.char_() == code && type.itemsize() == 2 && type.byteorder() != '>';
+  }
 }
 
 // The array must outlive the view. Nothing is converted, so nothing is silently copied.
@@ -39,6 +47,15 @@ View<S> strided_view(py::handle object, Index rows = kAny, Index cols = kAny) {
   require((rows == kAny || rows == view.rows) && (cols == kAny || cols == view.cols),
           "the arrays' shapes do not match");
   return view;
+}
+
+// A matrix of the type S, or of a narrower one.
+template <class S>
+Weight weight_of(py::handle object, Index rows = kAny, Index cols = kAny) {
+  if (holds<Float16>(object)) return strided_view<const Float16>(object, rows, cols);
+  if (holds<Bfloat16>(object)) return strided_view<const Bfloat16>(object, rows, cols);
+  if (holds<float>(object)) return strided_view<const float>(object, rows, cols);
+  return strided_view<const S>(object, rows, cols);
 }
 
 template <class S>

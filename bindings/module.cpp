@@ -6,10 +6,11 @@ namespace {
 
 py::array matmul(py::handle a, py::handle b, int threads) {
   return with_precision(a, [&]<class S>(S) -> py::array {
-    const auto left = strided_view<const S>(a), right = strided_view<const S>(b, left.cols);
-    py::array_t<S> result({left.rows, right.cols});
+    const auto left = strided_view<const S>(a);
+    const Weight right = weight_of<S>(b, left.cols);
+    py::array_t<S> result({left.rows, cols_of(right)});
     const auto out = row_view<S>(result);
-    Call(threads).run([&](Team team) { multiply(team, left, right, out); });
+    Call(threads).run([&](Team team) { multiply_weight(team, left, right, out); });
     return result;
   });
 }
@@ -18,6 +19,7 @@ py::array matmul(py::handle a, py::handle b, int threads) {
 py::list instruction_sets() {
   py::list names;
 #if defined(__x86_64__)
+  // Every CPU with these two has F16C as well.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {

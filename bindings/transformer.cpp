@@ -4,8 +4,9 @@
 namespace varilens {
 namespace {
 
-// Reads Python's Metric, Affine, Linear and Block into the structs of the same names, by field
-// name. The structs only point into the arrays, so this keeps each field alive while it lasts.
+// Reads Python's Metric, Block, Settings and their parts into the structs of the same names, by
+// field name. The structs only point into the arrays, so this keeps each field alive while it
+// lasts.
 class Fields {
  public:
   py::handle operator()(py::handle object, const char* name) {
@@ -34,45 +35,90 @@ Affine<S> affine_of(Fields& field, py::handle given, Index d) {
 }
 
 template <class S>
-Linear<S> linear_of(Fields& field, py::handle given, Index rows, Index cols) {
-  const auto weight = strided_view<const S>(field(given, "weight"), rows, cols);
-  return {weight, optional_vector<S>(field(given, "bias"), weight.cols)};
+View<const S> gain_of(py::handle given, Index size = kAny) {
+  return given.is_none() ? View<const S>{} : row_view<const S>(given, 1, size);
 }
 
 template <class S>
-Block<S> block_of(Fields& field, py::handle given, Heads heads, double scale, int activation,
-                  Index d) {
-  for (const Index count : {heads.queries, heads.groups, heads.size}) {
-    require(count > 0 && count < 1 << 16, "the heads' counts and size are out of range");
+Linear<S> linear_of(Fields& field, py::handle given, Index rows, Index cols) {
+  const Weight weight = weight_of<S>(field(given, "weight"), rows, cols);
+  return {weight, optional_vector<S>(field(given, "bias"), cols_of(weight))};
+}
+
+template <class S>
+Sublayer<S> sublayer_of(Fields& field, py::handle given, Index d) {
+  Sublayer<S> sublayer{{},
+                       {},
+                       linear_of<S>(field, field(given, "write"), kAny, d),
+                       gain_of<S>(field(given, "after_gain"), d)};
+  if (const py::handle norm = field(given, "norm"); !norm.is_none()) {
+    sublayer.norm = affine_of<S>(field, norm, d);
   }
-  require(heads.queries % heads.groups == 0, "query heads must divide into groups");
+  for (const py::handle read : field(given, "reads")) {
+    sublayer.reads.push_back(linear_of<S>(field, read, d, kAny));
+  }
+  return sublayer;
+}
+
+template <class S>
+Settings<S> settings_of(Fields& field, py::handle given, Index d) {
+  const auto count = [&](const char* name) {
+    const int value = field(given, name).cast<int>();
+    require(value > 0 && value < 1 << 16, "the heads' counts and size are out of range");
+    return value;
+  };
+  const Attention attention{count("heads"),
+                            count("groups"),
+                            count("head_size"),
+                            field(given, "fused_by_head").cast<bool>(),
+                            field(given, "scale").cast<double>(),
+                            field(given, "cap").cast<double>(),
+                            field(given, "window").cast<int>()};
+  require(attention.heads % attention.groups == 0, "query heads must divide into groups");
+  require(!attention.fused_by_head || attention.heads == attention.groups,
+          "heads that share keys cannot be fused by head");
+  require(attention.window >= 0, "a window cannot be negative");
+  const int activation = field(given, "activation").cast<int>();
   require(activation >= 0 && activation <= int(Activation::kRelu), "unknown activation");
-  const Block<S> block{affine_of<S>(field, field(given, "attention_norm"), d),
-                       linear_of<S>(field, field(given, "attention_in"), d,
-                                    heads.query_width() + heads.cache_width()),
-                       linear_of<S>(field, field(given, "attention_out"), heads.query_width(), d),
-                       affine_of<S>(field, field(given, "mlp_norm"), d),
-                       linear_of<S>(field, field(given, "mlp_in"), d, kAny),
-                       linear_of<S>(field, field(given, "mlp_out"), kAny, d),
-                       heads,
-                       scale,
-                       Activation(activation)};
-  const Index wide = block.mlp_in.weight.cols, neurons = block.mlp_out.weight.rows;
-  require(wide == neurons || wide == 2 * neurons, "the MLP's two maps do not match");
+  const py::handle turn = field(given, "after_turn");
+  return {attention, Activation(activation), field(given, "parallel").cast<bool>(),
+          turn.is_none() ? View<const S>{} : strided_view<const S>(turn, d, d)};
+}
+
+template <class S>
+Block<S> block_of(Fields& field, py::handle given, const Attention& attention, Index d) {
+  const Block<S> block{sublayer_of<S>(field, field(given, "attention"), d),
+                       sublayer_of<S>(field, field(given, "mlp"), d),
+                       gain_of<S>(field(given, "query_gain")),
+                       gain_of<S>(field(given, "key_gain"))};
+  const Index queries = attention.query_width(), keys = attention.key_width();
+  require(block.attention.read_width() == queries + 2 * keys &&
+              rows_of(block.attention.write.weight) == queries,
+          "the attention's maps do not match its heads");
+  const Index wide = block.mlp.read_width(), neurons = rows_of(block.mlp.write.weight);
+  require(wide == neurons || wide == 2 * neurons, "the MLP's maps do not match");
+  for (const auto& [gain, width] : {std::pair{block.query_gain, queries}, {block.key_gain, keys}}) {
+    require(!gain.data || gain.cols == attention.head_size || gain.cols == width,
+            "a norm of queries or keys must be over one head or all");
+    require(!gain.data || !attention.fused_by_head, "heads that are fused by head take no norm");
+  }
   return block;
 }
 
 // Each sequence is (count, past, cache or None).
 template <class S>
-Batch<S> batch_of(const py::tuple& sequences, py::handle rotary, Heads heads, Index rows) {
+Batch<S> batch_of(const py::tuple& sequences, py::handle rotary, const Attention& attention,
+                  Index rows) {
   Batch<S> batch;
-  if (!rotary.is_none()) batch.rotary = row_view<const S>(rotary, rows, heads.size);
+  if (!rotary.is_none()) batch.rotary = row_view<const S>(rotary, rows);
+  require(batch.rotary.cols <= attention.head_size, "there are more angles than a head takes");
   Index first = 0;
   for (const py::handle item : sequences) {
     require(py::isinstance<py::tuple>(item), "a sequence must be a tuple");
     const auto fields = item.cast<py::tuple>();
     Sequence<S> sequence{first, fields[0].cast<int>(), fields[1].cast<int>(), {}};
-    if (!fields[2].is_none()) sequence.cache = row_view<S>(fields[2], kAny, heads.cache_width());
+    if (!fields[2].is_none())
+      sequence.cache = row_view<S>(fields[2], kAny, 2 * attention.key_width());
     const Index room = sequence.cache.data ? sequence.cache.rows : sequence.count;
     require(sequence.count > 0 && sequence.past >= 0 && sequence.past + sequence.count <= room,
             "a sequence does not fit its cache");
@@ -83,17 +129,16 @@ Batch<S> batch_of(const py::tuple& sequences, py::handle rotary, Heads heads, In
   return batch;
 }
 
-void run_block_on(py::handle stream, py::handle block, py::handle metric,
-                  const py::tuple& sequences, py::handle rotary, Index queries, Index groups,
-                  Index size, double scale, int activation, int threads) {
+void run_block_on(py::handle stream, py::handle block, py::handle settings, py::handle metric,
+                  const py::tuple& sequences, py::handle rotary, int threads) {
   with_precision(stream, [&]<class S>(S) {
     const auto rows = row_view<S>(stream);
     Fields field;
-    const auto weights =
-        block_of<S>(field, block, {queries, groups, size}, scale, activation, rows.cols);
+    const auto chosen = settings_of<S>(field, settings, rows.cols);
+    const auto weights = block_of<S>(field, block, chosen.attention, rows.cols);
     const auto measure = metric_of<S>(field, metric, rows.cols);
-    const auto batch = batch_of<S>(sequences, rotary, weights.heads, rows.rows);
-    Call(threads).run([&](Team team) { run_block(team, weights, measure, batch, rows); });
+    const auto batch = batch_of<S>(sequences, rotary, chosen.attention, rows.rows);
+    Call(threads).run([&](Team team) { run_block(team, weights, chosen, measure, batch, rows); });
   });
 }
 

@@ -1,6 +1,7 @@
 // Matrix products. Inputs may have any strides; an output has col_stride 1 and overlaps no input.
 #pragma once
 
+#include "narrow.h"
 #include "parallel.h"
 #include "tiles.h"
 
@@ -15,6 +16,11 @@ enum class Shape { kFull, kLower };
 template <class S>
 void multiply(Team team, Input<S> a, Input<S> b, View<S> c, Write write = Write::kAssign,
               Shape shape = Shape::kFull);
+
+// The same for a weight, which must be no wider than S.
+template <class S>
+void multiply_weight(Team team, Input<S> a, const Weight& b, View<S> c,
+                     Write write = Write::kAssign);
 
 // The same on one thread, for a right operand that is packed once and used often.
 template <class S>

@@ -7,10 +7,10 @@ namespace {
 
 constexpr Index kQueryRun = 48;  // short, so that little above the causal diagonal is computed
 
-// Turns coordinates j and j + size/2 of a head through the angles of each row's position.
+// Turns coordinates j and j + half of a head through the angles of each row's position.
 template <class S>
 void apply_rotary(View<const S> rotary, View<S> head) {
-  const Index half = head.cols / 2;
+  const Index half = rotary.cols / 2;
   for (Index i = 0; i < head.rows; ++i) {
     S* x = &head(i, 0);
     const S* angle = &rotary(i, 0);
@@ -23,63 +23,92 @@ void apply_rotary(View<const S> rotary, View<S> head) {
   }
 }
 
+// Turns a query's scores into weights. It sees those from `first` up to `end`.
 template <class S>
-void attend_head(View<const S> queries, View<const S> keys, View<const S> values, S scale,
-                 View<S> out) {
+void soften(const Attention& attention, View<S> scores, Index first, Index end) {
   // Anything smaller is lost in the sum, and would only slow it down as a subnormal number.
   constexpr S kFloor = -60;
+  auto weights = scores.middle_cols(0, whole_vectors<S>(end)).row(0);
+  S scale = S(attention.scale);
+  if (attention.cap) {
+    weights = (weights * S(attention.scale / attention.cap)).tanh();
+    scale = S(attention.cap);
+  }
+  const S largest = weights.segment(first, end - first).maxCoeff();
+  weights = ((weights - largest) * scale).max(kFloor).min(S(0)).exp();
+  scores.row(0).head(first).setZero();
+  scores.row(0).tail(scores.cols - end).setZero();
+  weights *= 1 / scores.row(0).sum();
+}
+
+template <class S>
+void attend_head(const Attention& attention, View<const S> queries, View<const S> keys,
+                 View<const S> values, View<S> out) {
   thread_local Scratch<S> memory;
   const Index past = keys.rows - queries.rows;
+  const auto earliest_seen = [&](Index query) {
+    return attention.window ? std::max<Index>(past + query + 1 - attention.window, 0) : 0;
+  };
   for (Index first = 0; first < queries.rows; first += kQueryRun) {
-    const Index count = std::min(kQueryRun, queries.rows - first), seen = past + first + count;
+    const Index count = std::min(kQueryRun, queries.rows - first);
+    const Index start = earliest_seen(first), seen = past + first + count - start;
     const View<S> scores = memory.take(count, seen);
-    multiply(Team{}, queries.middle_rows(first, count), keys.middle_rows(0, seen).transposed(),
+    multiply(Team{}, queries.middle_rows(first, count), keys.middle_rows(start, seen).transposed(),
              scores);
     for (Index i = 0; i < count; ++i) {
-      const Index visible = past + first + i + 1;
-      const S largest = scores.middle_cols(0, visible).row(i).maxCoeff();
-      auto weights = scores.middle_cols(0, whole_vectors<S>(visible)).row(i);
-      weights = ((weights - largest) * scale).max(kFloor).min(S(0)).exp();
-      scores.row(i).tail(seen - visible).setZero();
-      weights *= 1 / scores.row(i).sum();
+      soften(attention, scores.middle_rows(i, 1), earliest_seen(first + i) - start,
+             past + first + i + 1 - start);
     }
-    multiply(Team{}, scores, values.middle_rows(0, seen), out.middle_rows(first, count));
+    multiply(Team{}, scores, values.middle_rows(start, seen), out.middle_rows(first, count));
   }
 }
+
+enum Role { kQuery, kKey, kValue };
 
 }  // namespace
 
 template <class S>
-void attend(Team team, const Batch<S>& batch, Heads heads, double scale, View<S> projected,
+void attend(Team team, const Batch<S>& batch, const Attention& attention, View<S> projected,
             View<S> out) {
-  const Index size = heads.size, per_group = heads.queries / heads.groups;
-  team.each(Index(batch.sequences.size()) * heads.groups, [&](Index task) {
-    const Sequence<S>& sequence = batch.sequences[task / heads.groups];
-    const Index group = task % heads.groups;
-    const auto head_of = [&](View<S> matrix, Index head) {
-      return matrix.middle_rows(sequence.first, sequence.count).middle_cols(head * size, size);
-    };
-    const auto turned = [&](View<S> head) {
-      if (batch.rotary.data)
-        apply_rotary(batch.rotary.middle_rows(sequence.first, head.rows), head);
-      return head;
-    };
-    const auto with_past = [&](View<S> fresh, Index slot) {
-      if (!sequence.cache.data) return fresh;
-      const View<S> kept = sequence.cache.middle_cols(slot * size, size);
-      kept.middle_rows(sequence.past, sequence.count).matrix() = fresh.matrix();
-      return kept.middle_rows(0, sequence.past + sequence.count);
-    };
-    const Index key = heads.queries + group;
-    const View<S> keys = with_past(turned(head_of(projected, key)), group);
-    const View<S> values = with_past(head_of(projected, key + heads.groups), heads.groups + group);
-    for (Index head = group * per_group; head < (group + 1) * per_group; ++head) {
-      attend_head<S>(turned(head_of(projected, head)), keys, values, S(scale), head_of(out, head));
+  const Index size = attention.head_size, heads = attention.heads, groups = attention.groups;
+  const Index sequences = Index(batch.sequences.size());
+  const auto head_of = [&](View<S> matrix, const Sequence<S>& sequence, Index place) {
+    return matrix.middle_rows(sequence.first, sequence.count).middle_cols(place * size, size);
+  };
+  const auto fresh = [&](const Sequence<S>& sequence, Role role, Index head) {
+    const Index by_role = role == kQuery ? head : heads + (role - kKey) * groups + head;
+    return head_of(projected, sequence, attention.fused_by_head ? 3 * head + role : by_role);
+  };
+  const auto with_past = [&](const Sequence<S>& sequence, Role role, Index group) {
+    if (!sequence.cache.data) return fresh(sequence, role, group);
+    return sequence.cache.middle_cols(((role - kKey) * groups + group) * size, size)
+        .middle_rows(0, sequence.past + sequence.count);
+  };
+  const auto turn = [&](const Sequence<S>& sequence, View<S> head) {
+    if (batch.rotary.data) apply_rotary(batch.rotary.middle_rows(sequence.first, head.rows), head);
+  };
+
+  team.sized_for(double(projected.rows * projected.cols)).each(sequences * groups, [&](Index task) {
+    const Sequence<S>& sequence = batch.sequences[task / groups];
+    const Index group = task % groups;
+    turn(sequence, fresh(sequence, kKey, group));
+    if (!sequence.cache.data) return;
+    for (const Role role : {kKey, kValue}) {
+      with_past(sequence, role, group).middle_rows(sequence.past, sequence.count).matrix() =
+          fresh(sequence, role, group).matrix();
     }
+  });
+  team.each(sequences * heads, [&](Index task) {
+    const Sequence<S>& sequence = batch.sequences[task / heads];
+    const Index head = task % heads, group = head / (heads / groups);
+    const View<S> queries = fresh(sequence, kQuery, head);
+    turn(sequence, queries);
+    attend_head<S>(attention, queries, with_past(sequence, kKey, group),
+                   with_past(sequence, kValue, group), head_of(out, sequence, head));
   });
 }
 
-template void attend(Team, const Batch<float>&, Heads, double, View<float>, View<float>);
-template void attend(Team, const Batch<double>&, Heads, double, View<double>, View<double>);
+template void attend(Team, const Batch<float>&, const Attention&, View<float>, View<float>);
+template void attend(Team, const Batch<double>&, const Attention&, View<double>, View<double>);
 
 }  // namespace varilens

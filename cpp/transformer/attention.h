@@ -7,11 +7,15 @@
 
 namespace varilens {
 
-struct Heads {
-  Index queries, groups, size;  // each group of query heads shares one key and one value head
+struct Attention {
+  Index heads, groups, head_size;  // each group of query heads shares one key and one value head
+  bool fused_by_head;              // a row is q₀ k₀ v₀ q₁ …, and not queries | keys | values
+  double scale;
+  double cap;    // scores become cap·tanh(score/cap); 0 for none
+  Index window;  // the most positions that a query sees, with its own; 0 for all
 
-  Index query_width() const { return queries * size; }
-  Index cache_width() const { return 2 * groups * size; }
+  Index query_width() const { return heads * head_size; }
+  Index key_width() const { return groups * head_size; }
 };
 
 template <class S>
@@ -24,12 +28,12 @@ struct Sequence {
 template <class S>
 struct Batch {
   std::vector<Sequence<S>> sequences;
-  View<const S> rotary;  // rows × (cosines | sines); absent without RoPE
+  View<const S> rotary;  // rows × (cosines | sines), for a head's leading coordinates; or absent
 };
 
-// projected: rows × (queries | keys | values), overwritten. out: rows × query_width.
+// projected: rows × (queries, keys and values), overwritten. out: rows × query_width.
 template <class S>
-void attend(Team team, const Batch<S>& batch, Heads heads, double scale, View<S> projected,
+void attend(Team team, const Batch<S>& batch, const Attention& attention, View<S> projected,
             View<S> out);
 
 }  // namespace varilens

@@ -1,34 +1,55 @@
 // One transformer block, for every family: attention, then an MLP, each added to the stream.
 #pragma once
 
+#include <optional>
+
+#include "activation.h"
 #include "attention.h"
+#include "narrow.h"
 #include "norm.h"
 
 namespace varilens {
 
-enum class Activation { kGeluTanh, kGelu, kSilu, kRelu };
-
 // x·weight + bias. A weight is fastest with contiguous columns.
 template <class S>
 struct Linear {
-  View<const S> weight;
+  Weight weight;
   const S* bias;  // may be absent
 };
 
 template <class S>
+struct Sublayer {
+  std::optional<Affine<S>> norm;
+  std::vector<Linear<S>> reads;  // their outputs lie side by side
+  Linear<S> write;
+  View<const S> after_gain;  // of an RMSNorm of what is written; may be absent
+
+  Index read_width() const {
+    Index width = 0;
+    for (const Linear<S>& read : reads) width += cols_of(read.weight);
+    return width;
+  }
+};
+
+template <class S>
 struct Block {
-  Affine<S> attention_norm;
-  Linear<S> attention_in, attention_out;
-  Affine<S> mlp_norm;
-  Linear<S> mlp_in, mlp_out;  // a gated mlp_in is twice as wide as mlp_out is tall: (gate | up)
-  Heads heads;
-  double attention_scale;
+  Sublayer<S> attention;
+  Sublayer<S> mlp;  // if it is gated, it reads twice as much as it writes: gate | up
+  // Of RMSNorms, each over as many coordinates as it is long: one head, or all. May be absent.
+  View<const S> query_gain, key_gain;
+};
+
+template <class S>
+struct Settings {
+  Attention attention;
   Activation activation;
+  bool parallel;             // the MLP reads the stream before attention has written to it
+  View<const S> after_turn;  // carries a normed write into the basis; may be absent
 };
 
 // stream: rows × d, updated in place.
 template <class S>
-void run_block(Team team, const Block<S>& block, const Metric<S>& metric, const Batch<S>& batch,
-               View<S> stream);
+void run_block(Team team, const Block<S>& block, const Settings<S>& settings,
+               const Metric<S>& metric, const Batch<S>& batch, View<S> stream);
 
 }  // namespace varilens

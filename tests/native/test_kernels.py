@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from ml_dtypes import bfloat16
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import expm
+from scipy.special import ndtr
 
 import varilens as vl
 from bench.reference import rotation as reference
@@ -17,6 +19,8 @@ from tests.support import aligned, clusters, scrambled
 from varilens.core.basis import metric_of
 from varilens.core.products import gram, matmul
 from varilens.models.access import backend_of
+from varilens.models.families.description import Activation
+from varilens.models.native.weights import Block, Linear, Sublayer
 from varilens.native import kernels
 from varilens.native.structures import GeominOffset, Plan, QuarticWeights, Rules, TargetMatrix
 from varilens.rotation.criteria import criterion_of, native_criterion
@@ -35,6 +39,31 @@ def test_product(rows, depth, columns, dtype, left, right):
         right(rng.normal(size=(depth, columns)).astype(dtype)),
     )
     assert_allclose(matmul(a, b), a.astype(float) @ b, atol=4 * depth * np.finfo(dtype).eps, rtol=0)
+
+
+@given(sizes, sizes, sizes, dtypes, st.sampled_from([np.float16, bfloat16, np.float32]), layouts)
+def test_narrow_weights_give_the_bits_of_widened_ones(rows, depth, columns, dtype, narrow, layout):
+    rng = np.random.default_rng(rows)
+    a = rng.normal(size=(rows, depth)).astype(dtype)
+    # Down to float16's subnormal numbers.
+    b = (rng.normal(size=(depth, columns)) * 10 ** rng.uniform(-7, 2, columns)).astype(narrow)
+    product = matmul(a, layout(b))
+    assert product.dtype == dtype
+    assert_array_equal(product, matmul(a, layout(b.astype(dtype))))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_exact_gelu(gpt2, dtype):
+    """Through a block whose attention writes nothing, and whose MLP is the activation alone."""
+    x = np.linspace(-12, 12, 2400, dtype=dtype).reshape(-1, 24)
+    eye, stream = Linear(np.eye(24, dtype=dtype)), x.copy()
+    silent = Sublayer(None, (eye,) * 3, Linear(np.zeros((24, 24), dtype)))
+    block = Block(silent, Sublayer(None, (eye,), eye))
+    settings = backend_of(gpt2).network.settings[0]._replace(activation=int(Activation.GELU))
+    metric = metric_of(None, 24, False, 1e-5, dtype)
+    kernels.run_block(stream, block, settings, metric, ((len(x), 0, None),), None, 1)
+    eps = np.finfo(dtype).eps
+    assert_allclose(stream, x + x * ndtr(x.astype(float)), atol=4 * eps, rtol=4 * eps)
 
 
 @given(st.integers(1, 500), sizes, dtypes)
@@ -182,13 +211,15 @@ def test_bad_arguments_raise_instead_of_crashing(gpt2):
     backend, stream = backend_of(gpt2), np.ones((2, 24))
     block, metric = backend.weights.blocks[0], backend.network.metric
 
-    def run_block(stream=stream, block=block, sequences=((2, 0, None),), heads=4, rotary=None):
-        kernels.run_block(stream, block, metric, sequences, rotary, heads, 4, 6, 1.0, 0, 1)
+    settings = backend.network.settings[0]
+
+    def run_block(stream=stream, block=block, sequences=((2, 0, None),), rotary=None, **changes):
+        kernels.run_block(stream, block, settings._replace(**changes), metric, sequences, rotary, 1)
 
     run_block()
     for call in [
         lambda: kernels.matmul(a, a, 1),
-        lambda: kernels.matmul(a, a.T.astype(np.float32), 1),
+        lambda: kernels.matmul(a.astype(np.float32), a.T, 1),
         lambda: kernels.matmul(a, a.T, 0),
         lambda: kernels.matmul(None, a, 1),
         lambda: kernels.gram(a, ones[:3], 1),
@@ -203,7 +234,14 @@ def test_bad_arguments_raise_instead_of_crashing(gpt2):
         lambda: kernels.normalize(a, metric, NO_AFFINE, 1),
         lambda: run_block(stream=a),
         lambda: run_block(heads=0),
-        lambda: run_block(block=block._replace(mlp_in=block.attention_in)),
+        lambda: run_block(block=block._replace(attention=block.mlp)),
+        lambda: run_block(block=block._replace(mlp=block.mlp._replace(reads=()))),
+        lambda: run_block(block=block._replace(mlp=block.mlp._replace(after_gain=ones))),
+        lambda: run_block(block=block._replace(key_gain=np.ones(5))),
+        lambda: run_block(block=block._replace(query_gain=np.ones(0))),
+        lambda: run_block(window=-1),
+        lambda: run_block(after_turn=np.eye(3)),
+        lambda: run_block(rotary=np.ones((2, 8))),
         lambda: run_block(sequences=([2, 0, None],)),
         lambda: run_block(sequences=((3, 0, None),)),
         lambda: run_block(sequences=((2, 1, None),)),
@@ -212,7 +250,7 @@ def test_bad_arguments_raise_instead_of_crashing(gpt2):
     ]:
         with pytest.raises((ValueError, IndexError)):
             call()
-    with pytest.raises(AttributeError, match="attention_norm"):
+    with pytest.raises(AttributeError, match="attention"):
         run_block(block=tuple(block))
 
 

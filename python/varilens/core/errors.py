@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Something given to varilens cannot be used. The message names the cause and the cure."""
 
 
+class UnsupportedError(InputError):
+    """A model is sound, but uses something that the native backend does not implement."""
+
+
 class VarilensWarning(UserWarning):
     """A result was produced, but it needs a second look."""
 

@@ -10,7 +10,9 @@ from varilens.native import kernels
 def matmul(a: Matrix, b: Matrix) -> Matrix:
     """Return a @ b on our own threads, so that BLAS's do not spin beside them."""
     dtype = np.result_type(a, b, np.float32)
-    return kernels.matmul(np.require(a, dtype, "A"), np.require(b, dtype, "A"), thread_count())
+    # The kernel widens a narrower b as it reads it.
+    right = np.require(b, None if b.dtype.char in "Eef" and b.dtype.isnative else dtype, "A")
+    return kernels.matmul(np.require(a, dtype, "A"), right, thread_count())
 
 
 def gram(matrix: Matrix, row_scale: Vector | None = None) -> Matrix:

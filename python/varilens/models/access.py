@@ -57,7 +57,7 @@ def states_key(model: Model) -> tuple[str, ...]:
     """For cache keys: everything about the model that decides its states, and what it writes."""
     backend = model._backend
     special = str((opening_token(model), backend.end_tokens))
-    return model.fingerprint, backend.variant, model.embeddings.dtype.name, special
+    return model.fingerprint, backend.variant, backend.dtype.name, special
 
 
 def native_backend(model: Model, purpose: str) -> NativeBackend:

@@ -12,8 +12,8 @@ class UnreachableError(InputError):
 
 
 class Repository:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, asked: str | None = None) -> None:
+        self.name, self.asked = name, asked  # a branch, a tag or a commit
         self.revision: str | None = None  # that of the first file found
         self.reachable = True
         self._download = cache(self._fetch)  # a mirror's "no such file" is not kept on disk
@@ -38,7 +38,10 @@ class Repository:
 
         try:
             path = hf_hub_download(
-                self.name, file, revision=self.revision, local_files_only=not self.reachable
+                self.name,
+                file,
+                revision=self.revision or self.asked,
+                local_files_only=not self.reachable,
             )
         except errors.RemoteEntryNotFoundError:
             return None

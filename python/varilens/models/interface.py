@@ -7,7 +7,7 @@ sequences end to end and no padding. Layer ℓ is the stream after ℓ blocks, b
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -44,13 +44,18 @@ class Backend(ABC):
 
     @property
     @abstractmethod
+    def dtype(self) -> np.dtype[Any]:
+        """Of the streams and logits that it gives: float32 or float64."""
+
+    @property
+    @abstractmethod
     def end_tokens(self) -> tuple[int, ...]:
         """The ids at which generation stops."""
 
     @property
     @abstractmethod
     def embeddings(self) -> Matrix:
-        """The input table, vocabulary × width, in the precision of the stream."""
+        """The input table, vocabulary × width, in `dtype`. It may be a copy, made on first use."""
 
     @property
     @abstractmethod

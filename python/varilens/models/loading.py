@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import get_args
 
-import numpy as np
-
 from varilens.core.checks import one_of
 from varilens.core.memory import require_memory
 from varilens.core.paths import PathLike
@@ -23,12 +21,15 @@ _GENERATION = "generation_config.json"
 _SIDE_FILES = (*SETTINGS_FILES, _GENERATION, "chat_template.jinja", "chat_template.json")
 
 
-def load_model(source: PathLike, dtype: RunningPrecision = "float64") -> Model:
+def load_model(
+    source: PathLike, dtype: RunningPrecision = "float64", *, revision: str | None = None
+) -> Model:
     """Load a GPT-2, Llama, Qwen2 or Mistral model. No pickle is opened and no code is run.
 
     Args:
         source: A name on the Hugging Face hub, or a folder, such as one that `Model.save` wrote.
-        dtype: The precision of the weights and of the whole pass.
+        dtype: The precision of the whole pass. Weights that are stored in fewer bits stay so.
+        revision: A branch, tag or commit on the hub, such as a training checkpoint.
 
     Returns:
         The model, in the basis in which it was saved.
@@ -39,14 +40,15 @@ def load_model(source: PathLike, dtype: RunningPrecision = "float64") -> Model:
         True
     """
     one_of(dtype, "dtype", get_args(RunningPrecision))
-    checkpoint = Checkpoint(source)
+    checkpoint = Checkpoint(source, revision)
     saved = read_coordinates(checkpoint)
     config = saved.config if saved else checkpoint.config
     generation = checkpoint.json(_GENERATION) if checkpoint.optional(_GENERATION) else None
     family, architecture = describe(config, generation)
-    size = parameter_count(family, architecture) * np.dtype(dtype).itemsize
-    require_memory(size, f"{source} in {dtype}")
     weights = load_weights(checkpoint, family, architecture, dtype, folded=saved is not None)
+    size = parameter_count(family, architecture) * weights.embeddings.itemsize
+    require_memory(size - weights.embeddings.nbytes, f"{source} in {weights.embeddings.dtype}")
+    weights = weights.held()
     architecture = replace(architecture, tied=weights.tied)
     tokenizer = Tokenizer.load(checkpoint)
     backend = NativeBackend(

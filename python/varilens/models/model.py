@@ -328,7 +328,7 @@ class Model:
             self.name,
             f"{self.layers} blocks",
             f"width {self.width}",
-            str(self.embeddings.dtype),
+            str(self._backend.dtype),
             str(self.basis or "trained basis"),
             *self._backend.remarks,
         ]
@@ -363,7 +363,7 @@ class Model:
     def _changes(self, steer: Steering) -> dict[int, list[Change]]:
         """Each steered layer's changes, in this model's coordinates."""
         steers = [steer] if isinstance(steer, Steer) else list(steer or ())
-        changes = edits_of(steers, self.basis, self.fingerprint, self.width, self.embeddings.dtype)
+        changes = edits_of(steers, self.basis, self.fingerprint, self.width, self._backend.dtype)
         if changes:
             valid_layers(changes.keys(), self._backend.sizes)
         return changes

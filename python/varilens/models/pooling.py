@@ -29,7 +29,8 @@ def pooled_states(
             raise InputError(f"text {number} has one token, and position 0 is left out")
     rows = sum(map(len, sequences)) if pooling == "none" else len(sequences)
     # Twice over: as the batches' parts, and joined.
-    require_memory(2 * rows * len(layers) * backend.embeddings[0].nbytes, "keeping these rows")
+    row_bytes = backend.sizes.width * backend.dtype.itemsize
+    require_memory(2 * rows * len(layers) * row_bytes, "keeping these rows")
 
     parts: dict[int, list[Matrix]] = {layer: [] for layer in layers}
     with progress_bar("reading", len(sequences), progress) as bar:

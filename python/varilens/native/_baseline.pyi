@@ -1,7 +1,7 @@
 """Every instruction set's module has this interface.
 
-`block`, `metric` and `affine` are named tuples. `bindings/transformer.cpp` reads them by the field
-names of Block, Linear, Affine and Metric in `cpp/transformer/`.
+`block`, `settings`, `metric` and `affine` are named tuples. `bindings/transformer.cpp` reads them
+by the field names of the structs in `cpp/transformer/`.
 """
 
 from collections.abc import Callable
@@ -51,14 +51,10 @@ def rotate(
 def run_block(
     stream: Matrix,
     block: tuple[Any, ...],
+    settings: tuple[Any, ...],
     metric: tuple[Any, ...],
     sequences: tuple[tuple[int, int, Matrix | None], ...],
     rotary: Matrix | None,
-    heads: int,
-    groups: int,
-    head_size: int,
-    scale: float,
-    activation: int,
     threads: int,
     /,
 ) -> None: ...

@@ -14,11 +14,10 @@ from numpy.typing import DTypeLike
 
 from varilens.core.arrays import Matrix
 from varilens.core.errors import InputError, warn
-from varilens.core.memory import require_memory
 from varilens.models.checkpoint import CONFIG, Checkpoint
 from varilens.models.families.registry import describe, known_families
 from varilens.models.loading import load_model
-from varilens.models.native.tensors import digest, load_weights, parameter_count
+from varilens.models.native.tensors import digest, load_weights
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{16}(-.+)?")  # `Rows` may also bear a name of the user's own
 _found: WeakKeyDictionary[Any, dict[str, str | None]] = WeakKeyDictionary()
@@ -53,7 +52,6 @@ def _differs(model: Any, source: str) -> bool:
 
 def _in_memory(model: Any) -> str:
     family, architecture = describe(model.config.to_dict())
-    require_memory(4 * parameter_count(family, architecture), "the model's fingerprint")
     weights = load_weights(_StateDict(model), family, architecture, np.float32, folded=False)
     return digest(weights, family, architecture)
 
@@ -79,6 +77,9 @@ class _StateDict(Checkpoint):
             for name, tensor in model.state_dict().items()
         }
         self.shards = dict.fromkeys(self._tensors, "")
+
+    def weight(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> Matrix:
+        return self.tensor(name, dtype, shape)
 
     def tensor(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] | None = None) -> Matrix:
         tensor = self._tensors.get(self.resolve(name) or "")

@@ -14,6 +14,21 @@ Config = dict[str, Any]  # the contents of config.json
 class Norm(Enum):
     LAYER = auto()  # subtracts the mean, scales, and has a gain and a bias
     RMS = auto()  # scales, and has a gain
+    RMS_OFFSET = auto()  # the same, but every norm's gain is stored less one
+
+
+class HeadNorm(Enum):
+    """What an RMSNorm of the queries or the keys is taken over."""
+
+    EACH_HEAD = auto()
+    ALL_HEADS = auto()
+
+
+class Fusing(Enum):
+    """The order of the outputs of a tensor that holds queries, keys and values."""
+
+    BY_ROLE = auto()  # queries | keys | values
+    BY_HEAD = auto()  # q₀ k₀ v₀ q₁ …
 
 
 class Positions(Enum):
@@ -41,7 +56,7 @@ class Biases(Enum):
 
 
 class Activation(IntEnum):
-    """Numbered as in cpp/transformer/block.h."""
+    """Numbered as in cpp/transformer/activation.h."""
 
     GELU_TANH = 0
     GELU = 1
@@ -62,12 +77,25 @@ class TensorNames:
     final_norm: str
     head: str  # reads the stream
     blocks: str  # the names below come after this and the block's number
-    attention_norm: str
+    attention_norm: str | None  # None if the stream is read as it is
     attention_in: tuple[str, ...]  # reads the stream: queries, keys, values
     attention_out: str  # writes the stream
-    mlp_norm: str
+    mlp_norm: str | None
     mlp_in: tuple[str, ...]  # reads the stream: the gate if there is one, then up
     mlp_out: str  # writes the stream
+    head_norms: tuple[str, str] | None = None  # of queries and of keys, before RoPE
+    attention_after: str | None = None  # an RMSNorm between attention_out and the stream
+    mlp_after: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rope:
+    """Turns the leading coordinates of a head: j with j + n, for each of n frequencies."""
+
+    frequencies: Vector  # in radians per position
+    magnitude: float = 1  # multiplies the turned coordinates
+    long_frequencies: Vector | None = None  # for the whole of a text longer than `long_from`
+    long_from: int = 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,8 +110,14 @@ class Architecture(Sizes):
     epsilon: float
     attention_scales: tuple[float, ...]  # one for each block
     tied: bool  # whether the output table is the input table
+    parallel: bool = False  # attention and the MLP read the same stream
+    embedding_scale: float = 1
+    attention_cap: float | None = None  # a score s becomes cap·tanh(s/cap)
+    logit_cap: float | None = None
+    # One for each block, or none at all. Blocks that turn alike should share one `Rope`.
+    windows: tuple[int | None, ...] = ()  # the most positions that a query sees, with its own
+    ropes: tuple[Rope, ...] = ()
     # All families' configs spell these alike, so `describe` fills them in.
-    frequencies: Vector | None = None  # RoPE's, in radians per position
     begin_token: int | None = None
     end_tokens: tuple[int, ...] = ()
 
@@ -100,6 +134,8 @@ class Family:
     biases: Biases
     names: TensorNames
     read_config: Callable[[Config], Architecture]  # given a config without its null entries
+    fusing: Fusing = Fusing.BY_ROLE
+    head_norm: HeadNorm = HeadNorm.EACH_HEAD
     # As in transformers: what an absent entry means, by model type; and entries' other names.
     defaults: Mapping[str, Config] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from varilens.core.errors import InputError
 from varilens.models import families
-from varilens.models.families.description import Architecture, Config, Family, Positions
+from varilens.models.families.description import Architecture, Config, Family, Positions, Rope
 from varilens.models.families.settings import read_frequencies, read_tokens
 
 _UNSUPPORTED_OPTIONS = (
@@ -58,7 +58,7 @@ def describe(config: Config, generation: Config | None = None) -> tuple[Family, 
     )
     if family.positions is Positions.ROTARY:
         frequencies = read_frequencies(settings, architecture.head_size)
-        architecture = replace(architecture, frequencies=frequencies)
+        architecture = replace(architecture, ropes=(Rope(frequencies),) * architecture.layers)
     return family, architecture
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -42,8 +43,8 @@ class NativeBackend(Backend):
     def network(self) -> Network:
         a = self.architecture
         basis = None if self.naive else self.basis
-        metric = metric_of(basis, a.width, self.subtracts_mean, a.epsilon, self.embeddings.dtype)
-        return Network(a, self.weights, metric)
+        metric = metric_of(basis, a.width, self.subtracts_mean, a.epsilon, self.dtype)
+        return Network(self.family, a, self.weights, metric)
 
     @property
     def sizes(self) -> Sizes:
@@ -58,12 +59,18 @@ class NativeBackend(Backend):
         return self.architecture.begin_token
 
     @property
-    def embeddings(self) -> Matrix:
-        return self.weights.embeddings
+    def dtype(self) -> np.dtype[Any]:
+        return self.weights.dtype
 
-    @property
+    @cached_property
+    def embeddings(self) -> Matrix:
+        return self.weights.embeddings.astype(self.dtype, copy=False)
+
+    @cached_property
     def unembeddings(self) -> Matrix:
-        return self.weights.head.weight.T
+        if self.weights.tied:
+            return self.embeddings
+        return self.weights.head.weight.T.astype(self.dtype, copy=False)
 
     @property
     def bytes_per_position(self) -> int:
@@ -100,7 +107,7 @@ class NativeBackend(Backend):
         caches = {number: self.network.new_cache(length) for number, length in lengths.items()}
 
         def next_logits(unread: Mapping[int, Indices], edits: Edits) -> Matrix:
-            sequences = list(unread.values())
+            sequences = [self.network.to_read(caches[n], ids) for n, ids in unread.items()]
             *_, stream = self.network.states(sequences, edits, [caches[n] for n in unread])
             return self.network.logits(stream[last_rows(sequences)])
 
@@ -109,7 +116,7 @@ class NativeBackend(Backend):
     def in_basis(self, basis: Basis, *, final_gain_apart: bool, mean_free: bool) -> "NativeBackend":
         """See `Model.in_basis`."""
         total = compose(self.basis, basis)
-        width, dtype = self.architecture.width, self.embeddings.dtype
+        width, dtype = self.architecture.width, self.dtype
         if basis.width != width:
             raise InputError(f"the basis has {basis.width} axes and the model has {width}")
         if self.naive:
@@ -123,8 +130,9 @@ class NativeBackend(Backend):
                 f"{np.finfo(dtype).precision + 1} digits"
             )
         # One table more than now, since rewriting may untie the two.
-        entries = parameter_count(self.family, self.architecture) + self.embeddings.size
+        entries = parameter_count(self.family, self.architecture) + self.weights.embeddings.size
         require_memory(entries * dtype.itemsize, "the rewritten model")
         centring = mean_remover(self.basis, width) if mean_free else None
         weights = rewrite(self.weights, basis, final_gain_apart=final_gain_apart, centring=centring)
-        return replace(self, weights=weights, basis=total, mean_free=self.mean_free or mean_free)
+        mean_free = self.mean_free or mean_free
+        return replace(self, weights=weights.held(), basis=total, mean_free=mean_free)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,30 +11,74 @@ from varilens.core.arrays import Indices, Matrix
 from varilens.core.basis import Metric
 from varilens.core.products import matmul
 from varilens.core.threads import thread_count
-from varilens.models.families.description import Architecture
+from varilens.models.families.description import Architecture, Family, Fusing, Rope
 from varilens.models.interface import Edits
 from varilens.models.native.weights import Weights
 from varilens.native import kernels
 
 
+class Settings(NamedTuple):
+    """Of one block. See `Attention` and `Settings` in cpp/transformer."""
+
+    heads: int
+    groups: int
+    head_size: int
+    fused_by_head: bool
+    scale: float
+    cap: float
+    window: int
+    activation: int
+    parallel: bool
+    after_turn: Matrix | None
+
+
 @dataclass
 class Cache:
-    """One sequence's keys and values so far: blocks × positions × (keys | values)."""
+    """One sequence's ids, and its keys and values: blocks × positions × (keys | values)."""
 
+    ids: Indices
     values: Matrix
     length: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
+    family: Family
     architecture: Architecture
     weights: Weights
     metric: Metric
 
+    @cached_property
+    def settings(self) -> list[Settings]:
+        a = self.architecture
+        return [
+            Settings(
+                a.heads,
+                a.groups,
+                a.head_size,
+                self.family.fusing is Fusing.BY_HEAD,
+                scale,
+                a.attention_cap or 0.0,
+                window or 0,
+                int(a.activation),
+                a.parallel,
+                self.weights.after_turn,
+            )
+            for scale, window in zip(a.attention_scales, a.windows or [0] * a.layers, strict=True)
+        ]
+
     def new_cache(self, positions: int) -> Cache:
         a = self.architecture
         shape = (a.layers, positions, 2 * a.groups * a.head_size)
-        return Cache(np.empty(shape, self.weights.embeddings.dtype))
+        return Cache(np.empty(positions, np.int64), np.empty(shape, self.weights.dtype))
+
+    def to_read(self, cache: Cache, new: Indices) -> Indices:
+        """The ids to run next: all again, if the text grows so long that its angles change."""
+        length = cache.length + len(new)
+        cache.ids[cache.length : length] = new
+        if any(cache.length <= rope.long_from < length for rope in self.architecture.ropes):
+            cache.length = 0
+        return cache.ids[cache.length : length]
 
     def states(
         self,
@@ -48,13 +94,15 @@ class Network:
             [past + np.arange(n) for past, n in zip(pasts, counts, strict=True)]
         )
         owners = np.repeat(np.arange(len(counts)), counts)
-        stream = weights.embeddings[np.concatenate(sequences)]
+        stream = weights.embeddings[np.concatenate(sequences)].astype(weights.dtype, copy=False)
+        if a.embedding_scale != 1:
+            stream *= a.embedding_scale
         if weights.positions is not None:
             stream += weights.positions[positions]
-        rotary = None
-        if a.frequencies is not None:
-            angles = np.outer(positions, a.frequencies)
-            rotary = np.hstack([np.cos(angles), np.sin(angles)]).astype(stream.dtype)
+        lengths = np.add(pasts, counts)[owners]
+        rotaries = {
+            rope: _rotary(rope, positions, lengths).astype(weights.dtype) for rope in set(a.ropes)
+        }
         for cache, count in zip(caches or (), counts, strict=False):
             cache.length += count
 
@@ -67,23 +115,33 @@ class Network:
                 kernels.run_block(
                     stream,
                     weights.blocks[layer],
+                    self.settings[layer],
                     self.metric,
                     tuple(zip(counts, pasts, memories, strict=True)),
-                    rotary,
-                    a.heads,
-                    a.groups,
-                    a.head_size,
-                    a.attention_scales[layer],
-                    int(a.activation),
+                    rotaries[a.ropes[layer]] if a.ropes else None,
                     thread_count(),
                 )
 
     def logits(self, last_states: Matrix) -> Matrix:
-        weights = self.weights
+        weights, cap = self.weights, self.architecture.logit_cap
         rows = kernels.normalize(last_states, self.metric, weights.final_norm, thread_count())
         if weights.final_turn is not None:
             rows = matmul(rows, weights.final_turn)
         logits = matmul(rows, weights.head.weight)
         if weights.head.bias is not None:
             logits += weights.head.bias
+        if cap:
+            np.tanh(np.divide(logits, cap, out=logits), out=logits)
+            logits *= cap
         return logits
+
+
+def _rotary(rope: Rope, positions: Indices, lengths: Indices) -> Matrix:
+    """Rows × (cosines | sines), given each row's position and the length of its text."""
+    frequencies = rope.frequencies
+    if rope.long_frequencies is not None:
+        frequencies = np.where(
+            lengths[:, None] > rope.long_from, rope.long_frequencies, frequencies
+        )
+    angles = positions[:, None] * frequencies
+    return rope.magnitude * np.hstack([np.cos(angles), np.sin(angles)])

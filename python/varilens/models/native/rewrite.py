@@ -5,7 +5,16 @@ import numpy as np
 from varilens.core.arrays import Matrix, Vector, row_blocks
 from varilens.core.basis import Basis
 from varilens.core.products import matmul
-from varilens.models.native.weights import Affine, Block, Linear, Weights
+from varilens.models.native.weights import (
+    Affine,
+    Block,
+    BlocksOnDemand,
+    Linear,
+    Sublayer,
+    Weights,
+)
+
+_EXACT = 1e-11  # a difference that is only rounding
 
 
 def rewrite(
@@ -13,10 +22,14 @@ def rewrite(
 ) -> Weights:
     """Carry writes by M and reads by M⁻¹, folding each norm's gain into the read that follows.
 
-    `centring` is applied to every write first, for the mean-free route.
+    `centring` is applied to every write first, for the mean-free route. The blocks are rewritten
+    on demand.
     """
-    dtype = weights.embeddings.dtype
+    dtype = weights.dtype
     into = basis.matrix if centring is None else basis.carry_rows(centring)
+    after_turn = into if weights.after_turn is None else matmul(into.T, weights.after_turn.T).T
+    # A norm after a write commutes only with reordering and flipping the axes.
+    shuffle = _as_signed_permutation(after_turn)
 
     def times(rows: Matrix, matrix: Matrix) -> Matrix:
         """rows @ matrix, a block at a time, so that little is ever held in float64."""
@@ -28,9 +41,11 @@ def rewrite(
     def vector_times(value: Vector | None, matrix: Matrix) -> Vector | None:
         return None if value is None else times(value[None], matrix)[0]
 
-    def write(linear: Linear) -> Linear:
-        weight = matmul(into.T, linear.weight.T).astype(dtype, copy=False).T
-        return Linear(weight, vector_times(linear.bias, into))
+    def write(linear: Linear, carry: Matrix) -> Linear:
+        weight = np.empty(linear.weight.shape, dtype, order="F")
+        for block in row_blocks(*weight.shape):
+            weight[block] = matmul(carry.T, linear.weight[block].T).T
+        return Linear(weight, vector_times(linear.bias, carry))
 
     def gain_map(norm: Affine) -> Matrix:
         """Back to the old coordinates, then the gain of the norm."""
@@ -43,15 +58,23 @@ def rewrite(
             bias = matmul(shift[None], linear.weight)[0] + (0 if bias is None else bias)
         return Linear(times(linear.weight.T, carry.T).T, bias)
 
-    def block(old: Block) -> Block:
-        return Block(
-            Affine(),
-            read(gain_map(old.attention_norm), old.attention_norm.bias, old.attention_in),
-            write(old.attention_out),
-            Affine(),
-            read(gain_map(old.mlp_norm), old.mlp_norm.bias, old.mlp_in),
-            write(old.mlp_out),
+    def sublayer(old: Sublayer) -> Sublayer:
+        norm = old.norm or Affine()
+        carry = gain_map(norm)
+        new = old._replace(
+            norm=old.norm and Affine(),
+            reads=tuple(read(carry, norm.bias, linear) for linear in old.reads),
         )
+        if old.after_gain is None:
+            return new._replace(write=write(old.write, into))
+        if shuffle is None:
+            return new
+        gain = vector_times(old.after_gain, np.abs(shuffle))
+        return new._replace(write=write(old.write, shuffle), after_gain=gain)
+
+    def block(index: int) -> Block:
+        old = weights.blocks[index]
+        return old._replace(attention=sublayer(old.attention), mlp=sublayer(old.mlp))
 
     embeddings = times(weights.embeddings, into)
     # The logits are (n·gain + shift) @ head, where a gain kept apart is a full matrix.
@@ -62,14 +85,24 @@ def rewrite(
     head = read(basis.inverse if final_gain_apart else gain, shift, weights.head)
     if final_gain_apart and weights.tied and basis.orthogonal and centring is None:
         head = head._replace(weight=embeddings.T)
+    turns_after = shuffle is None and weights.blocks[0].mlp.after_gain is not None
     return Weights(
+        dtype,
         embeddings,
         None if weights.positions is None else times(weights.positions, into),
-        tuple(map(block, weights.blocks)),
+        BlocksOnDemand(len(weights.blocks), block),
+        np.asfortranarray(after_turn, dtype) if turns_after else None,
         Affine(),
         turn,
         head,
     )
+
+
+def _as_signed_permutation(matrix: Matrix) -> Matrix | None:
+    """The invertible matrix without its rounding, if it only reorders and flips axes."""
+    whole = np.rint(matrix)
+    exact = np.abs(matrix - whole).max() < _EXACT and (np.abs(whole).sum(axis=0) == 1).all()
+    return whole if exact else None
 
 
 def mean_remover(basis: Basis | None, width: int) -> Matrix:

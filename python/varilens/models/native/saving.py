@@ -23,7 +23,7 @@ def write_backend(
     """Write the weights, config and coordinates. Returns whether transformers can load them."""
     if backend.naive:
         raise InputError("a naive rewrite is a wrong model, and cannot be saved")
-    dtype = one_of(dtype or backend.embeddings.dtype.name, "dtype", PRECISIONS)
+    dtype = one_of(dtype or backend.dtype.name, "dtype", PRECISIONS)
     if dtype == "bfloat16":
         import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, and is slow to import)
     stock_weights = _stock_weights(backend)
@@ -31,7 +31,7 @@ def write_backend(
     weights = stock_weights or backend.weights
     views = stored_tensors(weights, backend.family, backend.architecture, stock)
     with np.errstate(over="ignore"):
-        tensors = {name: view.astype(dtype, "C", copy=False) for name, view in views.items()}
+        tensors = {name: view.astype(dtype, "C", copy=False) for name, view in views}
     if dtype == "float16" and not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise InputError("the rewritten weights overflow float16; save them as float32")
     write_tensors(folder / WEIGHTS, tensors, {"format": "pt"})
@@ -58,7 +58,7 @@ def _stock_weights(backend: NativeBackend) -> Weights | None:
     # RMSNorm needs lengths to be kept. LayerNorm also needs the direction of all ones, along which
     # it takes the mean, even if the stream is mean-free.
     suits_norm = basis.keeps_ones if backend.family.norm is Norm.LAYER else basis.orthogonal
-    if not suits_norm or weights.final_turn is not None:
+    if not suits_norm or weights.final_turn is not None or weights.after_turn is not None:
         return None
     if weights.head.bias is None:
         return weights
@@ -67,8 +67,8 @@ def _stock_weights(backend: NativeBackend) -> Weights | None:
     head, bias = weights.head.weight.astype(np.float64, copy=False), weights.head.bias
     shift = np.linalg.lstsq(head @ head.T, head @ bias, rcond=None)[0]
     shift += np.linalg.lstsq(head @ head.T, head @ (bias - shift @ head), rcond=None)[0]
-    rounding = 1e4 * np.finfo(weights.embeddings.dtype).eps * np.abs(bias).max()
+    rounding = 1e4 * np.finfo(weights.dtype).eps * np.abs(bias).max()
     if np.abs(shift @ head - bias).max() > rounding:
         return None  # no shift gives this bias, as when one of the final norm's gains was zero
-    final_norm = Affine(None, shift.astype(weights.embeddings.dtype))
+    final_norm = Affine(None, shift.astype(weights.dtype))
     return weights._replace(final_norm=final_norm, head=Linear(weights.head.weight))

@@ -2,182 +2,274 @@
 
 import hashlib
 import json
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from varilens.core.arrays import Matrix
+from varilens.core.arrays import Matrix, Vector
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.families.description import (
     Architecture,
     Biases,
     Family,
+    HeadNorm,
     Mlp,
     Norm,
     Positions,
     Storage,
 )
-from varilens.models.native.weights import Affine, Block, Linear, Weights
+from varilens.models.native.weights import (
+    Affine,
+    Block,
+    BlocksOnDemand,
+    Linear,
+    Sublayer,
+    Weights,
+)
 
-_FINAL_TURN = "final_turn"  # our own tensor, which no family has
+_FINAL_TURN, _AFTER_TURN = "final_turn", "after_turn"  # our own tensors, which no family has
+Named = Iterator[tuple[str, Matrix]]
 
 
-class _StoredMap(NamedTuple):
-    """One linear map, stored as these modules side by side."""
+class _StoredSublayer(NamedTuple):
+    """The modules that hold a `Sublayer`."""
 
-    inputs: int
-    outputs: dict[str, int]  # by module
+    norm: str | None
+    reads: dict[str, int]  # each with its number of outputs
+    write: str
+    inner: int  # the inputs of `write`
+    after: str | None
 
 
-def _block_layout(family: Family, a: Architecture, index: int) -> list[str | _StoredMap]:
-    """Where each field of a `Block` is stored: a norm's name, or a map's modules."""
-    names = family.names
-    prefix = f"{names.blocks}.{index}."
+class _StoredBlock(NamedTuple):
+    attention: _StoredSublayer
+    mlp: _StoredSublayer
+    head_norms: dict[str, int]  # of queries and of keys, each with its size
 
-    def stored_map(modules: tuple[str, ...], inputs: int, parts: list[int]) -> _StoredMap:
-        sizes = [sum(parts)] if len(modules) == 1 else parts
-        return _StoredMap(inputs, {prefix + m: n for m, n in zip(modules, sizes, strict=True)})
 
+def _stored_block(family: Family, a: Architecture, index: int) -> _StoredBlock:
+    names, prefix = family.names, f"{family.names.blocks}.{index}."
     queries, keys = a.heads * a.head_size, a.groups * a.head_size
-    mlp_parts = [a.neurons, a.neurons] if family.mlp is Mlp.GATED else [a.neurons]
-    return [
-        prefix + names.attention_norm,
-        stored_map(names.attention_in, a.width, [queries, keys, keys]),
-        stored_map((names.attention_out,), queries, [a.width]),
-        prefix + names.mlp_norm,
-        stored_map(names.mlp_in, a.width, mlp_parts),
-        stored_map((names.mlp_out,), a.neurons, [a.width]),
-    ]
+
+    def sized(modules: tuple[str, ...], parts: list[int]) -> dict[str, int]:
+        sizes = [sum(parts)] if len(modules) == 1 else parts
+        return {prefix + module: size for module, size in zip(modules, sizes, strict=True)}
+
+    attention = _StoredSublayer(
+        names.attention_norm and prefix + names.attention_norm,
+        sized(names.attention_in, [queries, keys, keys]),
+        prefix + names.attention_out,
+        queries,
+        names.attention_after and prefix + names.attention_after,
+    )
+    mlp = _StoredSublayer(
+        names.mlp_norm and prefix + names.mlp_norm,
+        sized(names.mlp_in, [a.neurons] * (2 if family.mlp is Mlp.GATED else 1)),
+        prefix + names.mlp_out,
+        a.neurons,
+        names.mlp_after and prefix + names.mlp_after,
+    )
+    normed = [a.head_size] * 2 if family.head_norm is HeadNorm.EACH_HEAD else [queries, keys]
+    return _StoredBlock(attention, mlp, sized(names.head_norms, normed) if names.head_norms else {})
 
 
 def parameter_count(family: Family, a: Architecture) -> int:
     """The entries of the blocks' weights and the token tables, which are nearly all there are."""
-    maps = [part for part in _block_layout(family, a, 0) if isinstance(part, _StoredMap)]
-    per_block = sum(stored.inputs * sum(stored.outputs.values()) for stored in maps)
-    tables = 1 if a.tied else 2
-    return a.layers * per_block + tables * a.vocabulary * a.width
+    block = _stored_block(family, a, 0)
+    per_block = sum(sum(part.reads.values()) + part.inner for part in (block.attention, block.mlp))
+    return (a.layers * per_block + (1 if a.tied else 2) * a.vocabulary) * a.width
+
+
+class _Reader:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        family: Family,
+        a: Architecture,
+        dtype: DTypeLike,
+        folded: bool,
+    ) -> None:
+        self.checkpoint, self.family, self.a = checkpoint, family, a
+        self.dtype, self.folded = np.dtype(dtype), folded
+
+    def required(self, name: str, *shape: int) -> Matrix:
+        read = self.checkpoint.tensor if len(shape) == 1 else self.checkpoint.weight
+        return read(name.removeprefix(self.family.names.wrapper), self.dtype, shape)
+
+    def optional(self, name: str, *shape: int) -> Matrix | None:
+        stored = self.checkpoint.resolve(name.removeprefix(self.family.names.wrapper))
+        return self.required(name, *shape) if stored else None
+
+    def gain(self, module: str, size: int) -> Vector:
+        stored = self.required(f"{module}.weight", size)
+        if self.family.norm is not Norm.RMS_OFFSET:
+            return stored
+        # transformers adds the one in float32, whatever the model's precision.
+        return (1 + stored.astype(np.float32)).astype(self.dtype)
+
+    def affine(self, module: str) -> Affine:
+        absent = self.folded and self.optional(f"{module}.weight", self.a.width) is None
+        gain = None if absent else self.gain(module, self.a.width)
+        return Affine(gain, self.optional(f"{module}.bias", self.a.width))
+
+    def linears(self, inputs: int, modules: dict[str, int]) -> tuple[Linear, ...]:
+        """Maps that stand side by side. They all have a bias, or none has."""
+        read_bias = self.required if self.family.biases is Biases.REQUIRED else self.optional
+        linears = []
+        for module, outputs in modules.items():
+            if self.family.storage is Storage.INPUTS_BY_OUTPUTS:
+                weight = np.asfortranarray(self.required(f"{module}.weight", inputs, outputs))
+            else:
+                weight = self.required(f"{module}.weight", outputs, inputs).T
+            bias = read_bias(f"{module}.bias", outputs)
+            linears.append(Linear(weight, np.zeros(outputs, self.dtype) if bias is None else bias))
+        biased = any(np.count_nonzero(bias) for _, bias in linears if bias is not None)
+        return tuple(linear if biased else Linear(linear.weight) for linear in linears)
+
+    def sublayer(self, stored: _StoredSublayer) -> Sublayer:
+        return Sublayer(
+            self.affine(stored.norm) if stored.norm else None,
+            self.linears(self.a.width, stored.reads),
+            self.linears(stored.inner, {stored.write: self.a.width})[0],
+            self.gain(stored.after, self.a.width) if stored.after else None,
+        )
+
+    def block(self, index: int) -> Block:
+        stored = _stored_block(self.family, self.a, index)
+        gains = [self.gain(module, size) for module, size in stored.head_norms.items()]
+        return Block(self.sublayer(stored.attention), self.sublayer(stored.mlp), *gains)
+
+    def tables(self) -> tuple[Matrix, Matrix]:
+        """As in transformers, a tied table may have either name, and two that differ are untied."""
+        names, shape = self.family.names, (self.a.vocabulary, self.a.width)
+        inputs, outputs = f"{names.embeddings}.weight", f"{names.head}.weight"
+        if not self.a.tied:
+            return self.required(inputs, *shape), self.required(outputs, *shape)
+        head = self.optional(outputs, *shape)
+        if head is None:
+            return (table := self.required(inputs, *shape)), table
+        own = self.optional(inputs, *shape)
+        return head if own is None or np.array_equal(own, head) else own, head
 
 
 def load_weights(
     checkpoint: Checkpoint, family: Family, a: Architecture, dtype: DTypeLike, folded: bool
 ) -> Weights:
-    """With `folded`, the norms' gains may have been folded into other weights, and be absent."""
-    names = family.names
+    """The blocks are read on demand.
 
-    def required(name: str, *shape: int) -> Matrix:
-        return checkpoint.tensor(name.removeprefix(names.wrapper), dtype, shape)
+    With `folded`, the norms' gains may have been folded into other weights, and be absent.
+    """
+    names, reader = family.names, _Reader(checkpoint, family, a, dtype, folded)
 
-    def optional(name: str, *shape: int) -> Matrix | None:
-        stored = checkpoint.resolve(name.removeprefix(names.wrapper))
-        return required(name, *shape) if stored else None
+    def turn(name: str) -> Matrix | None:
+        stored = reader.optional(name, a.width, a.width)
+        return None if stored is None else np.asfortranarray(stored, dtype)
 
-    read_gain = optional if folded else required
-    read_bias = required if family.biases is Biases.REQUIRED else optional
-
-    def affine(name: str) -> Affine:
-        return Affine(read_gain(f"{name}.weight", a.width), optional(f"{name}.bias", a.width))
-
-    def linear(stored: _StoredMap) -> Linear:
-        weights, biases = [], []
-        for name, outputs in stored.outputs.items():
-            if family.storage is Storage.INPUTS_BY_OUTPUTS:
-                weights.append(required(f"{name}.weight", stored.inputs, outputs).T)
-            else:
-                weights.append(required(f"{name}.weight", outputs, stored.inputs))
-            part = read_bias(f"{name}.bias", outputs)
-            biases.append(np.zeros(outputs, dtype) if part is None else part)
-        bias = np.concatenate(biases)
-        # Joined into a row-major array, so that the columns of its transpose are contiguous.
-        by_output = np.concatenate(weights, out=np.empty((len(bias), stored.inputs), dtype))
-        return Linear(by_output.T, bias if bias.any() else None)
-
-    def block(index: int) -> Block:
-        layout = _block_layout(family, a, index)
-        return Block._make(affine(p) if isinstance(p, str) else linear(p) for p in layout)
-
-    def tables() -> tuple[Matrix, Matrix]:
-        """As in transformers, a tied table may have either name, and two that differ are untied."""
-        inputs, outputs = f"{names.embeddings}.weight", f"{names.head}.weight"
-        shape = a.vocabulary, a.width
-        if not a.tied:
-            return required(inputs, *shape), required(outputs, *shape)
-        head = optional(outputs, *shape)
-        if head is None:
-            return (table := required(inputs, *shape)), table
-        own = optional(inputs, *shape)
-        return head if own is None or np.array_equal(own, head) else own, head
-
-    embeddings, head = tables()
+    embeddings, head = reader.tables()
     positions = None
     if family.positions is Positions.LEARNED:
-        positions = required(f"{names.positions}.weight", a.context, a.width)
+        positions = reader.required(f"{names.positions}.weight", a.context, a.width)
     return Weights(
+        reader.dtype,
         embeddings,
         positions,
-        tuple(map(block, range(a.layers))),
-        affine(names.final_norm),
-        optional(_FINAL_TURN, a.width, a.width),
-        Linear(head.T, optional(f"{names.head}.bias", a.vocabulary)),
+        BlocksOnDemand(a.layers, reader.block),
+        turn(_AFTER_TURN),
+        reader.affine(names.final_norm),
+        turn(_FINAL_TURN),
+        Linear(head.T, reader.optional(f"{names.head}.bias", a.vocabulary)),
     )
 
 
-def stored_tensors(
-    weights: Weights, family: Family, a: Architecture, stock: bool
-) -> dict[str, Matrix]:
-    """The inverse of `load_weights`, as views. Fingerprints depend on the order.
+def stored_tensors(weights: Weights, family: Family, a: Architecture, stock: bool) -> Named:
+    """The inverse of `load_weights`, as views, a block at a time. Fingerprints depend on the order.
 
     With `stock`, a folded norm is written out as ones and zeros, since transformers expects them.
     """
-    names, dtype = family.names, weights.embeddings.dtype
-    tensors = {
-        f"{names.embeddings}.weight": weights.embeddings,
-        f"{names.positions}.weight": weights.positions,
-        f"{names.head}.weight": None if weights.tied else weights.head.weight.T,
-        f"{names.head}.bias": weights.head.bias,
-        _FINAL_TURN: weights.final_turn,
-    }
+    names, dtype = family.names, weights.dtype
 
-    def add_affine(name: str, affine: Affine) -> None:
+    def present(*tensors: tuple[str, Matrix | None]) -> Named:
+        return ((name, tensor) for name, tensor in tensors if tensor is not None)
+
+    def of_gain(module: str | None, gain: Vector | None) -> Named:
+        if gain is not None:
+            yield f"{module}.weight", gain - 1 if family.norm is Norm.RMS_OFFSET else gain
+
+    def of_affine(module: str, affine: Affine) -> Named:
         gain, bias = affine
         if stock and gain is None:
             gain = np.ones(a.width, dtype)
         if stock and bias is None and family.norm is Norm.LAYER:
             bias = np.zeros(a.width, dtype)
-        tensors[f"{name}.weight"], tensors[f"{name}.bias"] = gain, bias
+        yield from of_gain(module, gain)
+        yield from present((f"{module}.bias", bias))
 
-    def add_linear(stored: _StoredMap, linear: Linear) -> None:
-        bias = linear.bias
+    def of_linear(module: str, linear: Linear) -> Named:
+        weight, bias = linear
         if bias is None and family.biases is Biases.REQUIRED:
-            bias = np.zeros(linear.weight.shape[1], dtype)
-        first = 0
-        for name, outputs in stored.outputs.items():
-            columns = slice(first, first + outputs)
-            weight = linear.weight[:, columns]
-            if family.storage is Storage.OUTPUTS_BY_INPUTS:
-                weight = weight.T
-            tensors[f"{name}.weight"] = weight
-            tensors[f"{name}.bias"] = None if bias is None else bias[columns]
-            first += outputs
+            bias = np.zeros(weight.shape[1], dtype)
+        if family.storage is Storage.OUTPUTS_BY_INPUTS:
+            weight = weight.T
+        return present((f"{module}.weight", weight), (f"{module}.bias", bias))
 
-    add_affine(names.final_norm, weights.final_norm)
-    for index, block in enumerate(weights.blocks):
-        for place, part in zip(_block_layout(family, a, index), block, strict=True):
-            if isinstance(place, str):
-                add_affine(place, cast(Affine, part))
-            else:
-                add_linear(place, cast(Linear, part))
-    return {name: tensor for name, tensor in tensors.items() if tensor is not None}
+    def of_sublayer(stored: _StoredSublayer, sublayer: Sublayer) -> Named:
+        if stored.norm and sublayer.norm:
+            yield from of_affine(stored.norm, sublayer.norm)
+        for module, linear in zip(stored.reads, sublayer.reads, strict=True):
+            yield from of_linear(module, linear)
+        yield from of_linear(stored.write, sublayer.write)
+        yield from of_gain(stored.after, sublayer.after_gain)
+
+    def of_block(stored: _StoredBlock, block: Block) -> Named:
+        yield from of_sublayer(stored.attention, block.attention)
+        yield from of_sublayer(stored.mlp, block.mlp)
+        for pair in zip(stored.head_norms, (block.query_gain, block.key_gain), strict=False):
+            yield from of_gain(*pair)
+
+    yield from present(
+        (f"{names.embeddings}.weight", weights.embeddings),
+        (f"{names.positions}.weight", weights.positions),
+        (f"{names.head}.weight", None if weights.tied else weights.head.weight.T),
+        (f"{names.head}.bias", weights.head.bias),
+        (_FINAL_TURN, weights.final_turn),
+        (_AFTER_TURN, weights.after_turn),
+    )
+    yield from of_affine(names.final_norm, weights.final_norm)
+    for index in range(a.layers):
+        yield from of_block(_stored_block(family, a, index), weights.blocks[index])
 
 
 def digest(weights: Weights, family: Family, a: Architecture) -> str:
     """A hash of the settings and of every weight as float32, whatever the precision in use."""
-    frequencies = None if a.frequencies is None else [f"{f:.6g}" for f in a.frequencies]
-    settings = [a.heads, a.groups, int(a.activation), a.epsilon, a.attention_scales, frequencies]
-    total = hashlib.sha256(json.dumps(settings).encode())
-    for tensor in stored_tensors(weights, family, a, stock=False).values():
+    total = hashlib.sha256(json.dumps(_hashed_settings(family, a)).encode())
+    for _, tensor in stored_tensors(weights, family, a, stock=False):
         # In memory order and a few rows at a time, so that no whole tensor is copied.
         rows = np.atleast_2d(tensor.T if tensor.flags.f_contiguous else tensor)
         for first in range(0, len(rows), 256):
             total.update(np.ascontiguousarray(rows[first : first + 256], np.float32).data)
     return total.hexdigest()[:16]
+
+
+def _hashed_settings(family: Family, a: Architecture) -> list[Any]:
+    def rounded(values: Vector | None) -> list[str] | None:
+        return None if values is None else [f"{value:.6g}" for value in values]
+
+    frequencies = rounded(a.ropes[0].frequencies) if a.ropes else None
+    settings = [a.heads, a.groups, int(a.activation), a.epsilon, a.attention_scales, frequencies]
+    # Fingerprints are stored, so a setting that release 1 lacked counts only where it is used. A
+    # window for all blocks only bounded the context there.
+    ropes = [
+        (rounded(r.frequencies), f"{r.magnitude:.6g}", rounded(r.long_frequencies), r.long_from)
+        for r in a.ropes
+    ]
+    further = {
+        "parallel": a.parallel,
+        "embedding_scale": a.embedding_scale != 1 and a.embedding_scale,
+        "attention_cap": a.attention_cap,
+        "logit_cap": a.logit_cap,
+        "windows": len(set(a.windows)) > 1 and a.windows,
+        "ropes": any(rope != (frequencies, "1", None, 0) for rope in ropes) and ropes,
+    }
+    return settings + [[name, value] for name, value in further.items() if value]

@@ -1,10 +1,13 @@
 """One layout for every family's weights.
 
-A weight is inputs × outputs, so that it acts as h @ weight, and its columns are contiguous.
+A weight is inputs × outputs, so that it acts as h @ weight, and its columns are contiguous. It may
+be narrower than the precision of the pass, and mapped from its file. Vectors are never narrower.
 The tuples mirror the structs in cpp/transformer.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,19 +26,45 @@ class Linear(NamedTuple):
     bias: Vector | None = None
 
 
+class Sublayer(NamedTuple):
+    norm: Affine | None  # None if it reads the stream as it is
+    reads: tuple[Linear, ...]  # side by side: queries, keys and values; or any gate, and up
+    write: Linear
+    after_gain: Vector | None = None  # of an RMSNorm of what is written
+
+
 class Block(NamedTuple):
-    attention_norm: Affine
-    attention_in: Linear  # queries | keys | values
-    attention_out: Linear
-    mlp_norm: Affine
-    mlp_in: Linear  # gate | up, if the MLP is gated
-    mlp_out: Linear
+    attention: Sublayer
+    mlp: Sublayer
+    query_gain: Vector | None = None  # of an RMSNorm over one head, or over all
+    key_gain: Vector | None = None
+
+
+@dataclass(frozen=True)
+class BlocksOnDemand:
+    """Blocks that are made whenever they are asked for, so that only one need be in memory."""
+
+    count: int
+    make: Callable[[int], Block]
+
+    def __getitem__(self, index: int) -> Block:
+        return self.make(range(self.count)[index])
+
+    def __iter__(self) -> Iterator[Block]:
+        return map(self.make, range(self.count))
+
+    def __len__(self) -> int:
+        return self.count
 
 
 class Weights(NamedTuple):
+    dtype: np.dtype[Any]  # of the pass
     embeddings: Matrix
     positions: Matrix | None
-    blocks: tuple[Block, ...]
+    blocks: tuple[Block, ...] | BlocksOnDemand
+    # A norm after a write works in the coordinates that it was trained in. This d × d map then
+    # carries its output into the stream's.
+    after_turn: Matrix | None
     final_norm: Affine
     final_turn: Matrix | None  # the final gain as a d × d map, when it is kept apart
     head: Linear
@@ -43,3 +72,7 @@ class Weights(NamedTuple):
     @property
     def tied(self) -> bool:
         return bool(np.may_share_memory(self.head.weight, self.embeddings))
+
+    def held(self) -> "Weights":
+        """The same with every block made, and kept."""
+        return self._replace(blocks=tuple(self.blocks))

@@ -115,7 +115,7 @@ def sampled_windows(
     """Text that the model writes itself, from the tokens that a text starts with."""
     first = opening_token(model)
     prompt = list(start_tokens(model)) or ([] if first is None else [first])
-    if not prompt or not 0 <= prompt[0] < len(model.embeddings):
+    if not prompt or not 0 <= prompt[0] < backend_of(model).sizes.vocabulary:
         raise InputError(
             f"{model.name} has no start or end-of-text token to write from; give a corpus"
         )

@@ -13,8 +13,9 @@ from varilens.core.products import matmul
 from varilens.core.ranking import Ranking, largest_in_size, stacked
 from varilens.core.visible import short_label
 from varilens.models.access import native_backend, token_texts
+from varilens.models.families.description import Fusing
 from varilens.models.model import Model
-from varilens.models.native.weights import Affine
+from varilens.models.native.weights import Affine, Sublayer
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 
@@ -149,15 +150,26 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
     labels = labels or (model.basis and model.basis.names) or _token_labels(model, tokens)
     axes = whole_number(len(labels), "the number of labels", 1, a.width)
 
-    def response(norm: Affine, weight: Matrix) -> Matrix:
+    def response(norm: Affine | None, weight: Matrix) -> Matrix:
         """Outputs × axes: how each output moves with a step along each axis."""
-        by_output = weight.T if norm.gain is None else weight.T * norm.gain
+        by_output = weight.T.astype(weights.dtype, copy=False)
+        if norm and norm.gain is not None:
+            by_output = by_output * norm.gain
         if metric.mean_reader is None or metric.ones is None:
             return by_output[:, :axes]
         return (
             by_output[:, :axes]
             - matmul(by_output, metric.ones[:, None]) * metric.mean_reader[:axes]
         )
+
+    def written(sublayer: Sublayer) -> Matrix:
+        """Inputs × axes. A norm after the write also scales it, by a factor that varies."""
+        weight = sublayer.write.weight
+        if sublayer.after_gain is not None:
+            weight = weight * sublayer.after_gain
+        if weights.after_turn is not None:
+            return matmul(weight, weights.after_turn[:, :axes])
+        return weight[:, :axes].astype(weights.dtype, copy=False)
 
     def by_head(rows: Matrix) -> Matrix:
         """Heads × axes. Heads that share keys and values each get their group's row."""
@@ -167,19 +179,22 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
     heads: dict[str, list[Matrix]] = {"queries": [], "keys": [], "values": [], "writes": []}
     neurons: dict[str, list[Matrix]] = {"reads": [], "writes": []}
     for block in weights.blocks:
-        reads = response(block.attention_norm, block.attention_in.weight)
+        attention = block.attention
+        reads = np.vstack([response(attention.norm, read.weight) for read in attention.reads])
+        if backend.family.fusing is Fusing.BY_HEAD:
+            reads = reads.reshape(a.heads, 3, -1).swapaxes(0, 1).reshape(-1, axes)
         queries, keys, values = np.split(reads, np.cumsum([a.heads, a.groups]) * a.head_size)
         heads["queries"].append(by_head(queries))
         heads["keys"].append(by_head(keys))
         heads["values"].append(by_head(values))
-        heads["writes"].append(by_head(block.attention_out.weight[:, :axes]))
-        gate = block.mlp_in.weight[:, : a.neurons]
-        neurons["reads"].append(response(block.mlp_norm, gate).astype(np.float32))
-        neurons["writes"].append(block.mlp_out.weight[:, :axes])
+        heads["writes"].append(by_head(written(attention)))
+        gate = block.mlp.reads[0].weight[:, : a.neurons]
+        neurons["reads"].append(response(block.mlp.norm, gate).astype(np.float32))
+        neurons["writes"].append(written(block.mlp))
 
     logits = Poles(axes, _TOKENS_PER_AXIS, _TOKENS_PER_AXIS)
     # Raising every logit alike changes nothing, so measure each against the vocabulary's mean.
-    typical = weights.head.weight.mean(axis=1, keepdims=True)
+    typical = weights.head.weight.mean(axis=1, dtype=weights.dtype, keepdims=True)
     for span in row_blocks(a.vocabulary, a.width):
         head = weights.head.weight[:, span] - typical
         head = head if weights.final_turn is None else matmul(weights.final_turn, head)
