@@ -9,7 +9,9 @@ from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from tests import tiny
+from varilens.core.errors import UnsupportedError
 from varilens.core.visible import token_label
+from varilens.models.families.registry import describe
 from varilens.models.tables import load_table
 
 IDS = np.arange(1, 41) * 11
@@ -75,27 +77,59 @@ def test_other_families_give_their_table_and_need_no_other_shard(tmp_path, rng, 
     tiny.write(tmp_path, {"model_type": "bert"}, {name: table, "other.weight": table}, shards=2)
     (tmp_path / "part1.safetensors").unlink()
     assert_allclose(load_table(tmp_path).values, table, rtol=1e-6)
-    with pytest.raises(vl.InputError, match="'bert' is not supported"):
-        vl.load_model(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "options", "named"),
+    [
+        ("bert", {}, "'bert' is not supported"),
+        ("gemma3", {}, "'gemma3' is not supported"),
+        ("llama", {"rope_scaling": {"rope_type": "dynamic", "factor": 2}}, "dynamic"),
+        ("qwen2", {"rope_scaling": {"mrope_section": [1, 2]}}, "mrope_section"),
+        ("llama", {"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
+        ("llama", {"use_sliding_window": True}, "use_sliding_window"),
+        ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
+        ("llama", {"auto_map": {"AutoModel": "code.Model"}}, "auto_map"),
+        ("llama", {"hidden_act": "mish"}, "mish"),
+        ("llama", {"is_causal": False}, "is_causal"),
+        ("llama", {"per_layer_config": {"1": {"head_dim": 4}}}, "per_layer_config"),
+        ("llama", {"layer_types": ["sliding_attention"] * 32}, "layer_types"),
+        ("qwen3", {"layer_types": ["linear_attention"] * 32}, "linear_attention"),
+        ("qwen3", {"architectures": ["Qwen3ForSequenceClassification"]}, "Classification"),
+        ("gpt_neox", {"attention_bias": False}, "attention_bias"),
+        ("gpt_neox", {"rope_theta": 5.0}, "rope_theta"),
+        ("gemma2", {"hidden_activation": "relu2"}, "relu2"),
+        ("gemma3_text", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gemma3_text", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
+        ("gemma3_text", {"rope_parameters": {"rope_theta": 5.0}}, "rope_parameters"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(model_type, options, named):
+    with pytest.raises(UnsupportedError, match=named):
+        describe({"model_type": model_type} | options)
 
 
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 2}}, "yarn"),
-        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
-        ({"use_sliding_window": True}, "use_sliding_window"),
-        ({"quantization_config": {"bits": 4}}, "quantization_config"),
-        ({"auto_map": {"AutoModel": "code.Model"}}, "auto_map"),
-        ({"hidden_act": "mish"}, "mish"),
+        ({"model_type": None}, "model_type"),
+        ({"architectures": [3]}, "architectures"),
+        ({"hidden_act": 3}, "hidden_act"),
+        ({"rope_scaling": "linear"}, "rope_scaling"),
+        ({"rope_scaling": {"type": "linear"}}, "factor"),
+        ({"rope_scaling": {"type": "longrope", "short_factor": [1.0]}}, "short_factor"),
+        ({"layer_types": ["full_attention"]}, "layer_types"),
+        ({"model_type": "mistral", "sliding_window": 0}, "sliding_window"),
+        ({"model_type": "phi3", "partial_rotary_factor": 2}, "RoPE"),
         ({"intermediate_size": 38}, "gate_proj.weight has shape"),
         ({"num_hidden_layers": 4}, "lacks the tensor"),
     ],
 )
-def test_what_is_not_supported_is_refused_by_name(tmp_path, options, named):
+def test_a_broken_config_is_not_taken_for_an_unsupported_one(tmp_path, options, named):
     config, tensors = tiny.llama()
-    with pytest.raises(vl.InputError, match=named):
+    with pytest.raises(vl.InputError, match=named) as raised:
         vl.load_model(tiny.write(tmp_path, config | options, tensors))
+    assert not isinstance(raised.value, UnsupportedError)
 
 
 def test_broken_folders(tmp_path):

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 
 import huggingface_hub
 import numpy as np
@@ -16,7 +17,7 @@ import varilens as vl
 from tests import tiny
 from varilens.models import tokenizer_files
 from varilens.models.access import backend_of, opening_token, states_key
-from varilens.models.families.registry import describe
+from varilens.models.families.registry import describe, known_families
 from varilens.models.tables import load_table
 
 IDS = [7, 300, 41, 512, 99]
@@ -52,20 +53,19 @@ def test_other_names_in_a_config(tmp_path):
     assert_logits_as_transformers(tiny.write(tmp_path / "a", *tiny.gpt2(num_attention_heads=2)))
     mistral = tiny.llama(model_type="mistral", architectures=["MistralModel"])
     assert_logits_as_transformers(tiny.write(tmp_path / "b", *mistral))
-    with pytest.raises(vl.InputError, match="is_causal"):
-        vl.load_model(tiny.write(tmp_path / "c", *tiny.llama(is_causal=False)))
 
 
-@pytest.mark.parametrize("model_type", ["gpt2", "llama", "qwen2", "mistral"])
+@pytest.mark.parametrize("model_type", known_families())
 def test_absent_entries_mean_what_they_do_in_transformers(model_type):
     ours = describe({"model_type": model_type})[1]
     theirs = describe(AutoConfig.for_model(model_type).to_dict())[1]
-    np.testing.assert_equal(vars(ours), vars(theirs))
+    np.testing.assert_equal(asdict(ours), asdict(theirs))
 
 
 def test_mistral_has_a_window_unless_it_is_null():
-    assert describe({"model_type": "mistral"})[1].context == 4096
-    assert describe({"model_type": "mistral", "sliding_window": None})[1].context == 131072
+    windowed = describe({"model_type": "mistral"})[1]
+    assert (windowed.context, set(windowed.windows)) == (131072, {4096})
+    assert not any(describe({"model_type": "mistral", "sliding_window": None})[1].windows)
 
 
 def test_the_generation_config_decides_where_to_start_and_stop(tmp_path):

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import varilens as vl
 from bench.reference import conceptor as textbook
 from bench.reference import transformer as reference
+from tests import families
 from tests.support import hub_folder, python
 from varilens.core.visible import token_label
 from varilens.models.tables import load_table
@@ -36,6 +37,23 @@ def test_logits_and_continuations(name, tolerance):
     assert_allclose(model.logits(TEXT), peer(torch.tensor([ids])).logits[0], atol=tolerance, rtol=0)
     theirs = peer.generate(torch.tensor([ids]), max_new_tokens=12, do_sample=False, pad_token_id=0)
     assert model.generate(ids, 12) == theirs[0, len(ids) :].tolist()
+
+
+def test_pythia():
+    folder = hub_folder("EleutherAI/pythia-70m")
+    model, peer = vl.load_model(folder), families.peer(folder)
+    ids = model.encode(TEXT)
+    assert ids == AutoTokenizer.from_pretrained(folder).encode(TEXT)
+    # The oracle runs RoPE and softmax in float32, and these logits are above 1,000.
+    states, logits = families.run(peer, ids)
+    for layer, rows in model.residuals(ids, range(7), "none", keep_first=True).items():
+        assert_allclose(rows, states[layer], atol=1e-3, rtol=0)
+    assert_allclose(model.logits(ids), logits, atol=1e-3, rtol=0)
+    theirs = peer.generate(torch.tensor([ids]), max_new_tokens=12, do_sample=False, pad_token_id=0)
+    assert model.generate(ids, 12) == theirs[0, len(ids) :].tolist()
+    rebased = model.in_basis(vl.Basis.random(model.width))
+    assert_allclose(rebased.logits(ids), model.logits(ids), atol=1e-6, rtol=0)
+    assert np.abs(rebased._with_ordinary_norm().logits(ids) - logits).max() > 0.1
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,7 @@ class Family:
     read_config: Callable[[Config], Architecture]  # given a config without its null entries
     fusing: Fusing = Fusing.BY_ROLE
     head_norm: HeadNorm = HeadNorm.EACH_HEAD
-    # As in transformers: what an absent entry means, by model type; and entries' other names.
-    defaults: Mapping[str, Config] = field(default_factory=dict)
+    # As in transformers: what an absent entry means, and entries' other names.
+    defaults: Config = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
+    options: tuple[str, ...] = ()  # that `read_config` handles, though other families refuse them

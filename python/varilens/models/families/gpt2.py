@@ -65,7 +65,7 @@ FAMILY = Family(
         mlp_out="mlp.c_proj",
     ),
     read_config=read_config,
-    defaults={"gpt2": {"bos_token_id": 50256, "eos_token_id": 50256}},
+    defaults={"bos_token_id": 50256, "eos_token_id": 50256},
     aliases={
         "hidden_size": "n_embd",
         "max_position_embeddings": "n_positions",

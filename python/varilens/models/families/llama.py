@@ -1,4 +1,6 @@
-"""Llama, and Qwen2 and Mistral, which have the same layout."""
+"""Llama, whose layout most later families start from."""
+
+from dataclasses import replace
 
 from varilens.core.arrays import MAX_WIDTH
 from varilens.core.checks import real_number
@@ -14,9 +16,10 @@ from varilens.models.families.description import (
     Storage,
     TensorNames,
 )
+from varilens.models.families.rope import read_rope, rope_settings
 from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count
 
-_LLAMA: Config = {
+DEFAULTS: Config = {
     "vocab_size": 32000,
     "hidden_size": 4096,
     "intermediate_size": 11008,
@@ -26,43 +29,38 @@ _LLAMA: Config = {
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
-_QWEN2: Config = {
-    "vocab_size": 151936,
-    "intermediate_size": 22016,
-    "num_key_value_heads": 32,
-    "max_position_embeddings": 32768,
-    "bos_token_id": None,
-    "eos_token_id": None,
-}
-_MISTRAL: Config = {
-    "intermediate_size": 14336,
-    "num_key_value_heads": 8,
-    "max_position_embeddings": 131072,
-    "sliding_window": 4096,
-}
 
 
 def read_config(config: Config) -> Architecture:
+    return with_rope(read_sizes(config), config)
+
+
+def with_rope(a: Architecture, config: Config) -> Architecture:
+    """The same with one RoPE for all blocks, over the whole of each head."""
+    return replace(a, ropes=(read_rope(rope_settings(config), a.head_size, a.context),) * a.layers)
+
+
+def read_sizes(
+    config: Config, activation_key: str = "hidden_act", activation: str = "silu"
+) -> Architecture:
+    """All but the positions."""
     width = read_count(config, "hidden_size", most=MAX_WIDTH)
     heads = read_count(config, "num_attention_heads")
     groups = read_count(config, "num_key_value_heads", heads)
     head_size = read_count(config, "head_dim", width // heads)
     if heads % groups or head_size % 2:
         raise InputError("the config's heads must divide into num_key_value_heads, with even size")
-    context = read_count(config, "max_position_embeddings", 2048)
-    if config["model_type"] == "mistral":  # within its window, sliding attention is full attention
-        context = min(context, read_count(config, "sliding_window", context))
     layers = read_count(config, "num_hidden_layers", most=MAX_LAYERS)
     return Architecture(
         vocabulary=read_count(config, "vocab_size"),
-        context=context,
+        context=read_count(config, "max_position_embeddings", 2048),
         width=width,
         layers=layers,
         heads=heads,
         groups=groups,
         head_size=head_size,
         neurons=read_count(config, "intermediate_size"),
-        activation=read_activation(config, "hidden_act", "silu"),
+        activation=read_activation(config, activation_key, activation),
         epsilon=real_number(config.get("rms_norm_eps", 1e-6), "rms_norm_eps", 0),
         attention_scales=(head_size**-0.5,) * layers,
         tied=config.get("tie_word_embeddings", False),
@@ -70,7 +68,7 @@ def read_config(config: Config) -> Architecture:
 
 
 FAMILY = Family(
-    model_types=("llama", "qwen2", "mistral"),
+    model_types=("llama",),
     norm=Norm.RMS,
     positions=Positions.ROTARY,
     mlp=Mlp.GATED,
@@ -90,5 +88,5 @@ FAMILY = Family(
         mlp_out="mlp.down_proj",
     ),
     read_config=read_config,
-    defaults={"llama": _LLAMA, "qwen2": _LLAMA | _QWEN2, "mistral": _LLAMA | _MISTRAL},
+    defaults=DEFAULTS,
 )

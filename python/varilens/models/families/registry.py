@@ -4,16 +4,18 @@ import pkgutil
 from dataclasses import replace
 from importlib import import_module
 
-from varilens.core.errors import InputError
+from varilens.core.errors import InputError, UnsupportedError
 from varilens.models import families
-from varilens.models.families.description import Architecture, Config, Family, Positions, Rope
-from varilens.models.families.settings import read_frequencies, read_tokens
+from varilens.models.families.description import Architecture, Config, Family
+from varilens.models.families.settings import read_choice, read_sliding, read_tokens
 
 _UNSUPPORTED_OPTIONS = (
     "add_cross_attention",
     "quantization_config",
     "rope_interleaved",
     "use_sliding_window",
+    "use_bidirectional_attention",
+    "per_layer_config",
     "pruned_heads",
     "auto_map",
 )
@@ -34,20 +36,14 @@ def settings_of(config: Config) -> Config:
     model_type = str(config.get("model_type"))
     if family := known_families().get(model_type):
         renamed = {name: config[alias] for alias, name in family.aliases.items() if alias in config}
-        config = family.defaults.get(model_type, {}) | config | renamed
+        config = family.defaults | config | renamed
     return {key: value for key, value in config.items() if value is not None}
 
 
 def describe(config: Config, generation: Config | None = None) -> tuple[Family, Architecture]:
     """`generation` is the generation_config.json. If there is one, it alone says where to stop."""
-    known, model_type = known_families(), config.get("model_type")
-    if not isinstance(model_type, str) or model_type not in known:
-        raise InputError(
-            f"the architecture {model_type!r} is not supported: varilens runs {', '.join(known)}. "
-            "`varilens table` can still read other models' token tables"
-        )
-    _refuse_unsupported(config)
-    family = known[model_type]
+    family = read_choice(config.get("model_type"), "model_type", known_families())
+    _refuse_unsupported(config, family)
     settings = settings_of(config)
     writing = settings if generation is None else generation
     begin = read_tokens(writing, "bos_token_id") or read_tokens(settings, "bos_token_id")
@@ -56,20 +52,21 @@ def describe(config: Config, generation: Config | None = None) -> tuple[Family, 
         begin_token=begin[0] if begin else None,
         end_tokens=read_tokens(writing, "eos_token_id"),
     )
-    if family.positions is Positions.ROTARY:
-        frequencies = read_frequencies(settings, architecture.head_size)
-        architecture = replace(architecture, ropes=(Rope(frequencies),) * architecture.layers)
+    windowed = [bool(window) for window in architecture.windows] or [False] * architecture.layers
+    if read_sliding(settings, architecture.layers, windowed.__getitem__) != windowed:
+        raise UnsupportedError("these layer_types are not supported in this model")
     return family, architecture
 
 
-def _refuse_unsupported(config: Config) -> None:
+def _refuse_unsupported(config: Config, family: Family) -> None:
     for option in _UNSUPPORTED_OPTIONS:
-        if config.get(option):
-            raise InputError(f"the option {option} in this model's config is not supported")
+        if config.get(option) and option not in family.options:
+            raise UnsupportedError(f"the option {option} in this model's config is not supported")
     if config.get("is_causal") is False:
-        raise InputError("is_causal: false is not supported: varilens runs causal attention only")
-    if set(config.get("layer_types") or ()) - {"full_attention"}:
-        raise InputError("layer_types other than full_attention are not supported")
-    for name in config.get("architectures") or ():
+        raise UnsupportedError("is_causal: false is not supported: native attention is causal")
+    classes = config.get("architectures") or []
+    if not (isinstance(classes, list) and all(isinstance(name, str) for name in classes)):
+        raise InputError(f"the config's architectures must be a list of names, not {classes!r}")
+    for name in classes:
         if not name.endswith(_CLASS_ENDINGS):
-            raise InputError(f"{name} is not supported: it is not a language model")
+            raise UnsupportedError(f"{name} is not supported: it is not a language model")

@@ -1,22 +1,24 @@
 """Checked readers for the entries of a config."""
 
-import math
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
-import numpy as np
-
-from varilens.core.arrays import Vector
-from varilens.core.checks import one_of, real_number, whole_number
-from varilens.core.errors import InputError
+from varilens.core.checks import real_number, whole_number
+from varilens.core.errors import InputError, UnsupportedError
 from varilens.models.families.description import Activation, Config
+
+Meaning = TypeVar("Meaning")
 
 _ACTIVATIONS = {
     "gelu_new": Activation.GELU_TANH,
+    "gelu_fast": Activation.GELU_TANH,
     "gelu_pytorch_tanh": Activation.GELU_TANH,
     "gelu": Activation.GELU,
     "silu": Activation.SILU,
     "swish": Activation.SILU,
     "relu": Activation.RELU,
 }
+_SLIDES = {"full_attention": False, "sliding_attention": True}
 MAX_LAYERS = 1000
 
 
@@ -24,8 +26,31 @@ def read_count(config: Config, key: str, default: int | None = None, most: int =
     return whole_number(config.get(key, default), f"the config's {key}", 1, most)
 
 
+def read_positive(config: Config, key: str, default: float | None = None) -> float:
+    return real_number(config.get(key, default), f"the config's {key}", 1e-9)
+
+
+def read_section(config: Config, key: str) -> Config:
+    """A nested object, without its null entries. Empty if it is absent."""
+    section = config.get(key) or {}
+    if not isinstance(section, dict):
+        raise InputError(f"the config's {key} must be a JSON object, not {section!r}")
+    return {name: value for name, value in section.items() if value is not None}
+
+
+def read_choice(name: object, key: str, meanings: Mapping[str, Meaning]) -> Meaning:
+    """What a name means. One that we do not know may well be known to transformers."""
+    if not isinstance(name, str):
+        raise InputError(f"the config's {key} must be a name, not {name!r}")
+    if name not in meanings:
+        raise UnsupportedError(
+            f"the {key} {name!r} is not supported: the native backend has {', '.join(meanings)}"
+        )
+    return meanings[name]
+
+
 def read_activation(config: Config, key: str, default: str) -> Activation:
-    return _ACTIVATIONS[one_of(config.get(key, default), "the config's activation", _ACTIVATIONS)]
+    return read_choice(config.get(key, default), key, _ACTIVATIONS)
 
 
 def read_tokens(config: Config, key: str) -> tuple[int, ...]:
@@ -37,25 +62,18 @@ def read_tokens(config: Config, key: str) -> tuple[int, ...]:
     return tuple(ids)
 
 
-def read_frequencies(config: Config, head_size: int) -> Vector:
-    """RoPE's frequency for each pair of a head's coordinates, in radians per position."""
-    rope = config | (config.get("rope_scaling") or config.get("rope_parameters") or {})
-    if rope.get("partial_rotary_factor", 1) != 1:
-        raise InputError("the option partial_rotary_factor in this model's config is not supported")
+def read_sliding(config: Config, layers: int, by_default: Callable[[int], bool]) -> list[bool]:
+    """Whether each block has a sliding window: from `layer_types`, or else from its number."""
+    kinds = config.get("layer_types")
+    if not kinds:
+        return [by_default(block) for block in range(layers)]
+    if not isinstance(kinds, list) or len(kinds) != layers:
+        raise InputError(f"the config's layer_types must list a type for each of {layers} blocks")
+    return [read_choice(kind, "layer_types entry", _SLIDES) for kind in kinds]
 
-    def setting(key: str, default: float | None = None) -> float:
-        return real_number(rope.get(key, default), f"the config's {key}", 1e-9)
 
-    kind = rope.get("rope_type", rope.get("type", "default"))
-    one_of(kind, "the config's rope_type", ("default", "linear", "llama3"))
-    frequencies = setting("rope_theta", 10000) ** (-np.arange(0, head_size, 2) / head_size)
-    if kind == "default":
-        return frequencies
-    slowed = frequencies / setting("factor")
-    if kind == "linear":
-        return slowed
-    # Llama 3 slows the pairs that turn seldom within the trained context, keeps those that turn
-    # often, and blends the ones between.
-    turns = setting("original_max_position_embeddings") * frequencies / (2 * math.pi)
-    kept = np.interp(turns, [setting("low_freq_factor"), setting("high_freq_factor")], [0, 1])
-    return kept * frequencies + (1 - kept) * slowed
+def read_windows(
+    config: Config, layers: int, by_default: Callable[[int], bool]
+) -> tuple[int | None, ...]:
+    sliding = read_sliding(config, layers, by_default)
+    return tuple(read_count(config, "sliding_window") if slides else None for slides in sliding)

@@ -80,7 +80,9 @@ class NativeBackend(Backend):
     def variant(self) -> str:
         # Weights keep their fingerprint when they are rebased or saved, though both round them.
         rounded = self.basis or self.reloaded
-        return digest(self.weights, self.family, self.architecture) if rounded else ""
+        variant = digest(self.weights, self.family, self.architecture) if rounded else ""
+        windows = self.architecture.windows  # Mistral's is not in its fingerprint
+        return f"{variant}{windows}" if any(windows) else variant
 
     @property
     def remarks(self) -> list[str]:

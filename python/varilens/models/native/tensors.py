@@ -30,6 +30,7 @@ from varilens.models.native.weights import (
 )
 
 _FINAL_TURN, _AFTER_TURN = "final_turn", "after_turn"  # our own tensors, which no family has
+_COMMON_HEAD = "lm_head.weight"  # transformers takes this name in every family
 Named = Iterator[tuple[str, Matrix]]
 
 
@@ -145,6 +146,8 @@ class _Reader:
         """As in transformers, a tied table may have either name, and two that differ are untied."""
         names, shape = self.family.names, (self.a.vocabulary, self.a.width)
         inputs, outputs = f"{names.embeddings}.weight", f"{names.head}.weight"
+        if not self.checkpoint.resolve(outputs) and self.checkpoint.resolve(_COMMON_HEAD):
+            outputs = _COMMON_HEAD
         if not self.a.tied:
             return self.required(inputs, *shape), self.required(outputs, *shape)
         head = self.optional(outputs, *shape)
@@ -258,8 +261,9 @@ def _hashed_settings(family: Family, a: Architecture) -> list[Any]:
 
     frequencies = rounded(a.ropes[0].frequencies) if a.ropes else None
     settings = [a.heads, a.groups, int(a.activation), a.epsilon, a.attention_scales, frequencies]
-    # Fingerprints are stored, so a setting that release 1 lacked counts only where it is used. A
-    # window for all blocks only bounded the context there.
+    # Fingerprints are stored, so a setting that release 1 lacked counts only where it is used.
+    # Mistral's one window only bounded the context there.
+    only_bounded = "mistral" in family.model_types and len(set(a.windows)) == 1
     ropes = [
         (rounded(r.frequencies), f"{r.magnitude:.6g}", rounded(r.long_frequencies), r.long_from)
         for r in a.ropes
@@ -269,7 +273,7 @@ def _hashed_settings(family: Family, a: Architecture) -> list[Any]:
         "embedding_scale": a.embedding_scale != 1 and a.embedding_scale,
         "attention_cap": a.attention_cap,
         "logit_cap": a.logit_cap,
-        "windows": len(set(a.windows)) > 1 and a.windows,
+        "windows": any(a.windows) and not only_bounded and a.windows,
         "ropes": any(rope != (frequencies, "1", None, 0) for rope in ropes) and ropes,
     }
     return settings + [[name, value] for name, value in further.items() if value]
