@@ -44,15 +44,24 @@ def test_pythia():
     model, peer = vl.load_model(folder), families.peer(folder)
     ids = model.encode(TEXT)
     assert ids == AutoTokenizer.from_pretrained(folder).encode(TEXT)
-    # The oracle runs RoPE and softmax in float32, and these logits are above 1,000.
+    # Left as it is, the oracle runs softmax and RoPE in float32, and is off by almost 0.001.
+    peer.set_attn_implementation("sdpa")
+    frequencies = 10_000 ** -(torch.arange(8, dtype=torch.float64).repeat(2) / 8)
+    assert_allclose(frequencies[:8], peer.base_model.rotary_emb.inv_freq, rtol=1e-6)
+
+    def exact_rope(_, position_ids):
+        angles = position_ids[..., None] * frequencies
+        return angles.cos(), angles.sin()
+
+    peer.base_model.rotary_emb.forward = exact_rope
     states, logits = families.run(peer, ids)
     for layer, rows in model.residuals(ids, range(7), "none", keep_first=True).items():
-        assert_allclose(rows, states[layer], atol=1e-3, rtol=0)
-    assert_allclose(model.logits(ids), logits, atol=1e-3, rtol=0)
+        assert_allclose(rows, states[layer], atol=1e-8, rtol=0)
+    assert_allclose(model.logits(ids), logits, atol=1e-8, rtol=0)
     theirs = peer.generate(torch.tensor([ids]), max_new_tokens=12, do_sample=False, pad_token_id=0)
     assert model.generate(ids, 12) == theirs[0, len(ids) :].tolist()
     rebased = model.in_basis(vl.Basis.random(model.width))
-    assert_allclose(rebased.logits(ids), model.logits(ids), atol=1e-6, rtol=0)
+    assert_allclose(rebased.logits(ids), model.logits(ids), atol=1e-9, rtol=0)
     assert np.abs(rebased._with_ordinary_norm().logits(ids) - logits).max() > 0.1
 
 

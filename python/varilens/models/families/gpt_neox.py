@@ -54,7 +54,7 @@ def _rope_settings(config: Config) -> Config:
     }
     settings = rope_settings(config | own)
     for key in own:
-        if config.get(key, settings[key]) != settings[key]:
+        if key in config and config[key] != settings[key]:
             raise UnsupportedError(
                 f"a {key} of {config[key]} is not supported where the config's other entries "
                 f"imply {settings[key]}"

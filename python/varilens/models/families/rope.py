@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from varilens.core.arrays import Vector
+from varilens.core.checks import real_number
 from varilens.core.errors import InputError, UnsupportedError
 from varilens.models.families.description import Config, Rope
 from varilens.models.families.settings import (
@@ -16,11 +17,12 @@ from varilens.models.families.settings import (
 )
 
 _TRAINED_CONTEXT = "original_max_position_embeddings"
+_YARN_WEIGHTS = ("beta_fast", "beta_slow", "mscale", "mscale_all_dim")
 _ENTRIES = {
     *("rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", _TRAINED_CONTEXT),
     *("low_freq_factor", "high_freq_factor"),  # Llama 3
     *("attention_factor", "short_factor", "long_factor"),  # LongRoPE
-    *("beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate", "finetuned"),  # YaRN
+    *(*_YARN_WEIGHTS, "truncate", "finetuned"),  # YaRN
 }
 
 
@@ -44,9 +46,10 @@ def read_rope(settings: Config, head_size: int, context: int, *, partial: bool =
     if unknown := sorted(settings.keys() - _ENTRIES):
         raise UnsupportedError(f"the RoPE option {unknown[0]} is not supported")
     share = settings.get("partial_rotary_factor", 1)
+    share = real_number(share, "the config's partial_rotary_factor", 0, 1)
     if share == 0 or (share != 1 and not partial):
         raise UnsupportedError(f"a partial_rotary_factor of {share} is not supported in this model")
-    size = int(head_size * read_positive(settings, "partial_rotary_factor", 1))
+    size = int(head_size * share)
     if not 0 < size <= head_size - head_size % 2:
         raise InputError(f"the config has RoPE turn {size} of a head's {head_size} coordinates")
     settings = {"rope_theta": 10000, _TRAINED_CONTEXT: context} | settings
@@ -75,7 +78,10 @@ def _llama3(frequencies: Vector, settings: Config) -> Rope:
 
 def _yarn(frequencies: Vector, settings: Config) -> Rope:
     """As Llama 3, but blends by a pair's number, and sharpens attention (arXiv 2309.00071)."""
-    settings = {key: value for key, value in settings.items() if value != 0 or key == "truncate"}
+    # In transformers, a zero here means the default.
+    settings = {
+        key: value for key, value in settings.items() if value != 0 or key not in _YARN_WEIGHTS
+    }
     pairs, theta = len(frequencies), read_positive(settings, "rope_theta")
     if theta <= 1:
         raise InputError(f"the config's rope_theta must be above 1 for yarn, not {theta:g}")
