@@ -121,7 +121,7 @@ def test_what_is_not_supported_is_refused_by_name(model_type, options, named):
         ({"layer_types": ["full_attention"]}, "layer_types"),
         ({"model_type": "mistral", "sliding_window": 0}, "sliding_window"),
         ({"model_type": "phi3", "partial_rotary_factor": 2}, "partial_rotary_factor"),
-        ({"model_type": "gpt_neox", "rotary_emb_base": float("nan")}, "rope_theta"),
+        ({"model_type": "gpt_neox", "rotary_emb_base": float("nan")}, "rotary_emb_base"),
         ({"intermediate_size": 38}, "gate_proj.weight has shape"),
         ({"num_hidden_layers": 4}, "lacks the tensor"),
     ],

@@ -16,7 +16,7 @@ from varilens.models.families.description import (
     TensorNames,
 )
 from varilens.models.families.rope import read_rope, rope_settings
-from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count
+from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count, read_positive
 
 
 def read_config(config: Config) -> Architecture:
@@ -49,8 +49,8 @@ def read_config(config: Config) -> Architecture:
 def _rope_settings(config: Config) -> Config:
     """Outside rope_parameters, transformers reads only this family's own names."""
     own = {
-        "rope_theta": config.get("rotary_emb_base", 10000),
-        "partial_rotary_factor": config.get("rotary_pct", 0.25),
+        "rope_theta": read_positive(config, "rotary_emb_base", 10000),
+        "partial_rotary_factor": real_number(config.get("rotary_pct", 0.25), "rotary_pct", 0, 1),
     }
     settings = rope_settings(config | own)
     for key in own:
