@@ -48,6 +48,21 @@ output = options(
     click.option("--threads", type=int, help="[default: all cores]"),
 )
 names = click.option("--names", metavar="FILE", help="Your names for axes: an edited axes.csv.")
+revision = click.option(
+    "--revision", metavar="NAME", help="A branch, tag or commit on the hub.  [default: the newest]"
+)
+model = options(
+    revision,
+    click.option(
+        "--backend",
+        type=click.Choice(["auto", "native", "torch"]),
+        help="What runs the model.  [default: auto, which is native if it can be]",
+    ),
+    click.option("--device", metavar="NAME", help="For PyTorch, such as cuda.  [default: cpu]"),
+)
+chat = click.option(
+    "--chat", is_flag=True, help="Give plain prompts and examples as a user's turn in a chat."
+)
 corpus = options(
     click.option(
         "--corpus",

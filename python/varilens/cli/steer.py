@@ -23,7 +23,7 @@ from varilens.cli import flags, running
 @click.option("--max-new-tokens", default=24)
 @click.option("--temperature", default=0.8, help="0 is greedy.")
 @click.option("--top-k", default=40)
-@flags.output
+@flags.options(flags.chat, flags.model, flags.output)
 def command(model: str, **arguments: Any) -> None:
     """Show what a model writes with a concept turned up, down or filtered."""
     running.run(vl.steer, model, running.default_folder("steer", model), arguments)

@@ -6,15 +6,21 @@ from typing import Any
 
 from varilens.core.arrays import Indices
 from varilens.models.arguments import Text, valid_layers
+from varilens.models.chat import Conversation
 from varilens.models.interface import Backend
 from varilens.models.model import Model
 from varilens.models.native.backend import NativeBackend
 from varilens.models.tokenizer import row_texts
 
 
-def token_ids(model: Model, text: Text, what: str) -> Indices:
-    """The ids of a text that fits the model. Errors call the text `what`."""
-    return model._ids(text, what)
+def token_ids(model: Model, text: Text | Conversation, what: str, room: int = 0) -> Indices:
+    """The ids of a text that fits the model, with `room` to write on. Errors call it `what`."""
+    return model._ids(text.messages if isinstance(text, Conversation) else text, what, room)
+
+
+def recorded_ids(model: Model, chat: Conversation, what: str) -> list[int]:
+    """The ids of a conversation of any length, with no turn opened after it."""
+    return model._chat_ids(chat.messages, what, "record")
 
 
 def start_tokens(model: Model) -> tuple[int, ...]:
@@ -57,7 +63,7 @@ def states_key(model: Model) -> tuple[str, ...]:
     """For cache keys: everything about the model that decides its states, and what it writes."""
     backend = model._backend
     special = str((opening_token(model), backend.end_tokens))
-    return model.fingerprint, backend.variant, backend.dtype.name, special
+    return model.fingerprint, model.revision or "", backend.variant, backend.dtype.name, special
 
 
 def native_backend(model: Model, purpose: str) -> NativeBackend:

@@ -1,6 +1,6 @@
 """Checks of the texts and layers that a model is asked about."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,22 @@ import numpy as np
 from varilens.core.arrays import Indices
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
+from varilens.models.chat import Chat
 from varilens.models.interface import Sizes
 
 Ids = Sequence[int] | Indices
-Text = str | Ids  # one sequence
+Text = str | Chat | Ids  # one sequence
 
 
 def as_batch(texts: Any) -> tuple[list[Text], bool]:
     """The texts as a list, and whether they were one text and not a list of them."""
     if isinstance(texts, str):
         return [texts], True
-    items = list(texts)
+    items = list(_not_a_message(texts, "the text"))
     if not items or isinstance(items[0], int | float | np.number):
         return [texts], True
+    if isinstance(items[0], Mapping):
+        return [items], True
     return items, False
 
 
@@ -31,8 +34,8 @@ def valid_ids(
     if isinstance(text, str):
         # Encoding an empty string could add a start token, and so hide that it was empty.
         ids = np.asarray(encode(text) if text else [])
-    elif any(isinstance(item, str) for item in np.ravel(text)):
-        raise InputError(f"{what} must be one string or one list of token ids")
+    elif any(isinstance(item, str) for item in np.ravel(_not_a_message(text, what))):
+        raise InputError(f"{what} must be one string or one list of token ids or of messages")
     else:
         ids = np.asarray(list(text))
     if ids.size == 0:
@@ -53,3 +56,10 @@ def valid_layers(layers: Collection[Any], sizes: Sizes) -> list[int]:
     if len(layers) == 0:
         raise InputError("no layer was asked for")
     return sorted({whole_number(layer, "layer", 0, sizes.layers) for layer in layers})
+
+
+def _not_a_message(text: Any, what: str) -> Any:
+    """A dict would be read as its keys."""
+    if isinstance(text, Mapping):
+        raise InputError(f"{what} is a dict; give a chat as a list of messages, even of one")
+    return text

@@ -33,6 +33,11 @@ class Checkpoint:
         if path.is_file():
             raise InputError(f"{source} is a file; give the model's folder, or its name on the hub")
         self.folder = path if path.is_dir() else None
+        if self.folder and revision is not None:
+            raise InputError(
+                f"{source} is a folder, which has no revisions; "
+                "leave out the revision, or give the model's name on the hub"
+            )
         self.hub = Repository(self.name, revision)  # unused if there is a folder
         config = self.find(CONFIG)
         if config is None:

@@ -13,6 +13,8 @@ class UnreachableError(InputError):
 
 class Repository:
     def __init__(self, name: str, asked: str | None = None) -> None:
+        if asked is not None and not (isinstance(asked, str) and asked.strip()):
+            raise InputError(f"revision must name a branch, a tag or a commit, not {asked!r}")
         self.name, self.asked = name, asked  # a branch, a tag or a commit
         self.revision: str | None = None  # that of the first file found
         self.reachable = True
@@ -45,6 +47,8 @@ class Repository:
             )
         except errors.RemoteEntryNotFoundError:
             return None
+        except errors.RevisionNotFoundError:
+            raise self._unknown_revision() from None
         except errors.GatedRepoError:
             raise InputError(
                 f"{self.name} is gated: accept its terms on huggingface.co, "
@@ -61,6 +65,14 @@ class Repository:
                 self.reachable = False  # no answer came, so do not wait again for each file
             elif self.revision and cause.response.status_code == HTTPStatus.NOT_FOUND:
                 return None  # how a mirror says that there is no such file
+            elif isinstance(cause, errors.RevisionNotFoundError):
+                raise self._unknown_revision() from None
+            if self.asked:
+                raise UnreachableError(
+                    f"revision {self.asked!r} of {self.name} has no {file} in the cache, and "
+                    "huggingface.co did not supply it; check the name, the revision and the "
+                    "connection"
+                ) from None
             raise UnreachableError(
                 f"{self.name} is not a folder, its {file} is not in the cache, and huggingface.co "
                 "did not supply it; check the name, your access and the connection"
@@ -72,3 +84,9 @@ class Repository:
                 "check the connection and the disk's free space, and run it again"
             ) from None
         return Path(path)
+
+    def _unknown_revision(self) -> InputError:
+        return InputError(
+            f"{self.name} has no revision {self.revision or self.asked!r}; "
+            "choose a branch, a tag or a commit from its page on huggingface.co"
+        )

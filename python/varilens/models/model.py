@@ -16,6 +16,7 @@ from varilens.core.paths import PathLike
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.arguments import Ids, Text, as_batch, valid_ids, valid_layers
+from varilens.models.chat import Chat, Purpose, is_chat
 from varilens.models.edits import batch_edits
 from varilens.models.generation import Sampling, continue_prompts
 from varilens.models.interface import Backend, Precision
@@ -32,7 +33,8 @@ Steering = Steer | Sequence[Steer] | None
 class Model:
     """What `load_model` returns. Layer ℓ is the stream after ℓ blocks, before any final norm.
 
-    Wherever a text is asked for, it may be a string or a sequence of token ids.
+    Wherever a text is asked for, it may be a string, a sequence of token ids, or a chat: a list of
+    {"role": …, "content": …} messages, which go through the model's own template.
 
     Attributes:
         name: The hub name or the folder that it was loaded from.
@@ -73,12 +75,17 @@ class Model:
         """The output table, vocabulary × width, read-only. In an oblique basis, the structure."""
         return read_only(self._backend.unembeddings)
 
-    def encode(self, text: str) -> list[int]:
-        """Split a string into tokens.
+    def encode(self, text: str | Chat) -> list[int]:
+        """Split a string or a chat into tokens.
 
         Returns:
-            The tokens' ids, with any start token that the tokenizer adds.
+            The tokens' ids, with any start token that the tokenizer adds. A chat's end with the
+            opening of the assistant's turn, unless the last message is the assistant's.
         """
+        if is_chat(text):
+            return self._chat_ids(text, "the chat", "read")
+        if not isinstance(text, str):
+            raise InputError(f"encode takes a string or a list of messages, not {text!r:.40}")
         return self._required_tokenizer().encode(text)
 
     def decode(self, ids: Ids) -> str:
@@ -173,7 +180,7 @@ class Model:
     @overload
     def generate(  # type: ignore[overload-overlap]  # a str is also a Sequence[str]
         self,
-        prompts: str,
+        prompts: str | Chat,
         max_new_tokens: int = ...,
         *,
         temperature: float = ...,
@@ -186,7 +193,7 @@ class Model:
     @overload
     def generate(
         self,
-        prompts: Sequence[str],
+        prompts: Sequence[str | Chat],
         max_new_tokens: int = ...,
         *,
         temperature: float = ...,
@@ -236,7 +243,8 @@ class Model:
         """Continue a prompt, or each of a list of prompts.
 
         Args:
-            prompts: One text, or a list of them.
+            prompts: One text, or a list of them. A chat is answered, or if the last message is
+                the assistant's, that message is continued.
             max_new_tokens: The most tokens to add. The model's end-of-text token stops it sooner.
             temperature: At 0 the likeliest token is taken; above 0, tokens are sampled.
             top_k: Sample from only this many of the likeliest tokens.
@@ -245,8 +253,8 @@ class Model:
             progress: Show a progress bar.
 
         Returns:
-            The continuation without its prompt: a string for a string, and token ids for token
-            ids. For a list of prompts, a list of these.
+            The continuation without its prompt: a string for a string or a chat, and token ids for
+            token ids. For a list of prompts, a list of these.
 
         Example:
             >>> model = vl.load_model("gpt2")
@@ -268,7 +276,9 @@ class Model:
                 self._backend, sequences, count, sampling, changes, bar.update
             )
         results = [
-            self._required_tokenizer().continuation(ids, new) if isinstance(prompt, str) else new
+            self._required_tokenizer().continuation(ids, new)
+            if isinstance(prompt, str) or is_chat(prompt)
+            else new
             for prompt, ids, new in zip(batch, sequences, written, strict=True)
         ]
         return results[0] if alone else results
@@ -354,7 +364,18 @@ class Model:
             raise InputError(f"{self.name} has no tokenizer, so it takes token ids and not text")
         return self._tokenizer
 
+    def _chat_ids(self, chat: Chat, what: str, purpose: Purpose) -> list[int]:
+        template = self._required_tokenizer().template
+        if template is None:
+            raise InputError(
+                f"{self.name} has no chat template; give it plain text, or use a model that "
+                "was tuned for chat"
+            )
+        return template.ids(chat, what, purpose)
+
     def _ids(self, text: Text, what: str, room: int = 0) -> Indices:
+        if is_chat(text):
+            text = self._chat_ids(text, what, "write" if room else "read")
         return valid_ids(text, what, self._backend.sizes, self.encode, room)
 
     def _batch_ids(self, texts: Sequence[Text], room: int = 0) -> list[Indices]:

@@ -25,9 +25,9 @@ class TokenTable:
     revision: str | None = None
 
 
-def load_table(source: PathLike) -> TokenTable:
+def load_table(source: PathLike, revision: str | None = None) -> TokenTable:
     """A model's input table, without reading its other tensors."""
-    checkpoint = Checkpoint(source)
+    checkpoint = Checkpoint(source, revision)
     name = _table_name(checkpoint)
     saved = read_coordinates(checkpoint)
     values = checkpoint.tensor(name, np.float64 if saved else np.float32)

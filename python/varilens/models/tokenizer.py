@@ -1,8 +1,9 @@
 """Text to tokens and back, and each token as exact text."""
 
+import copy
 import json
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -10,21 +11,40 @@ from typing import Any
 import tokenizers
 
 from varilens.core.errors import InputError
+from varilens.models.chat import ChatTemplate
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.spelling import byte_level_text, sentencepiece_text
-from varilens.models.tokenizer_files import TOKENIZER, open_tokenizer
+from varilens.models.tokenizer_files import TOKENIZER, chat_files, open_for_chat, open_tokenizer
 
 
 class Tokenizer:
-    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+    def __init__(self, backend: tokenizers.Tokenizer, template: ChatTemplate | None = None) -> None:
         backend.no_truncation()
         backend.no_padding()
-        self.backend = backend
+        self.backend, self.template = backend, template
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, *, vocabulary_only: bool = False) -> "Tokenizer | None":
         backend = open_tokenizer(checkpoint, vocabulary_only)
-        return None if backend is None else cls(backend)
+        if backend is None:
+            return None
+        files = {} if vocabulary_only else chat_files(checkpoint)
+        return cls(backend, ChatTemplate(partial(open_for_chat, backend, files)) if files else None)
+
+    @classmethod
+    def from_transformers(cls, tokenizer: Any) -> "Tokenizer":
+        """A copy, so that neither we nor its owner can change the other's."""
+        original = getattr(tokenizer, "backend_tokenizer", None)
+        if not isinstance(original, tokenizers.Tokenizer):
+            raise InputError(
+                f"a {type(tokenizer).__name__} is not a tokenizer that varilens can read; "
+                "give a fast one, from AutoTokenizer.from_pretrained"
+            )
+        backend = copy.deepcopy(original)
+        backend.encode_special_tokens = bool(tokenizer.split_special_tokens)
+        if not tokenizer.chat_template:
+            return cls(backend)
+        return cls(backend, ChatTemplate(partial(copy.copy, copy.deepcopy(tokenizer))))
 
     def write(self, folder: Path) -> None:
         (folder / TOKENIZER).write_text(self.backend.to_str(), encoding="utf-8")

@@ -4,13 +4,18 @@
 no setting can change is opened directly.
 """
 
+import json
+from collections.abc import Mapping
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import tokenizers
 
 from varilens.core.errors import InputError
-from varilens.models.checkpoint import Checkpoint
-from varilens.models.coordinates import REBASED_TYPE
+from varilens.models.checkpoint import CONFIG, Checkpoint
+from varilens.models.coordinates import REBASED_TYPE, read_coordinates
 
 TOKENIZER = "tokenizer.json"
 _SETTINGS, _SPECIAL, _ADDED = SETTINGS_FILES = (
@@ -18,6 +23,7 @@ _SETTINGS, _SPECIAL, _ADDED = SETTINGS_FILES = (
     "special_tokens_map.json",
     "added_tokens.json",
 )
+_TEMPLATE = "chat_template.jinja"
 _SENTENCEPIECE = "tokenizer.model"
 _OLDER_FILES = ("vocab.json", "vocab.txt", _SENTENCEPIECE)
 _IDLE_SETTINGS = {"model_max_length", "chat_template"}  # they change no text's tokens
@@ -44,6 +50,33 @@ def open_tokenizer(checkpoint: Checkpoint, vocabulary_only: bool) -> tokenizers.
         cause = " ".join(str(error).split())
         raise InputError(f"cannot read the tokenizer of {checkpoint.name}: {cause}") from None
     return found
+
+
+def chat_files(checkpoint: Checkpoint) -> dict[str, bytes]:
+    """All but the vocabulary that decides a chat's tokens. Empty if there is no template."""
+    if not (checkpoint.optional(_TEMPLATE) or checkpoint.json(_SETTINGS).get("chat_template")):
+        return {}
+    config = checkpoint.config  # its family gives the special tokens their defaults
+    if config.get("model_type") == REBASED_TYPE and (saved := read_coordinates(checkpoint)):
+        config = saved.config
+    paths = {name: checkpoint.optional(name) for name in (*SETTINGS_FILES, _TEMPLATE)}
+    files = {name: path.read_bytes() for name, path in paths.items() if path}
+    return files | {CONFIG: json.dumps(config).encode()}
+
+
+def open_for_chat(backend: tokenizers.Tokenizer, files: Mapping[str, bytes]) -> Any:
+    """A `transformers` tokenizer, from copies: by now the model's folder may be gone."""
+    from transformers import AutoTokenizer
+
+    with TemporaryDirectory() as folder:
+        backend.save(str(Path(folder, TOKENIZER)))
+        for name, contents in files.items():
+            Path(folder, name).write_bytes(contents)
+        try:
+            return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        except Exception as error:  # the libraries raise nothing narrower
+            cause = " ".join(str(error).split())
+            raise InputError(f"cannot read the model's chat template: {cause}") from None
 
 
 def _suffices(plain: tokenizers.Tokenizer, checkpoint: Checkpoint, vocabulary_only: bool) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from varilens.core.checks import whole_number
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
+from varilens.models.checkpoint import Checkpoint
 from varilens.paper import section3, section4, section5, section6
 from varilens.paper.ledger import VERDICTS, Entry, ledger
 from varilens.paper.steps import MODEL, Outcome, Steps
@@ -76,6 +77,7 @@ def reproduce(
     destination.check()
     if corpus is not None:
         corpus_files(corpus)  # to fail now, and not after sections 3 to 5
+    commit = Checkpoint(MODEL).revision
     steps = Steps(MODEL, seed, progress)
     runs: dict[int, Callable[[Steps], Outcome]] = {
         3: section3.run,
@@ -96,7 +98,7 @@ def reproduce(
     entries = ledger(measured, numbers)
     report = _report(entries, exhibits, numbers, own_text=corpus is None)
     result = Reproduction(
-        entries, report, provenance(MODEL, corpus=corpus, sections=numbers, seed=seed)
+        entries, report, provenance(MODEL, commit, corpus=corpus, sections=numbers, seed=seed)
     )
     with filling(destination, "reproduction", result.summary, essential=_LEDGER) as folder:
         Table(_COLUMNS, map(astuple, entries)).write_csv(folder / _LEDGER)

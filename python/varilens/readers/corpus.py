@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.documents import SUFFIXES, pieces, read_documents, unwrapped
+from varilens.models.chat import Chat, Conversation
+from varilens.readers.documents import SUFFIXES, Document, pieces, read_documents, unwrapped
 from varilens.readers.strings import Strings, existing_path, paths_or_strings
 from varilens.readers.text import existing_file
 
-CorpusSource = PathLike | Sequence[PathLike]
+CorpusSource = PathLike | Sequence[PathLike] | Sequence[Chat]
 Encode = Callable[[str], list[int]]
+Kind = TypeVar("Kind", str, Conversation)
 
 _CHARACTERS_PER_TOKEN = 8  # a generous bound, so that a passage fills its window
 _ENCODED_AT_ONCE = 50_000  # characters; a tokenizer needs hundreds of bytes for each token
@@ -45,11 +48,11 @@ class Documents:
         self.files: list[Path] = []
         self._in_folders: set[Path] = set()
         self._skipped: dict[Path, str] = {}  # with the name to show
-        self._held: dict[Path, list[str]] = {}
+        self._held: dict[Path, list[Document]] = {}
         if isinstance(self._source, str | os.PathLike):
             self._add(self._source)
         elif not isinstance(self._source, Strings):
-            for path in self._source:
+            for path in cast(Sequence[PathLike], self._source):
                 self._add(path)
 
     def _add(self, given: PathLike) -> None:
@@ -75,9 +78,10 @@ class Documents:
         if len(self.files) == earlier:
             raise InputError(f"{found} holds no files that end in {', '.join(SUFFIXES)}")
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Document]:
         if isinstance(self._source, Strings):
-            yield from map(unwrapped, self._source.texts)
+            for text in self._source.texts:
+                yield unwrapped(text) if isinstance(text, str) else text
         for path in self.files:
             if path in self._held:
                 yield from self._held[path]
@@ -88,6 +92,20 @@ class Documents:
             if not any(documents):
                 self._skipped[path] = path.name
             yield from documents
+
+    def are_chats(self) -> bool:
+        return isinstance(next(filter(None, self), None), Conversation)
+
+    def all_of(self, kind: type[Kind]) -> Iterator[Kind]:
+        """Text and chats are windowed differently, so a corpus holds only one kind."""
+        for document in self:
+            if isinstance(document, kind):
+                yield document
+            elif document:
+                raise InputError(
+                    f"the corpus ({self.about()}) mixes chats with plain text; "
+                    "give only the files of one kind"
+                )
 
     def about(self) -> str:
         """A phrase that says what was read."""
@@ -123,10 +141,10 @@ def sample_windows(
     """
     documents = source if isinstance(source, Documents) else Documents(source)
     passage = window * _CHARACTERS_PER_TOKEN
-    lengths = np.fromiter(map(len, documents), int)
+    lengths = np.fromiter(map(len, documents.all_of(str)), int)
     quotas = _fair_shares(lengths, tokens * _CHARACTERS_PER_TOKEN, passage)
     candidates: list[list[Indices]] = []
-    for text, quota in zip(documents, quotas, strict=True):
+    for text, quota in zip(documents.all_of(str), quotas, strict=True):
         if not quota:
             continue
         if len(text) <= quota:
@@ -151,6 +169,42 @@ def sample_windows(
         f"{without_empty}{documents.skipped()}"
     )
     return chosen
+
+
+def sample_chats(
+    documents: Documents, encode: Callable[[Conversation, str], list[int]], tokens: int, window: int
+) -> list[Indices]:
+    """About `tokens` tokens, from chats drawn at random: a window for each, in their order.
+
+    A chat is read from its start or not at all, since a later part would lack the template's
+    opening. Only what is used is tokenised.
+    """
+    count = sum(1 for _ in documents.all_of(Conversation))
+    order = np.random.default_rng(0).permutation(count)
+    windows: dict[int, Indices] = {}
+    drawn = used = cut = lost = 0
+    while used < tokens and drawn < count:
+        # As many as are sure to be needed, or more as the rounds go on: each reads the files again.
+        numbers = order[drawn : drawn + max(math.ceil((tokens - used) / window), drawn)].tolist()
+        wanted = set(numbers)
+        chats = {n: chat for n, chat in enumerate(documents.all_of(Conversation)) if n in wanted}
+        drawn += len(numbers)
+        for number in numbers:
+            if used >= tokens:
+                break
+            ids = encode(chats[number], f"chat {number + 1:,} of the corpus")
+            if len(ids) < 2:
+                raise InputError(f"chat {number + 1:,} of the corpus has under two tokens")
+            windows[number] = np.array(ids[:window], np.int32)
+            used += len(windows[number])
+            cut += len(ids) > window
+            lost += len(ids[window:])
+    ends = f"; left out the last {lost:,} tokens of {cut:,} longer than the window of {window:,}"
+    note(
+        f"{documents.about()}: {used:,} tokens of {len(windows):,} of {count:,} chats"
+        f"{ends if cut else ''}{documents.skipped()}"
+    )
+    return [windows[number] for number in sorted(windows)]
 
 
 def _consecutive_runs(text: str, encode: Encode, size: int) -> Iterator[list[int]]:

@@ -8,7 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from varilens.core.errors import InputError
+from varilens.models.chat import Conversation
+from varilens.readers.chats import conversation_in
 from varilens.readers.text import read_text
+
+Document = str | Conversation
 
 _PLAIN = (".txt", ".text", ".md")
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -18,7 +22,7 @@ _WRAP_WIDTH = 100
 _UNWRAPPED_AT_ONCE = 2_000_000  # characters
 
 
-def read_documents(path: Path, in_folder: bool) -> list[str]:
+def read_documents(path: Path, in_folder: bool) -> list[Document]:
     """A text file is one document, and JSON has one for each entry.
 
     An empty file has none. Nor has JSON without any text if it merely lies `in_folder`.
@@ -31,18 +35,23 @@ def read_documents(path: Path, in_folder: bool) -> list[str]:
         raise
     suffix = path.suffix.lower()
     # A pipe has no suffix to go by.
-    is_json = suffix in _JSON or (suffix not in _PLAIN and re.match(r'\s*(\[\s*)?\{\s*"', text))
+    is_json = suffix in _JSON or (suffix not in _PLAIN and re.match(r'\s*(\[\s*){0,2}\{\s*"', text))
     if not is_json:
         return [unwrapped(text)]
-    documents, lacking = [], None
+    documents: list[Document] = []
+    lacking = None
     for place, entry in _json_entries(text, path):
         body = entry if isinstance(entry, str) and not in_folder else _text_of(entry)
-        if body is None:
-            lacking = lacking or place
-        else:
+        if body is not None:
             documents.append(unwrapped(body))
+        elif chat := conversation_in(entry, f"{place} of {path}"):
+            documents.append(chat)
+        else:
+            lacking = lacking or place
     if lacking and (documents or not in_folder):
-        raise InputError(f'{path}, {lacking}, has no string called "text"')
+        raise InputError(
+            f'{path}, {lacking}, has no string called "text", nor "messages" with roles'
+        )
     return documents
 
 
@@ -51,15 +60,30 @@ def _json_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError) as error:
-        if not re.match(r'\s*[{"].*[}"][ \t]*(\n|$)', text):
+        if not re.match(r'\s*([{"].*[}"]|\[\s*\{.*\])[ \t]*(\n|$)', text):
             raise InputError(f"{path} is not valid JSON: {error}") from None
         yield from _json_lines(text, path)
         return
-    if isinstance(whole, dict) and _text_of(whole) is None:
+    if _is_one_chat(whole, path):
+        whole = [whole]
+    elif isinstance(whole, dict) and _text_of(whole) is None:
         lists = [value for value in whole.values() if isinstance(value, list)]
-        whole = [entry for value in lists if any(map(_text_of, value)) for entry in value] or whole
+        filled = [
+            value
+            for value in lists
+            if any(_text_of(entry) or conversation_in(entry, str(path)) for entry in value)
+        ]
+        whole = [entry for value in filled for entry in value] or whole
     for number, entry in enumerate(whole if isinstance(whole, list) else [whole], 1):
         yield f"entry {number}", entry
+
+
+def _is_one_chat(whole: Any, path: Path) -> bool:
+    """Records with a role among other fields are documents."""
+    if isinstance(whole, list):
+        keys = ({"role", "content"}, {"from", "value"})
+        return bool(whole) and all(isinstance(one, dict) and set(one) in keys for one in whole)
+    return conversation_in(whole, str(path)) is not None
 
 
 def _json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from varilens.core.errors import InputError
+from varilens.readers.chats import CHAT_KEYS
 from varilens.readers.records import Records, column_key, plain_value
 
 OPTIONS = "--text-column and --label-column (text_column=, label_column=)"
-_TEXT = ("text", "sentence", "review", "example", "texts", "sentences")
+_TEXT = ("text", "sentence", "review", "example", "texts", "sentences", *CHAT_KEYS)
 _LABEL = ("label", "class", "sentiment", "category", "labels")
 _PAIR = ("pair", "pairid", "batchid")
 _ROW_NAMES = ("", "id", "idx", "index", "unnamed:0")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from varilens.core.errors import InputError
+from varilens.models.chat import is_chat
 from varilens.readers.example_columns import OPTIONS, Columns
 from varilens.readers.quoting import split_rows
 from varilens.readers.records import (
@@ -54,7 +55,7 @@ def table_in_json(data: Any, source: str, columns: Columns) -> Records | Classes
             return _numbered(source, header, rows)
         case {"data": [dict(), *_] as records}:
             return table_in_json(records, source, columns)
-        case [_, *_] if _all_are(data, str):
+        case [_, *_] if _all_are(data, str) or all(map(is_chat, data)):
             return _numbered(source, [], ([text] for text in data))
         case [_, *_] if _all_are(data, list):
             return _numbered(source, [], data)

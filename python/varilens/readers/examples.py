@@ -6,15 +6,17 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
 from varilens.core.visible import visible
+from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
+from varilens.readers.chats import CHAT_KEYS, messages_in_cell
 from varilens.readers.example_columns import OPTIONS, Columns
 from varilens.readers.example_tables import Classes, table_in_file, table_in_frame, table_in_json
-from varilens.readers.records import Records, plain_value
+from varilens.readers.records import Records, column_key, plain_value
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -26,12 +28,12 @@ _MAX_LABELS = 50
 _MISSING = re.compile(r"(?i:|n/?a|nan|null|<na>|#n/a|#null!|\.)|\\N|None")
 
 ExampleSource: TypeAlias = Union[
-    PathLike, Sequence[PathLike], Mapping[str, Sequence[str]], "DataFrame"
+    PathLike, Sequence[PathLike], Mapping[str, Sequence[str | Chat]], "DataFrame"
 ]
 
 
 class Example(NamedTuple):
-    text: str
+    text: str | Conversation
     label: str
     pair: str  # empty if it has none
     place: str  # for messages
@@ -44,8 +46,13 @@ class Examples:
     repeats: Counter[str]  # how many exact copies of each label were left out
 
 
-def read_examples(source: ExampleSource, columns: Columns | None = None) -> Examples:
-    """Read a file, several files, a bundled set's name, a DataFrame, or a map from labels."""
+def read_examples(
+    source: ExampleSource, columns: Columns | None = None, chat: bool = False
+) -> Examples:
+    """Read a file, several files, a bundled set's name, a DataFrame, or a map from labels.
+
+    With `chat`, each plain text becomes a user's turn.
+    """
     columns = columns or Columns()
     if hasattr(source, "columns"):
         name, parts = "examples", [_from_table(table_in_frame(source), columns)]
@@ -58,11 +65,13 @@ def read_examples(source: ExampleSource, columns: Columns | None = None) -> Exam
         parts = [_from_file(one, columns, several=len(sources) > 1) for one in sources]
 
     spellings: dict[str, str] = {}
-    distinct: dict[tuple[str, str, str], Example] = {}
+    distinct: dict[tuple[str | Conversation, str, str], Example] = {}
     repeats: Counter[str] = Counter()
     for row in (row for part in parts for row in part.rows):
-        if not row.text.strip():
+        if not str(row.text).strip():
             raise InputError(f"{row.place} has no text")
+        if chat:
+            row = row._replace(text=as_user_turn(row.text))
         label = spellings.setdefault(row.label.casefold(), row.label)
         repeats[label] += (row.text, label, row.pair) in distinct
         distinct.setdefault((row.text, label, row.pair), row._replace(label=label))
@@ -97,14 +106,15 @@ def _from_either(
     rows = []
     for label, listed in table.items():
         texts = list(listed) if isinstance(listed, Iterable) else [listed]
-        if isinstance(listed, str | Mapping) or not all(isinstance(text, str) for text in texts):
-            raise InputError(f"in {source}, the examples of {label!r} must be a list of strings")
+        if isinstance(listed, str | Mapping) or not all(map(_is_text, texts)):
+            raise InputError(
+                f"in {source}, the examples of {label!r} must be a list of strings or of chats"
+            )
         if label is None or label != label or not plain_value(label):  # NaN differs from itself
             raise InputError(f"{source} has examples with no label; label or remove them")
-        rows += [
-            Example(text, plain_value(label), "", f"example {number} of {label!r}")
-            for number, text in enumerate(texts, 1)
-        ]
+        for number, text in enumerate(texts, 1):
+            place = f"example {number} of {label!r}"
+            rows.append(Example(_checked(text, place), plain_value(label), "", place))
     return _Part(source, rows, [])
 
 
@@ -121,11 +131,13 @@ def _from_table(table: Records, columns: Columns, class_name: str | None = None)
         )
         if not label:
             continue
-        if not isinstance(text, str):
+        if table.header and column_key(table.header[text_at]) in CHAT_KEYS:
+            text = messages_in_cell(text, place)
+        if not _is_text(text):
             raise InputError(f"{place} has no text: it needs a string, and has {text!r:.40}")
         pair = "" if pair_at is None else _value(cells[pair_at], place)
         pair_id = f"{table.source}:{pair}" if pair else ""  # two files may use the same ids
-        rows.append(Example(text, label, pair_id, place))
+        rows.append(Example(_checked(text, place), label, pair_id, place))
     if table.rows and table.rows[0][0].startswith("line"):
         _check_quotes(rows)
 
@@ -142,6 +154,14 @@ def _from_table(table: Records, columns: Columns, class_name: str | None = None)
     return _Part(f"{table.source} ({used})", rows, left_out)
 
 
+def _is_text(cell: object) -> bool:
+    return isinstance(cell, str) or is_chat(cell)
+
+
+def _checked(text: Any, place: str) -> str | Conversation:
+    return text if isinstance(text, str) else Conversation.of(text, place)
+
+
 def _value(cell: object, place: str) -> str:
     """A label or a pair's id, which is empty if it is missing."""
     if isinstance(cell, list | dict):
@@ -154,6 +174,8 @@ def _check_quotes(rows: list[Example]) -> None:
     """Two stray quotes make sound CSV, in which the rows between them are one text."""
     labels = {row.label.casefold() for row in rows}
     for row in rows:
+        if not isinstance(row.text, str):
+            continue
         inner = [re.split(r"[,;|\t]", line) for line in row.text.splitlines()[1:-1] if line]
         cells = [{plain_value(cell).casefold() for cell in line} for line in inner if line[1:]]
         if inner and len(cells) == len(inner) and all(labels & line for line in cells):
@@ -173,6 +195,12 @@ def _check_classes(examples: Examples, parts: list[_Part]) -> None:
         raise InputError(
             f"the examples have one class ({', '.join(map(repr, counts)) or 'none'}{left_out}), "
             "and a concept needs two: give text and label columns, or one file for each class"
+        )
+    if len({type(row.text) for row in rows}) > 1:
+        plain = next(row for row in rows if isinstance(row.text, str))
+        raise InputError(
+            f"{plain.place} is plain text among chats; write it as messages, or make plain texts "
+            "a user's turn with --chat (chat=True)"
         )
     if len(counts) > _MAX_LABELS:
         raise InputError(
@@ -195,7 +223,6 @@ def _description(examples: Examples, parts: list[_Part]) -> str:
     left_out = [item for part in parts for item in part.left_out]
     if repeats := examples.repeats.total():
         left_out.append(f"{repeats:,} repeated exactly")
-    read = (
-        f"{' and '.join(part.about for part in parts)}: {len(examples.rows):,} examples, {classes}"
-    )
+    kind = "examples" if isinstance(examples.rows[0].text, str) else "examples as chats"
+    read = f"{' and '.join(part.about for part in parts)}: {len(examples.rows):,} {kind}, {classes}"
     return f"{read}; left out {', '.join(left_out)}" if left_out else read

@@ -5,9 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
+from varilens.models.chat import Conversation
+from varilens.readers.chats import conversation_in
 
 _LONGEST_NAME = 255
 _SENTENCE_END = re.compile(r"[^./\\\s]\s*[.!?…。！？؟।]+[\"'”’»」)]*$")
@@ -19,18 +22,25 @@ _PATH_START = re.compile(r"(~|\.{0,2}|[A-Za-z]:)[/\\]\w")
 class Strings:
     """Documents given in Python. It prints as their number, to keep a study's record short."""
 
-    texts: Sequence[str]
+    texts: Sequence[str] | Sequence[Conversation]
 
     def __repr__(self) -> str:
-        return "1 string" if len(self.texts) == 1 else f"{len(self.texts):,} strings"
+        unit = "chat" if isinstance(self.texts[0], Conversation) else "string"
+        return f"1 {unit}" if len(self.texts) == 1 else f"{len(self.texts):,} {unit}s"
 
 
-def paths_or_strings(items: Sequence[PathLike]) -> Sequence[PathLike] | Strings:
+def paths_or_strings(items: Sequence[Any]) -> Sequence[PathLike] | Strings:
     """Documents if some items read as prose and none as a path; paths if none reads as prose."""
+    if alone := conversation_in(items, "the corpus"):
+        return Strings([alone])
+    chats = [conversation_in(one, f"item {n:,} of the corpus") for n, one in enumerate(items, 1)]
+    if chats and all(chats):
+        return Strings(list(filter(None, chats)))
     for number, item in enumerate(items, 1):
         if not isinstance(item, str | os.PathLike):
             raise InputError(
-                f"item {number:,} of the corpus is {item!r:.40}; give strings of text, or paths"
+                f"item {number:,} of the corpus is {item!r:.40}; give strings of text, or paths, "
+                "or nothing but chats"
             )
     strings = [item for item in items if isinstance(item, str)]
     prose = next((text for text in strings if _is_prose(text) and not _is_path(text)), None)

@@ -1,19 +1,60 @@
 """The inputs that several calls share: a model, its layers, prompts and labelled examples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.models.access import checked_layers, token_ids
+from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
+from varilens.models.checkpoint import Checkpoint
 from varilens.models.interface import RunningPrecision
 from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.readers.examples import Examples
 
+BackendChoice = Literal["auto", "native", "torch"] | None
+_SHORT_COMMIT = 7  # characters, as git abbreviates
 
-def model_of(source: Model | PathLike, dtype: RunningPrecision = "float32") -> Model:
-    return source if isinstance(source, Model) else load_model(source, dtype)
+
+def model_of(
+    source: Model | PathLike,
+    dtype: RunningPrecision = "float32",
+    *,
+    revision: str | None = None,
+    backend: BackendChoice = None,
+    device: str | None = None,
+) -> Model:
+    """Load a name or a folder. A loaded model must already be what was asked for."""
+    if not isinstance(source, Model):
+        where: dict[str, Any] = {"backend": backend, "device": device}
+        given = {name: value for name, value in where.items() if value is not None}
+        return load_model(source, dtype, revision=revision, **given)
+    if backend not in (None, "auto") or device is not None:
+        raise InputError(f"{source.name} is loaded already; give backend and device to load_model")
+    if revision is not None and not _is_at(source, revision):
+        loaded = f"at commit {source.revision}" if source.revision else "without a revision"
+        raise InputError(
+            f"{source.name} was loaded {loaded}, not at {revision!r}; "
+            "leave out the revision, or give the model's name"
+        )
+    return source
+
+
+def _is_at(model: Model, revision: str) -> bool:
+    if model.revision is None:
+        return False
+    if len(str(revision)) >= _SHORT_COMMIT and model.revision.startswith(str(revision)):
+        return True
+    return Checkpoint(model.name, revision).revision == model.revision
+
+
+def refuse_model_options(source: str, **options: object) -> None:
+    """For input that is not a model, on which such options would silently do nothing."""
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"{name} applies to a model, not to {source}; leave it out")
 
 
 def prompts_of(prompts: str | Sequence[str]) -> tuple[str, ...]:
@@ -21,6 +62,21 @@ def prompts_of(prompts: str | Sequence[str]) -> tuple[str, ...]:
     if not found or not all(isinstance(prompt, str) for prompt in found):
         raise InputError("give one prompt or more, as text")
     return found
+
+
+def prompts_or_chats(
+    prompts: str | Chat | Sequence[str | Chat], chat: bool
+) -> tuple[str | Conversation, ...]:
+    """Each once. With `chat`, a plain prompt becomes a user's turn."""
+    alone = isinstance(prompts, str | Mapping) or is_chat(prompts)
+    given: list[Any] = [prompts] if alone else list(prompts)
+    if not given or not all(isinstance(one, str) or is_chat(one) for one in given):
+        raise InputError("give one prompt or more, as text or as lists of messages")
+    found = [
+        one if isinstance(one, str) else Conversation.of(one, f"prompt {number}")
+        for number, one in enumerate(given, 1)
+    ]
+    return tuple(dict.fromkeys(map(as_user_turn, found) if chat else found))
 
 
 def example_ids(model: Model, examples: Examples) -> list[Indices]:

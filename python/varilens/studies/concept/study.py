@@ -19,7 +19,7 @@ from varilens.readers.examples import Examples, ExampleSource, read_examples
 from varilens.report.parts import Names, Report
 from varilens.store import schemas
 from varilens.store.layout import stored_as
-from varilens.studies.common.inputs import example_ids, layer_list, model_of
+from varilens.studies.common.inputs import BackendChoice, example_ids, layer_list, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
@@ -66,6 +66,10 @@ def study_concept(
     within_pairs: bool = True,
     equal_sizes: bool = True,
     seed: int = 0,
+    chat: bool = False,
+    revision: str | None = None,
+    backend: BackendChoice = None,
+    device: str | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> ConceptStudy:
@@ -87,6 +91,8 @@ def study_concept(
         shuffles: How many shuffled labellings make the null.
         within_pairs: Shuffle paired examples within their pairs. False is the paper's recipe.
         equal_sizes: Fit the conceptors whose gains are compared to equally many rows.
+        chat: Make each plain example a user's turn. Examples that are chats need no flag.
+        revision: As for `load_model`, and likewise `backend` and `device`.
 
     Returns:
         The verdicts by layer, and the `concept` to steer with.
@@ -97,9 +103,10 @@ def study_concept(
         [1, 2]
     """
     others = [beside] if isinstance(beside, str | os.PathLike) else beside
-    sets = [read_examples(examples, Columns(text_column, label_column))]
+    sets = [read_examples(examples, Columns(text_column, label_column), chat)]
     sets += [
-        read_examples(one, Columns(text_column, label_column, required=False)) for one in others
+        read_examples(one, Columns(text_column, label_column, required=False), chat)
+        for one in others
     ]
     designs = [_design(sets[0], contrast), *(_design(other, None) for other in sets[1:])]
     whole_number(shuffles, "shuffles", 20, 20_000)
@@ -109,7 +116,7 @@ def study_concept(
         corpus_files(corpus)  # to fail before the model loads
 
     with using_threads(threads):
-        model = model_of(model)
+        model = model_of(model, revision=revision, backend=backend, device=device)
         depths = layer_list(model, range(1, model.layers + 1) if layers is None else layers)
         if focus not in (None, *depths):
             raise InputError(f"focus must be one of the layers {depths}, not {focus}")
@@ -145,6 +152,7 @@ def study_concept(
         within_pairs=within_pairs,
         equal_sizes=equal_sizes,
         seed=seed,
+        chat=chat,
         **vars(request),
     )
     return ConceptStudy(provenance=recorded, **vars(findings))
@@ -152,7 +160,7 @@ def study_concept(
 
 def _design(examples: Examples, asked: Sequence[str] | None) -> Design:
     texts, labels, pairs, _ = zip(*examples.rows, strict=True)
-    return Design.of(texts, labels, pairs, choose_contrast(labels, asked))
+    return Design.of(list(map(str, texts)), labels, pairs, choose_contrast(labels, asked))
 
 
 def _run_examples(

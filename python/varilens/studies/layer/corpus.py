@@ -5,16 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from varilens.core.arrays import Indices
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
-from varilens.models.access import plain_ids, start_tokens
+from varilens.core.notes import note
+from varilens.models.access import plain_ids, recorded_ids, start_tokens
 from varilens.models.model import Model
-from varilens.readers.corpus import CorpusSource, Documents, sample_windows, settled
+from varilens.readers.corpus import CorpusSource, Documents, sample_chats, sample_windows, settled
 from varilens.readers.strings import Strings
 from varilens.studies.layer.activations import Chunks, Corpus, activations, sampled_windows
 
 DEFAULT_TOKENS = 16_384
-_DEFAULT_WINDOW = 128
+_DEFAULT_WINDOW, _DEFAULT_CHAT_WINDOW = 128, 1024
 _MAX_TOKENS, _MAX_SAMPLED = 50_000_000, 1_000_000
 
 
@@ -46,18 +48,24 @@ def corpus_states(
     model: Model, request: CorpusRequest, layers: Sequence[int], seed: int, progress: bool
 ) -> Iterator[CorpusStates]:
     """The states stay in the cache, and can be read, until the block ends."""
-    window = min(_DEFAULT_WINDOW, model.context) if request.window is None else request.window
+    documents = None if request.corpus is None else Documents(request.corpus)
+    are_chats = documents is not None and documents.are_chats()
+    usual = _DEFAULT_CHAT_WINDOW if are_chats else _DEFAULT_WINDOW
+    window = min(usual, model.context) if request.window is None else request.window
     start = start_tokens(model)
     opening = max(len(start), 1)
     window = whole_number(window, "window", opening + 1, model.context)
-    if request.corpus is None:
+    if documents is None:
         tokens = whole_number(request.tokens, "tokens", 2, _MAX_SAMPLED)
         about = "text sampled from the model itself"
         windows = sampled_windows(model, tokens, window, seed, progress)
     else:
         tokens = whole_number(request.tokens, "tokens", 2, _MAX_TOKENS)
-        documents = Documents(request.corpus)
-        windows = sample_windows(documents, partial(plain_ids, model), tokens, window, start)
+        if are_chats:
+            windows = sample_chats(documents, partial(recorded_ids, model), tokens, window)
+            opening = _shared_opening(windows, request.keep_first)
+        else:
+            windows = sample_windows(documents, partial(plain_ids, model), tokens, window, start)
         about = documents.about()
         del documents  # it may hold a large file
     text = Corpus.of_windows(model, windows, opening, request.keep_first)
@@ -68,3 +76,17 @@ def corpus_states(
         )
     with activations(model, windows, layers, progress) as chunks:
         yield CorpusStates(text, about, chunks)
+
+
+def _shared_opening(windows: list[Indices], keep_first: bool) -> int:
+    """How many tokens all chats begin with. Their states are the same in each, so say nothing."""
+    shortest = min(map(len, windows))
+    differing = (n for n in range(shortest) if any(ids[n] != windows[0][n] for ids in windows))
+    shared = next(differing, shortest) if len(windows) > 1 else 1
+    if len(windows) > 1 and shared == max(map(len, windows)):
+        raise InputError(
+            f"the chats do not differ in their first {shared:,} tokens; give a longer window"
+        )
+    if shared > 1 and not keep_first:
+        note(f"left out the {shared:,} tokens with which every chat begins")
+    return max(shared, 1)

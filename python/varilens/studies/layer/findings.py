@@ -9,6 +9,7 @@ from varilens.core.errors import InputError
 from varilens.core.rows import Rows, as_rows, check_same_place
 from varilens.core.visible import short_label
 from varilens.models.access import token_texts
+from varilens.models.chat import Chat
 from varilens.models.model import Model
 from varilens.rotation.indices import Simplicity
 from varilens.rotation.result import Rotation
@@ -77,7 +78,7 @@ class Axes:
             raise InputError(f"the rows have width {given.shape[1]}, not {len(self.mean)}")
         return unit_rows(given.trained() - self.mean) @ self.projection
 
-    def score(self, model: Model, text: str) -> tuple[list[str], Matrix]:
+    def score(self, model: Model, text: str | Chat) -> tuple[list[str], Matrix]:
         """Score each token of a new text.
 
         Args:

@@ -27,7 +27,7 @@ from varilens.report.parts import Names, Report
 from varilens.rotation.criteria import Method, criterion_of
 from varilens.store import schemas
 from varilens.store.layout import stored_as
-from varilens.studies.common.inputs import model_of
+from varilens.studies.common.inputs import BackendChoice, model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
@@ -79,6 +79,9 @@ def study_layer(
     max_iter: int | None = None,
     start: Start = None,
     keep_ones: bool = False,
+    revision: str | None = None,
+    backend: BackendChoice = None,
+    device: str | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> LayerStudy:
@@ -88,10 +91,10 @@ def study_layer(
         model: A hub name or folder (run in float32), or a `Model`. Or states from another tool,
             as an array or .npy file of tokens × width, with `row_tokens`.
         layer: The stream after this many blocks.
-        corpus: Text files, folders of them, JSON Lines, or a list of documents as strings. By
+        corpus: Text files, folders of them, JSON Lines, or a list of strings or of chats. By
             default the model writes its own.
         tokens: How many to take from the corpus.
-        window: How many the model reads at a time; 128 by default.
+        window: How many the model reads at a time; 128 by default, or of a chat its first 1,024.
         keep_first: Keep position 0 of each window, as the paper does, and with it the outliers:
             states over 10 times the median length.
         row_tokens: The token of each given state, in order: a list, or a file of them.
@@ -99,6 +102,7 @@ def study_layer(
         method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
             `max_iter`, `keep_ones`, `threads` and `progress`.
         start: As for `rotate`; or an earlier study, or the folder of one, finished or not.
+        revision: As for `load_model`, and likewise `backend` and `device`.
 
     Returns:
         The axes, each with its highest and lowest contexts.
@@ -124,6 +128,7 @@ def study_layer(
     )
     recorded = {"layer": layer, "factors": factors, **search.recorded(start)}
     if row_tokens is not None:
+        refuse_model_options("given rows", revision=revision, backend=backend, device=device)
         rows, text = _given_rows(model, layer, row_tokens, keep_first)
         with using_threads(threads):
             states = States(chunks_of(rows), text, text.kept, rows)
@@ -136,7 +141,7 @@ def study_layer(
     if request.corpus is not None:
         Documents(request.corpus)  # to fail before the model loads
     with using_threads(threads):
-        model = model_of(model)
+        model = model_of(model, revision=revision, backend=backend, device=device)
         (layer,) = checked_layers(model, [layer])
         origin = Rows(np.zeros((0, model.width)), None, model.fingerprint, layer)
         with corpus_states(model, request, [layer], search.seed, progress) as found:

@@ -9,6 +9,7 @@ from varilens.conceptor.concept import Concept, fit_layer
 from varilens.conceptor.steering import Steer
 from varilens.core.progress import progress_bar
 from varilens.models.access import continuation, token_ids
+from varilens.models.chat import Conversation
 from varilens.models.model import Model
 from varilens.readers.examples import Examples
 from varilens.studies.common.inputs import example_ids
@@ -27,14 +28,17 @@ def perplexity(model: Model, prompt: list[int], written: list[int]) -> float | N
 
 def continuations(
     model: Model,
-    prompts: Sequence[str],
+    prompts: Sequence[str | Conversation],
     steers: dict[float, list[Steer]],
     progress: bool,
     **generation: Any,
 ) -> tuple[Continuation, ...]:
     """Every strength draws the same random numbers, so that differences are the steering's."""
-    ids = {text: token_ids(model, text, f"the prompt {text[:30]!r}").tolist() for text in prompts}
-    found: dict[str, list[Continuation]] = {prompt: [] for prompt in prompts}
+    ids = {
+        text: token_ids(model, text, f"the prompt {str(text)[:30]!r}", room=1).tolist()
+        for text in prompts
+    }
+    found: dict[str | Conversation, list[Continuation]] = {prompt: [] for prompt in prompts}
     with progress_bar("steering", len(steers) + 1, progress) as bar:
         for strength, steer in [(None, None), *steers.items()]:
             written = model.generate(list(ids.values()), steer=steer, **generation)
@@ -43,7 +47,7 @@ def continuations(
                     continuation(model, ids[prompt], new),
                     perplexity(model, ids[prompt], new),
                 )
-                found[prompt].append(Continuation(prompt, strength, text, cost))
+                found[prompt].append(Continuation(str(prompt), strength, text, cost))
             bar.update()
     return tuple(row for rows in found.values() for row in rows)
 

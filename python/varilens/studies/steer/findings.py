@@ -14,7 +14,7 @@ class Continuation:
     """What the model wrote after one prompt.
 
     Attributes:
-        prompt: As given.
+        prompt: As given. A chat has a line such as "user: Hello" for each message.
         strength: None for the plain model.
         text: The continuation alone.
         perplexity: Of the text under the plain model; None if it is empty.

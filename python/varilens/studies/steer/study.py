@@ -11,6 +11,7 @@ from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
+from varilens.models.chat import Chat
 from varilens.models.model import Model
 from varilens.readers.example_columns import Columns
 from varilens.readers.examples import ExampleSource, read_examples
@@ -18,7 +19,7 @@ from varilens.report.parts import Names, Report
 from varilens.store import schemas
 from varilens.store.folders import load_part
 from varilens.store.layout import stored_as
-from varilens.studies.common.inputs import layer_list, model_of, prompts_of
+from varilens.studies.common.inputs import BackendChoice, layer_list, model_of, prompts_or_chats
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
@@ -52,7 +53,7 @@ class SteerStudy(Study, SteerFindings):
 @collecting_notes()
 def steer(
     model: Model | PathLike,
-    prompts: str | Sequence[str] = DEFAULT_PROMPTS,
+    prompts: str | Chat | Sequence[str | Chat] = DEFAULT_PROMPTS,
     *,
     examples: ExampleSource | None = None,
     concept: Concept | Study | PathLike | None = None,
@@ -68,6 +69,10 @@ def steer(
     temperature: float = 0.8,
     top_k: int | None = 40,
     seed: int = 0,
+    chat: bool = False,
+    revision: str | None = None,
+    backend: BackendChoice = None,
+    device: str | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> SteerStudy:
@@ -75,7 +80,7 @@ def steer(
 
     Args:
         model: A hub name or folder (run in float32), or a `Model`.
-        prompts: One text or several, to continue.
+        prompts: One text or chat, or several, to continue.
         examples: As for `study_concept`, with `contrast`, `text_column` and `label_column`; they
             need a `layer`.
         concept: Instead, a result of `study_concept` or `steer`, or its folder.
@@ -86,6 +91,8 @@ def steer(
         max_new_tokens: As for `Model.generate`, and likewise `temperature`, `top_k`, `seed` and
             `progress`.
         threads: As for `using_threads`.
+        chat: Make each plain prompt and example a user's turn. Chats need no flag.
+        revision: As for `load_model`, and likewise `backend` and `device`.
 
     Returns:
         Each prompt's continuation by the plain model and at each strength, with its perplexity.
@@ -100,11 +107,12 @@ def steer(
     if examples is not None and layer is None:
         raise InputError("examples need a layer; `varilens concept` recommends one")
     asked = STRENGTHS[one_of(rule, "rule", RULES)] if strengths is None else strengths
-    levels, texts = [real_number(level, "strength") for level in asked], prompts_of(prompts)
+    levels = [real_number(level, "strength") for level in asked]
+    texts = prompts_or_chats(prompts, chat)
     columns = Columns(text_column, label_column)
-    source = _concept_of(concept) if examples is None else read_examples(examples, columns)
+    source = _concept_of(concept) if examples is None else read_examples(examples, columns, chat)
     with using_threads(threads):
-        model = model_of(model)
+        model = model_of(model, revision=revision, backend=backend, device=device)
         if isinstance(source, Concept):
             found = source
         else:
@@ -126,7 +134,9 @@ def steer(
             "seed": seed,
         }
         rows = continuations(model, texts, steers, progress, **generation)
-    recorded = provenance(model.name, model.revision, rule=rule, positions=positions, **generation)
+    recorded = provenance(
+        model.name, model.revision, rule=rule, positions=positions, chat=chat, **generation
+    )
     return SteerStudy(found, rule, label, tuple(layers), rows, recorded)
 
 

@@ -20,6 +20,7 @@ from varilens.rotation.criteria import Method, criterion_of
 from varilens.rotation.extraction import MODES, Mode
 from varilens.store import schemas
 from varilens.store.layout import stored_as
+from varilens.studies.common.inputs import model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
@@ -63,6 +64,7 @@ def study_table(
     max_iter: int | None = None,
     start: Start = None,
     keep_ones: bool = False,
+    revision: str | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> TableStudy:
@@ -80,6 +82,7 @@ def study_table(
         method: As for `rotate`, and likewise `oblique`, `normalize`, `starts`, `seed`, `tol`,
             `max_iter`, `keep_ones`, `threads` and `progress`.
         start: As for `rotate`; or an earlier study, or the folder of one, finished or not.
+        revision: As for `load_model`.
 
     Returns:
         The axes, each with the tokens at its poles.
@@ -105,7 +108,7 @@ def study_table(
         progress,
     )
     with using_threads(threads), serial_blas():
-        name, table = _table_of(source, vocabulary)
+        name, table = _table_of(source, vocabulary, revision)
         findings = analyse_table(table, mode, factors, negate, search)
     recorded = provenance(
         name, table.revision, **search.recorded(start), mode=mode, factors=factors, negate=negate
@@ -113,10 +116,11 @@ def study_table(
     return TableStudy(provenance=recorded, **vars(findings))
 
 
-def _table_of(source: Any, vocabulary: Any) -> tuple[str, TokenTable]:
+def _table_of(source: Any, vocabulary: Any, revision: str | None) -> tuple[str, TokenTable]:
     if isinstance(source, Model):
-        return source.name, table_of(source)
+        return source.name, table_of(model_of(source, revision=revision))
     if not isinstance(source, str | Path):
+        refuse_model_options("an array", revision=revision)
         if vocabulary is None:
             raise InputError("an array needs a vocabulary: one word for each row")
         return "the table", table_with_words(source, vocabulary)
@@ -124,7 +128,8 @@ def _table_of(source: Any, vocabulary: Any) -> tuple[str, TokenTable]:
     if path.suffix != ".safetensors" and (
         path.is_file() or path.suffix.lower() in _VECTOR_SUFFIXES
     ):
+        refuse_model_options("a file of vectors", revision=revision)
         return path.name, read_vectors(path, vocabulary)
     if vocabulary is not None:
         raise InputError("a model has its own vocabulary; one is given only with bare vectors")
-    return str(source), load_table(source)
+    return str(source), load_table(source, revision)

@@ -1,0 +1,130 @@
+"""Conversations, and the model's own template that turns them into tokens."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeGuard
+
+import numpy as np
+
+from varilens.core.errors import InputError, warn
+
+Chat = Sequence[Mapping[str, Any]]  # messages, each with a role and content
+# "read" opens the assistant's turn unless it spoke last. "write" does too, and otherwise leaves
+# its last message open. "record" adds nothing.
+Purpose = Literal["read", "write", "record"]
+
+_ROLES = ("system", "user", "assistant", "tool")
+_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+_FORM = '{"role": "user", "content": "…"}'
+
+
+def is_chat(value: object) -> TypeGuard[Chat]:
+    """Whether a value is meant as one conversation. It may still be a faulty one."""
+    is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return is_list and any(isinstance(item, Mapping) for item in value[:1])  # type: ignore[index]
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """Checked messages. It prints as a transcript."""
+
+    shown: str
+    messages: Chat = field(hash=False)
+
+    @classmethod
+    def of(cls, chat: Chat, what: str) -> "Conversation":
+        """From role and content, or ShareGPT's from and value. Errors call the chat `what`."""
+        messages = [_message(one, f"message {n} of {what}") for n, one in enumerate(chat, 1)]
+        return cls("\n".join(f"{m['role']}: {m['content'] or ''}" for m in messages), messages)
+
+    def __str__(self) -> str:
+        return self.shown
+
+
+def as_user_turn(text: str | Conversation) -> Conversation:
+    """A conversation stays as it is."""
+    if isinstance(text, Conversation):
+        return text
+    return Conversation(text, [{"role": "user", "content": text}])
+
+
+def _message(given: object, what: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{what} is {given!r:.40}; write it as {_FORM}")
+    message = dict(given)
+    if "role" not in message and isinstance(message.get("from"), str):
+        speaker = message.pop("from")
+        message["role"] = _SHAREGPT_ROLES.get(speaker, speaker)
+        message["content"] = message.pop("value", None)
+    if not isinstance(message.get("role"), str):
+        raise InputError(f"{what} has no role; write it as {_FORM}")
+    content = message.setdefault("content", None)
+    if not isinstance(content, str) and not (content is None and "tool_calls" in message):
+        raise InputError(f"{what} needs a string as its content, and has {content!r:.40}")
+    return message
+
+
+class ChatTemplate:
+    """Applied by a `transformers` tokenizer, which renders it in a sandbox."""
+
+    def __init__(self, open_tokenizer: Callable[[], Any]) -> None:
+        self._open = open_tokenizer  # takes seconds, so it waits for the first chat
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._open()
+
+    def ids(self, chat: Chat, what: str, purpose: Purpose) -> list[int]:
+        """The template supplies every special token, so the tokenizer adds none."""
+        messages = Conversation.of(chat, what).messages
+        self._check_roles(messages, what)
+        answered = messages[-1]["role"] == "assistant"
+        ending = {
+            "add_generation_prompt": purpose != "record" and not answered,
+            "continue_final_message": purpose == "write" and answered,
+        }
+        try:
+            ids = self._tokenizer.apply_chat_template(
+                messages, return_dict=False, tokenizer_kwargs={"verbose": False}, **ending
+            )
+            ignored = self._ignored_roles(messages)
+        except Exception as error:  # a template may raise anything
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise InputError(
+                f"the model's chat template refused {what} ({cause!r:.200}); "
+                "change the messages to suit it"
+            ) from None
+        if ignored:
+            warn(f"the model's chat template leaves out {' and '.join(ignored)} messages")
+        return list(ids)
+
+    def _check_roles(self, messages: Chat, what: str) -> None:
+        """Many templates would print a mistyped role, or skip its message."""
+        source = str(self._tokenizer.chat_template)
+        for number, message in enumerate(messages, 1):
+            role = message["role"]
+            if role not in _ROLES and f"'{role}'" not in source and f'"{role}"' not in source:
+                raise InputError(
+                    f"message {number} of {what} has the role {role!r:.40}; "
+                    f"use one of {', '.join(_ROLES)}"
+                )
+
+    def _ignored_roles(self, messages: Chat) -> list[str]:
+        """The roles of any messages whose content makes no difference to the text."""
+
+        def render(chat: Chat) -> str:
+            return self._tokenizer.apply_chat_template(chat, tokenize=False)
+
+        text = render(messages)
+        return sorted(
+            {
+                message["role"]
+                for n, message in enumerate(messages)
+                if (content := message["content"] or "").strip() not in text
+                and render(
+                    [*messages[:n], {**message, "content": f"{content}x"}, *messages[n + 1 :]]
+                )
+                == text
+            }
+        )
