@@ -36,7 +36,7 @@ CHATS = [chat(f"{n} was good", "the film was " * (n % 3 + 1)) for n in range(20)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """Its tokenizer and its template each put a start token first."""
-    folder = tiny.write(tmp_path_factory.mktemp("chat"), *tiny.llama())
+    folder = tiny.write(tmp_path_factory.mktemp("chat"), *tiny.llama(tie_word_embeddings=False))
     tokenizer = tiny.tokenizer()
     tokenizer.post_processor = processors.TemplateProcessing(
         single="</script> $A", special_tokens=[("</script>", START)]

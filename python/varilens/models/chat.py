@@ -116,15 +116,11 @@ class ChatTemplate:
         def render(chat: Chat) -> str:
             return self._tokenizer.apply_chat_template(chat, tokenize=False)
 
-        text = render(messages)
-        return sorted(
-            {
-                message["role"]
-                for n, message in enumerate(messages)
-                if (content := message["content"] or "").strip() not in text
-                and render(
-                    [*messages[:n], {**message, "content": f"{content}x"}, *messages[n + 1 :]]
-                )
-                == text
-            }
-        )
+        text, ignored = render(messages), set()
+        for n, message in enumerate(messages):
+            content = message["content"] or ""
+            if content.strip() not in text:  # left out, or only rewritten
+                changed = [*messages[:n], {**message, "content": f"{content}x"}, *messages[n + 1 :]]
+                if render(changed) == text:
+                    ignored.add(message["role"])
+        return sorted(ignored)

@@ -108,7 +108,7 @@ def _from_either(
         texts = list(listed) if isinstance(listed, Iterable) else [listed]
         if isinstance(listed, str | Mapping) or not all(map(_is_text, texts)):
             raise InputError(
-                f"in {source}, the examples of {label!r} must be a list of strings or of chats"
+                f"in {source}, the examples of {label!r} must be a list of strings or chats"
             )
         if label is None or label != label or not plain_value(label):  # NaN differs from itself
             raise InputError(f"{source} has examples with no label; label or remove them")
