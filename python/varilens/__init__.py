@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from varilens.core.errors import VarilensWarning as VarilensWarning
     from varilens.core.rows import Rows as Rows
     from varilens.core.threads import using_threads as using_threads
+    from varilens.models.loading import from_torch as from_torch
     from varilens.models.loading import load_model as load_model
     from varilens.models.model import Model as Model
     from varilens.paper.reproduce import reproduce as reproduce
@@ -50,7 +51,7 @@ _PUBLIC = {
     "core.errors": ["InputError", "VarilensWarning"],
     "core.rows": ["Rows"],
     "core.threads": ["using_threads"],
-    "models.loading": ["load_model"],
+    "models.loading": ["from_torch", "load_model"],
     "models.model": ["Model"],
     "paper.reproduce": ["reproduce"],
     "rotation.bifactor": ["bifactor"],

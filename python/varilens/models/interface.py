@@ -15,6 +15,7 @@ from varilens.core.arrays import Indices, Matrix
 
 Precision = Literal["float64", "float32", "float16", "bfloat16"]  # of saved weights
 RunningPrecision = Literal["float64", "float32"]
+BackendName = Literal["auto", "native", "torch"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
 # Changes a stream in place, given each row's position and its sequence's index in the batch.

@@ -1,15 +1,18 @@
-"""A model from the hub or from a folder."""
+"""A model from the hub, from a folder or from PyTorch."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import get_args
 
 from varilens.core.checks import one_of
+from varilens.core.errors import InputError, UnsupportedError
 from varilens.core.memory import require_memory
+from varilens.core.notes import note
 from varilens.core.paths import PathLike
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.coordinates import read_coordinates
 from varilens.models.families.registry import describe
-from varilens.models.interface import RunningPrecision
+from varilens.models.interface import BackendName, RunningPrecision
 from varilens.models.model import Model
 from varilens.models.native.backend import NativeBackend
 from varilens.models.native.tensors import digest, load_weights, parameter_count
@@ -22,14 +25,24 @@ _SIDE_FILES = (*SETTINGS_FILES, _GENERATION, "chat_template.jinja", "chat_templa
 
 
 def load_model(
-    source: PathLike, dtype: RunningPrecision = "float64", *, revision: str | None = None
+    source: PathLike,
+    dtype: RunningPrecision = "float64",
+    *,
+    revision: str | None = None,
+    backend: BackendName = "auto",
+    device: str | None = None,
 ) -> Model:
-    """Load a GPT-2, Llama, Qwen2 or Mistral model. No pickle is opened and no code is run.
+    """Load a language model. No pickle is opened, and no code from its folder is run.
 
     Args:
         source: A name on the Hugging Face hub, or a folder, such as one that `Model.save` wrote.
-        dtype: The precision of the whole pass. Weights that are stored in fewer bits stay so.
+        dtype: The precision of the whole pass. On the native backend, weights that are stored in
+            fewer bits stay so.
         revision: A branch, tag or commit on the hub, such as a training checkpoint.
+        backend: "native" is our own pass, and the only one that can be rebased. "torch" is
+            PyTorch. "auto" is native where it can be, and otherwise PyTorch.
+        device: Where PyTorch runs the model, such as "cuda". With "auto", any but "cpu" chooses
+            PyTorch.
 
     Returns:
         The model, in the basis in which it was saved.
@@ -40,15 +53,74 @@ def load_model(
         True
     """
     one_of(dtype, "dtype", get_args(RunningPrecision))
+    one_of(backend, "backend", get_args(BackendName))
+    on_cpu = device is None or str(device) == "cpu"
+    if backend == "native" and not on_cpu:
+        raise InputError(
+            f"the native backend runs on the CPU; for {device}, choose backend 'torch'"
+        )
     checkpoint = Checkpoint(source, revision)
+    if backend == "torch" or not on_cpu:
+        return _load_torch(checkpoint, dtype, device, fell_back=False)
+    try:
+        return load_native(checkpoint, dtype)
+    except UnsupportedError as error:
+        if backend == "native":
+            raise
+        reason = str(error).partition(". ")[0]
+    try:
+        model = _load_torch(checkpoint, dtype, device, fell_back=True)
+    except InputError as error:
+        raise InputError(f"{reason}. Nor can PyTorch run it: {error}") from None
+    note(f"{checkpoint.name} runs on PyTorch, since on the native backend {reason}")
+    return model
+
+
+def from_torch(model: object, tokenizer: object = None) -> Model:
+    """Use a model that is already in PyTorch. It is not copied, and each call leaves it as it was.
+
+    Args:
+        model: A `transformers` model, or a peft wrapper of one, on any device, of any precision
+            and in any mode. An encoder, or a model without its head, can only be read.
+        tokenizer: Its `transformers` tokenizer. Without one, texts must be token ids.
+
+    Returns:
+        A model that runs the given one, and so follows any later change to its weights.
+
+    Example:
+        >>> from transformers import AutoModelForCausalLM
+        >>> model = vl.from_torch(AutoModelForCausalLM.from_pretrained("gpt2"))
+        >>> model.residuals([5, 6, 7], layer=2).shape == (1, model.width)
+        True
+    """
+    _require_torch()
+    from varilens.models.pytorch.backend import TorchBackend
+    from varilens.models.pytorch.hashing import commit_of, fingerprint_of
+    from varilens.models.pytorch.parts import parts_of
+
+    parts = parts_of(model)
+    name = parts.stock.name_or_path or type(parts.stock).__name__
+    if getattr(parts.stock.config, "varilens", False):
+        raise _rebased(name)
+    ours = None if tokenizer is None else Tokenizer.from_transformers(tokenizer)
+    backend = TorchBackend(parts)
+    return Model(name, commit_of(parts.stock), fingerprint_of(parts), None, backend, ours)
+
+
+def load_native(
+    checkpoint: Checkpoint, dtype: RunningPrecision, *, on_demand: bool = False
+) -> Model:
+    """With `on_demand`, each block is read whenever it is used, and none is kept."""
     saved = read_coordinates(checkpoint)
     config = saved.config if saved else checkpoint.config
     generation = checkpoint.json(_GENERATION) if checkpoint.optional(_GENERATION) else None
     family, architecture = describe(config, generation)
     weights = load_weights(checkpoint, family, architecture, dtype, folded=saved is not None)
-    size = parameter_count(family, architecture) * weights.embeddings.itemsize
-    require_memory(size - weights.embeddings.nbytes, f"{source} in {weights.embeddings.dtype}")
-    weights = weights.held()
+    if not on_demand:
+        size = parameter_count(family, architecture) * weights.embeddings.itemsize
+        job = f"{checkpoint.name} in {weights.embeddings.dtype}"
+        require_memory(size - weights.embeddings.nbytes, job)
+        weights = weights.held()
     architecture = replace(architecture, tied=weights.tied)
     tokenizer = Tokenizer.load(checkpoint)
     backend = NativeBackend(
@@ -64,4 +136,33 @@ def load_model(
     fingerprint = saved.fingerprint if saved else digest(weights, family, architecture)
     return Model(
         checkpoint.name, checkpoint.revision, fingerprint, backend.basis, backend, tokenizer
+    )
+
+
+def _load_torch(
+    checkpoint: Checkpoint, dtype: RunningPrecision, device: str | None, *, fell_back: bool
+) -> Model:
+    if read_coordinates(checkpoint):
+        raise _rebased(checkpoint.name)
+    _require_torch()
+    from varilens.models.pytorch.backend import TorchBackend
+    from varilens.models.pytorch.hashing import native_fingerprint, sampled_fingerprint
+    from varilens.models.pytorch.opening import open_model
+    from varilens.models.pytorch.parts import parts_of
+
+    parts = parts_of(open_model(checkpoint, dtype, device))
+    fingerprint = native_fingerprint(checkpoint) or sampled_fingerprint(parts)
+    backend, tokenizer = TorchBackend(parts, fell_back), Tokenizer.load(checkpoint)
+    return Model(checkpoint.name, checkpoint.revision, fingerprint, None, backend, tokenizer)
+
+
+def _require_torch() -> None:
+    if not find_spec("torch"):
+        raise InputError("PyTorch is not installed; run `pip install torch`")
+
+
+def _rebased(name: str) -> InputError:
+    return InputError(
+        f"{name} was saved by varilens, and only the native backend follows its basis; load its "
+        "folder with backend 'native'"
     )

@@ -336,7 +336,10 @@ class Model:
 
     def _native(self, purpose: str) -> NativeBackend:
         if not isinstance(self._backend, NativeBackend):
-            raise InputError(f"{self.name} must run on the native backend to {purpose}")
+            raise InputError(
+                f"{self.name} must run on the native backend to {purpose}; "
+                "load it with backend 'native', if its family is supported"
+            )
         return self._backend
 
     def _with_ordinary_norm(self) -> "Model":

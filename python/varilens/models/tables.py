@@ -14,7 +14,17 @@ from varilens.models.families.registry import known_families, settings_of
 from varilens.models.model import Model
 from varilens.models.tokenizer import Tokenizer, row_texts
 
-_TABLE_NAMES = ("wte", "embed_tokens", "embed_in", "word_embeddings", "shared")
+_TABLE_NAMES = (
+    "wte",
+    "embed_tokens",
+    "embed_in",
+    "word_embeddings",
+    "shared",
+    "tok_embeddings",
+    "word_embedding",
+    "tokens_embed",
+    "embeddings",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +35,9 @@ class TokenTable:
     revision: str | None = None
 
 
-def load_table(source: PathLike) -> TokenTable:
+def load_table(source: PathLike, revision: str | None = None) -> TokenTable:
     """A model's input table, without reading its other tensors."""
-    checkpoint = Checkpoint(source)
+    checkpoint = Checkpoint(source, revision)
     name = _table_name(checkpoint)
     saved = read_coordinates(checkpoint)
     values = checkpoint.tensor(name, np.float64 if saved else np.float32)

@@ -1,18 +1,17 @@
-"""Steering for a stock `transformers` model, for those too large for our own pass."""
+"""Steering for a stock `transformers` model, inside the user's own PyTorch code."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import torch
-from transformers import PreTrainedModel
 
 from varilens.conceptor.steering import Change, Steer, edits_of
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
+from varilens.models.pytorch.parts import parts_of, visiting
 from varilens.torch.identity import warn_of_other_models
 from varilens.torch.positions import PositionTracker
 
@@ -38,29 +37,21 @@ def steering(
     Yields:
         Nothing. The model is as it was when the block ends.
     """
-    stock, stack, blocks = _parts(model)
+    parts = parts_of(model)
+    stock, stack, blocks = parts.stock, parts.stack, parts.blocks
     if getattr(stock.config, "varilens", False) and basis is None:
         raise InputError("this model was rebased: pass its basis, load_model(folder).basis")
     steers = [steer] if isinstance(steer, Steer) else list(steer)
-    changes = edits_of(steers, basis, None, stock.config.hidden_size, np.float64)
+    changes = edits_of(steers, basis, None, parts.config.hidden_size, np.float64)
     if max(changes, default=0) > len(blocks):
         raise InputError(f"layer must be from 0 to {len(blocks)}, not {max(changes)}")
-    warn_of_other_models(stock, (getattr(each.by, "model", None) for each in steers))
-    adapter = getattr(model, "active_peft_config", None)
-    tracker = PositionTracker(getattr(adapter, "num_virtual_tokens", None) or 0)
+    warn_of_other_models(parts, (getattr(each.by, "model", None) for each in steers))
+    tracker = PositionTracker(parts.virtual_tokens)
 
-    def steered(stream: Any, layer: int) -> Any:
+    def steered(layer: int, stream: Any) -> Any:
         for change in changes[layer]:
             stream = torch.where(tracker.chosen(change, stream), _changed(stream, change), stream)
         return stream
-
-    def before(layer: int, _: Any, arguments: Any) -> Any:
-        return (steered(arguments[0], layer), *arguments[1:])
-
-    def after(layer: int, _: Any, __: Any, output: Any) -> Any:
-        if isinstance(output, tuple):
-            return (steered(output[0], layer), *output[1:])
-        return steered(output, layer)
 
     with ExitStack() as undo:
         # Not hooks: `generate` has none, and peft calls `forward` directly, which skips them.
@@ -68,27 +59,9 @@ def steering(
         if hasattr(stock, "generate"):
             watched = tracker.watching_generate(stock.generate)
             undo.enter_context(patch.object(stock, "generate", watched))
-        for layer in changes:
-            if layer == 0:
-                hook = blocks[0].register_forward_pre_hook(partial(before, layer))
-            else:
-                # First, so that the hooks that record hidden states see the steered stream.
-                hook = blocks[layer - 1].register_forward_hook(partial(after, layer), prepend=True)
-            undo.enter_context(hook)
+        # First, so that the hooks that record hidden states see the steered stream.
+        undo.enter_context(visiting(blocks, changes, steered, first=True))
         yield
-
-
-def _parts(model: Any) -> tuple[Any, Any, Any]:
-    """The `transformers` model inside any wrappers, the module that runs its blocks, and those."""
-    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
-    stock = next((module for module in modules if isinstance(module, PreTrainedModel)), None)
-    if stock is None:
-        raise InputError(f"expected a transformers model, not {type(model).__name__}")
-    stack = stock.base_model
-    blocks = getattr(stack, "h", None) or getattr(stack, "layers", None)
-    if blocks is None:
-        raise InputError(f"cannot find the blocks of {type(stock).__name__}")
-    return stock, stack, blocks
 
 
 def _changed(stream: Any, change: Change) -> Any:

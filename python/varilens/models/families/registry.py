@@ -4,7 +4,7 @@ import pkgutil
 from dataclasses import replace
 from importlib import import_module
 
-from varilens.core.errors import InputError
+from varilens.core.errors import InputError, UnsupportedError
 from varilens.models import families
 from varilens.models.families.description import Architecture, Config, Family, Positions, Rope
 from varilens.models.families.settings import read_frequencies, read_tokens
@@ -42,7 +42,7 @@ def describe(config: Config, generation: Config | None = None) -> tuple[Family, 
     """`generation` is the generation_config.json. If there is one, it alone says where to stop."""
     known, model_type = known_families(), config.get("model_type")
     if not isinstance(model_type, str) or model_type not in known:
-        raise InputError(
+        raise UnsupportedError(
             f"the architecture {model_type!r} is not supported: varilens runs {', '.join(known)}. "
             "`varilens table` can still read other models' token tables"
         )

@@ -1,0 +1,1 @@
+"""The backend for any `transformers` model. Import its files late: PyTorch is optional."""

@@ -1,0 +1,139 @@
+"""Any `transformers` model as a `Backend`, on its own device and in its own precision."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from varilens.core.arrays import Indices, Matrix
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.models.interface import Backend, Decoder, Edits, Sizes
+from varilens.models.pytorch.decoding import TorchDecoder, equal_lengths
+from varilens.models.pytorch.hashing import state_digest
+from varilens.models.pytorch.parts import Parts, is_encoder
+from varilens.models.pytorch.running import (
+    as_array,
+    finite_array,
+    input_device,
+    read_logits,
+    read_states,
+)
+
+_UNBOUNDED_CONTEXT = 2**17  # for a model that names no limit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TorchBackend(Backend):
+    """Nothing about the model is remembered, since its owner may go on changing it."""
+
+    parts: Parts
+    fell_back: bool = False  # the native backend was tried first
+
+    @property
+    def sizes(self) -> Sizes:
+        parts = self.parts
+        return Sizes(len(parts.table), _context(parts), parts.config.hidden_size, len(parts.blocks))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float64 if self.parts.table.dtype == torch.float64 else np.float32)
+
+    @property
+    def end_tokens(self) -> tuple[int, ...]:
+        return self._tokens("eos_token_id")
+
+    @property
+    def begin_token(self) -> int | None:
+        return next(iter(self._tokens("bos_token_id")), None)
+
+    @property
+    def embeddings(self) -> Matrix:
+        return as_array(self.parts.table)
+
+    @property
+    def unembeddings(self) -> Matrix:
+        self._require_head("has no output table")
+        return as_array(self.parts.stock.get_output_embeddings().weight)
+
+    @property
+    def bytes_per_position(self) -> int:
+        config = self.parts.config
+        heads = getattr(config, "num_attention_heads", None) or 1
+        groups = getattr(config, "num_key_value_heads", None) or heads
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        return 2 * len(self.parts.blocks) * groups * head_size * self.parts.table.element_size()
+
+    @property
+    def variant(self) -> str:
+        return f"torch {input_device(self.parts).type} {state_digest(self.parts)}"
+
+    @property
+    def remarks(self) -> list[str]:
+        precision = str(self.parts.table.dtype).removeprefix("torch.")
+        remarks = [f"PyTorch on {input_device(self.parts)} in {precision}"]
+        if self.fell_back:
+            remarks.append("not supported natively")
+        if is_encoder(self.parts.config):
+            remarks.append("encoder")
+        return remarks
+
+    def states(
+        self, sequences: Sequence[Indices], layers: Collection[int], edits: Edits
+    ) -> Iterator[tuple[int, Matrix]]:
+        starts = np.cumsum([0, *map(len, sequences)])
+        shape = (int(starts[-1]), self.parts.config.hidden_size)
+        size = len(layers) * shape[0] * shape[1] * self.parts.table.element_size()
+        require_memory(size, f"reading {len(layers)} layers at once")
+        # A pass cannot pause to yield, so the layers asked for wait here, in the model's precision.
+        kept: dict[int, Any] = {}
+
+        def keep(group: list[int], layer: int, stream: Any) -> None:
+            if layer not in kept:
+                kept[layer] = stream.new_empty(shape, device="cpu")
+            for index, rows in zip(group, stream, strict=True):
+                kept[layer][starts[index] : starts[index + 1]] = rows
+
+        for group in equal_lengths(dict(enumerate(sequences))):
+            ids = np.stack([sequences[index] for index in group])
+            read_states(self.parts, ids, np.array(group), edits, layers, partial(keep, group))
+        for layer in sorted(layers):
+            yield layer, finite_array(kept.pop(layer), f"layer {layer}")
+
+    def logits(self, ids: Indices, edits: Edits, last: bool) -> Matrix:
+        self._require_head("cannot score the next token")
+        return read_logits(self.parts, ids[None], np.zeros(1, np.int64), edits, last=last)[0]
+
+    def decoder(self, lengths: Mapping[int, int]) -> Decoder:
+        self._require_head("cannot write text")
+        return TorchDecoder(self.parts)
+
+    def _tokens(self, key: str) -> tuple[int, ...]:
+        settings = getattr(self.parts.stock, "generation_config", None) or self.parts.config
+        entry = getattr(settings, key, None)
+        return () if entry is None else tuple(map(int, np.ravel(entry)))
+
+    def _require_head(self, consequence: str) -> None:
+        stock = self.parts.stock
+        reading = "use `residuals`, or `layer` and `concept` with a corpus"
+        if is_encoder(self.parts.config):
+            raise InputError(
+                f"{type(stock).__name__} is an encoder, so it {consequence}; {reading}"
+            )
+        if not stock.can_generate() or stock.get_output_embeddings() is None:
+            raise InputError(
+                f"{type(stock).__name__} has no language-model head, so it {consequence}; give a "
+                f"model that AutoModelForCausalLM loads whole, or {reading}"
+            )
+
+
+def _context(parts: Parts) -> int:
+    limits = (getattr(parts.config, key, 0) for key in ("max_position_embeddings", "max_seq_len"))
+    context = next((limit for limit in limits if limit and limit > 0), _UNBOUNDED_CONTEXT)
+    # RoBERTa and its kin count positions from after their padding row.
+    positions = getattr(getattr(parts.stack, "embeddings", None), "position_embeddings", None)
+    padding = getattr(positions, "padding_idx", None)
+    return context - (0 if padding is None else padding + 1) - parts.virtual_tokens

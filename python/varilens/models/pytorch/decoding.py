@@ -1,0 +1,75 @@
+"""Generation with the model's own cache."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix
+from varilens.models.interface import Edits
+from varilens.models.pytorch.parts import Parts
+from varilens.models.pytorch.running import read_logits
+
+
+def equal_lengths(sequences: Mapping[int, Indices]) -> list[list[int]]:
+    """The sequences' numbers, in groups that need no padding.
+
+    Padding changes the results of some models: those that are recurrent, or whose angles depend on
+    the length of the batch.
+    """
+    groups = defaultdict(list)
+    for number, ids in sequences.items():
+        groups[len(ids)].append(number)
+    return list(groups.values())
+
+
+@dataclass
+class _Group:
+    numbers: list[int]
+    ids: Indices  # sequences × all the tokens read so far
+    cache: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class TorchDecoder:
+    """A `Decoder`. After their prompts, the sequences that go on all grow by equal steps."""
+
+    parts: Parts
+    groups: list[_Group] = field(default_factory=list)
+
+    def __call__(self, unread: Mapping[int, Indices], edits: Edits) -> Matrix:
+        self.groups = [group for group in self.groups if unread.keys() & group.numbers] or [
+            _Group(numbers, np.empty((len(numbers), 0), np.int64))
+            for numbers in equal_lengths(unread)
+        ]
+        logits: dict[int, Matrix] = {}
+        for group in self.groups:
+            logits |= zip(group.numbers, self._advance(group, unread, edits), strict=True)
+        return np.stack([logits[number] for number in unread])
+
+    def _advance(self, group: _Group, unread: Mapping[int, Indices], edits: Edits) -> Matrix:
+        # Not every cache can drop a row, so a sequence that has ended copies one that goes on.
+        going = next(number for number in group.numbers if number in unread)
+        followed = [number if number in unread else going for number in group.numbers]
+        past = group.ids.shape[1]
+        group.ids = np.hstack([group.ids, np.stack([unread[number] for number in followed])])
+        if not group.cache or past <= _long_from(self.parts.config) < group.ids.shape[1]:
+            past, group.cache = 0, {}
+        places = {number: place for place, number in enumerate(unread)}
+        return read_logits(
+            self.parts,
+            group.ids[:, past:],
+            np.array([places[number] for number in followed]),
+            edits,
+            last=True,
+            past=past,
+            cache=None if self.parts.virtual_tokens else group.cache,  # each pass adds them anew
+        )
+
+
+def _long_from(config: Any) -> int:
+    """The length beyond which all of a text's angles change, so that it must be read again."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else 0

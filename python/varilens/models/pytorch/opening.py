@@ -1,0 +1,142 @@
+"""A checkpoint as a `transformers` model. No pickle is opened and none of its code is run."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import safe_open
+from transformers.utils import logging
+
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.core.notes import note
+from varilens.models.checkpoint import CONFIG, Checkpoint
+from varilens.models.interface import RunningPrecision
+from varilens.models.pytorch.parts import is_encoder, require_one_stream
+
+_CURE = "load it yourself with transformers, and give it to vl.from_torch"
+# Each can make transformers fetch code, or open a file that we have not checked.
+_REFUSED_OPTIONS = ("quantization_config", "transformers_weights", "configuration_files")
+
+
+def open_model(checkpoint: Checkpoint, dtype: RunningPrecision, device: str | None) -> Any:
+    _require_plain(checkpoint)
+    place = _usable_device(device or "cpu", dtype)
+    folder = Path(checkpoint.find(CONFIG) or "").parent
+    safely = {"local_files_only": True, "trust_remote_code": False}
+    with _calling_transformers(checkpoint):
+        config = transformers.AutoConfig.from_pretrained(folder, **safely)
+        require_one_stream(config, checkpoint.name)
+        size = _fetch_weights(checkpoint) * getattr(torch, dtype).itemsize
+        require_memory(size, f"{checkpoint.name} in {dtype}")
+        checkpoint.optional("generation_config.json")
+        writes = _writes(config)
+        kind = transformers.AutoModelForCausalLM if writes else transformers.AutoModel
+        # The faster products of a mixture of experts have no float64.
+        options = {"experts_implementation": "eager"} if dtype == "float64" else {}
+        model, report = kind.from_pretrained(
+            folder,
+            config=config,
+            dtype=dtype,
+            use_safetensors=True,
+            output_loading_info=True,
+            **safely,
+            **options,
+        )
+        # transformers fills what is missing with random numbers. A pooler follows the last layer.
+        missing = sorted(key for key in report["missing_keys"] if "pooler." not in key)
+        if writes and missing and not any(model.base_model_prefix + "." in key for key in missing):
+            model, missing = model.base_model, []  # saved without its head
+        if missing:
+            raise InputError(f"{checkpoint.name} lacks the tensor {missing[0]}")
+        if unused := sorted(report["unexpected_keys"]):
+            note(f"{checkpoint.name}: tensors left unused: {len(unused):,}, such as {unused[0]}")
+        return model.to(place)
+
+
+def _require_plain(checkpoint: Checkpoint) -> None:
+    config, model_type = checkpoint.config, checkpoint.config.get("model_type")
+    if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
+        raise InputError(
+            f"transformers {transformers.__version__} does not know the architecture "
+            f"{model_type!r}, and varilens runs no code from a model's folder; upgrade it, or {_CURE}"
+        )
+    if option := next(_risky_options(config), None):
+        raise InputError(f"{checkpoint.name} sets {option} in its config; {_CURE}")
+    folder = Path(checkpoint.find(CONFIG) or "").parent
+    if (folder / "adapter_config.json").exists():
+        raise InputError(f"{checkpoint.name} holds an adapter; {_CURE}")
+
+
+def _risky_options(config: dict[str, Any]) -> Iterator[str]:
+    for key, value in config.items():
+        kernel_from_hub = "_implementation" in key and ("/" in str(value) or "flash" in str(value))
+        if kernel_from_hub or (value and key in _REFUSED_OPTIONS):
+            yield key
+        elif isinstance(value, dict):
+            yield from _risky_options(value)
+
+
+def _usable_device(device: str, dtype: RunningPrecision) -> Any:
+    try:
+        probe = torch.zeros(1, dtype=getattr(torch, dtype), device=device)
+        probe.cpu()
+    except Exception as error:  # each kind of device raises its own
+        raise InputError(
+            f"PyTorch cannot run {dtype} on the device {device!r} ({_first_line(error)}); "
+            "choose another, such as 'cpu'"
+        ) from None
+    return probe.device
+
+
+def _fetch_weights(checkpoint: Checkpoint) -> int:
+    """Returns how many entries they have."""
+    entries = 0
+    for shard in sorted(set(checkpoint.shards.values())):
+        path = checkpoint.find(shard) if shard.endswith(".safetensors") else None
+        if path is None:
+            raise InputError(f"{checkpoint.name} lacks the shard {shard}, as safetensors")
+        with safe_open(path, "np") as file:
+            keys = file.keys()
+            entries += sum(math.prod(file.get_slice(key).get_shape()) for key in keys)
+    return entries
+
+
+def _writes(config: Any) -> bool:
+    """Whether to load a language-model head. A classifier's table was not trained as one."""
+    names = config.architectures or ()
+    endings = ("ForCausalLM", "ForConditionalGeneration", "Model")
+    return (
+        type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        and not is_encoder(config.get_text_config())
+        and all(name.endswith(endings) for name in names)
+    )
+
+
+@contextmanager
+def _calling_transformers(checkpoint: Checkpoint) -> Iterator[None]:
+    """It prints nothing, and its errors become one line."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # it raises nothing narrower
+        raise InputError(
+            f"transformers cannot load {checkpoint.name} ({_first_line(error)}); check that its "
+            f"files are whole and match its {CONFIG}"
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

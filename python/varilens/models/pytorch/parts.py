@@ -1,0 +1,108 @@
+"""Where the blocks of a `transformers` model are, and how to reach the stream between them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from varilens.core.errors import InputError
+
+# Given a layer and its stream, batch × tokens × width, returns the stream to go on with.
+Visit = Callable[[int, Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    runner: Any  # what to call: a peft wrapper, or else `stock`
+    stock: Any  # the `transformers` model inside any wrappers
+    stack: Any  # the module whose `forward` takes the mask and the cache, and runs the blocks
+    blocks: Any
+
+    @property
+    def config(self) -> Any:
+        """Of the text model, if there are others beside it."""
+        return self.stock.config.get_text_config()
+
+    @property
+    def table(self) -> Any:
+        return self.stock.get_input_embeddings().weight
+
+    @property
+    def virtual_tokens(self) -> int:
+        """How many prompt tuning puts before every text."""
+        adapter = getattr(self.runner, "active_peft_config", None)
+        return getattr(adapter, "num_virtual_tokens", None) or 0
+
+
+def parts_of(model: Any) -> Parts:
+    modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
+    stock = next((module for module in modules if isinstance(module, PreTrainedModel)), None)
+    if stock is None:
+        raise InputError(f"expected a transformers model, not {type(model).__name__}")
+    require_one_stream(stock.config, type(stock).__name__)
+    if stock.main_input_name != "input_ids":
+        raise InputError(f"{type(stock).__name__} does not read text; give a language model")
+    wrappers = modules[: modules.index(stock)]
+    runner = next((each for each in wrappers if type(each).__module__.startswith("peft.")), stock)
+    count = getattr(stock.config.get_text_config(), "num_hidden_layers", None)
+    for root in (stock.get_decoder(), stock.base_model):  # the first has no vision tower
+        lists = {
+            name: module
+            for name, module in root.named_modules()
+            if isinstance(module, torch.nn.ModuleList) and len(module) == count
+        }
+        if lists:
+            outermost = min(lists, key=lambda name: name.count("."))
+            stack = root if isinstance(root, PreTrainedModel) else stock
+            return Parts(runner, stock, stack.base_model, lists[outermost])
+    raise InputError(
+        f"cannot find the blocks of {type(stock).__name__}; take its hidden states yourself, and "
+        "give them to varilens as rows"
+    )
+
+
+def require_one_stream(config: Any, name: str) -> None:
+    if config.is_encoder_decoder:
+        raise InputError(
+            f"{name} is an encoder-decoder, which has two streams; give from_torch its encoder "
+            "alone, such as a T5EncoderModel"
+        )
+
+
+def is_encoder(config: Any) -> bool:
+    """Whether each token also sees those that follow it."""
+    if getattr(config, "is_causal", None) is False:
+        return True
+    if getattr(config, "use_bidirectional_attention", None) in (True, "all"):
+        return True
+    masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return masked and not getattr(config, "is_decoder", False)
+
+
+@contextmanager
+def visiting(blocks: Any, layers: Iterable[int], visit: Visit, *, first: bool) -> Iterator[None]:
+    """Call `visit` at these layers of every pass. With `first`, before any hooks already there."""
+
+    def before(_: Any, arguments: Any, keywords: Any) -> Any:
+        if arguments:
+            return (visit(0, arguments[0]), *arguments[1:]), keywords
+        return arguments, keywords | {"hidden_states": visit(0, keywords["hidden_states"])}
+
+    def after(layer: int, _: Any, __: Any, output: Any) -> Any:
+        if isinstance(output, tuple | list):
+            return (visit(layer, output[0]), *output[1:])
+        return visit(layer, output)
+
+    with ExitStack() as undo:
+        for layer in layers:
+            if layer == 0:
+                hook = blocks[0].register_forward_pre_hook(before, with_kwargs=True, prepend=first)
+            else:
+                hook = blocks[layer - 1].register_forward_hook(partial(after, layer), prepend=first)
+            undo.enter_context(hook)
+        yield

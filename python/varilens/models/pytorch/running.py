@@ -1,0 +1,148 @@
+"""One pass of a model that is only borrowed, and is handed back as it was."""
+
+import inspect
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+from varilens.core.arrays import Indices, Matrix
+from varilens.core.errors import InputError
+from varilens.core.threads import thread_count
+from varilens.models.interface import Edits
+from varilens.models.pytorch.parts import Parts, Visit, visiting
+
+_one_pass = threading.RLock()  # hooks are on the model, so two threads would run each other's
+
+
+class _DeepEnoughError(Exception):
+    """Ends a pass at the last layer that is wanted."""
+
+
+def read_states(
+    parts: Parts,
+    ids: Indices,
+    owners: Indices,
+    edits: Edits,
+    layers: Collection[int],
+    keep: Callable[[int, Any], None],
+) -> None:
+    """Give `keep` each of `layers`, as texts × tokens × width. No later block is run."""
+    edit, deepest = _editor(parts, ids, owners, 0, edits), max(layers)
+
+    def visit(layer: int, stream: Any) -> Any:
+        stream = edit(layer, stream)
+        if layer in layers:
+            keep(layer, stream[:, -ids.shape[1] :])
+        if layer == deepest:
+            raise _DeepEnoughError
+        return stream
+
+    with suppress(_DeepEnoughError):
+        _run(parts, ids, 0, {*layers, *edits}, visit, {"use_cache": False})
+        raise InputError(f"{type(parts.stock).__name__} never ran block {deepest}")
+
+
+def read_logits(
+    parts: Parts,
+    ids: Indices,
+    owners: Indices,
+    edits: Edits,
+    *,
+    last: bool,
+    past: int = 0,
+    cache: dict[str, Any] | None = None,
+) -> Matrix:
+    """Texts × positions × vocabulary, for `ids` that follow `past` tokens.
+
+    `cache` holds the model's cache under its keyword. It is empty at first, and is filled here.
+    """
+    options = {"use_cache": cache is not None, **(cache or {})}
+    if last and "logits_to_keep" in inspect.signature(parts.stock.forward).parameters:
+        options["logits_to_keep"] = 1
+    output = _run(parts, ids, past, edits, _editor(parts, ids, owners, past, edits), options)
+    if cache is not None:  # the keyword depends on the model, and on the release of transformers
+        cache |= {key: value for key, value in output.items() if hasattr(value, "get_seq_length")}
+    return finite_array(output.logits[:, -1 if last else -ids.shape[1] :], "the logits")
+
+
+def as_array(tensor: Any) -> Matrix:
+    """A copy, in at least 32 bits."""
+    wide = torch.promote_types(tensor.dtype, torch.float32)
+    return tensor.detach().to("cpu", wide, copy=True).contiguous().numpy()
+
+
+def finite_array(tensor: Any, what: str) -> Matrix:
+    array = as_array(tensor)
+    if not np.isfinite(array).all():
+        raise InputError(
+            f"the model gave NaN or infinity in {what}; check its weights and any steering, or "
+            f"run it in a precision of wider range than {tensor.dtype}"
+        )
+    return array
+
+
+def _editor(parts: Parts, ids: Indices, owners: Indices, past: int, edits: Edits) -> Visit:
+    texts, tokens = ids.shape
+    width = parts.config.hidden_size
+    shapes = {(texts, tokens, width), (texts, parts.virtual_tokens + tokens, width)}
+
+    def edit(layer: int, stream: Any) -> Any:
+        if tuple(stream.shape) not in shapes:
+            raise InputError(
+                f"the stream of {type(parts.stock).__name__} has shape {tuple(stream.shape)}, not "
+                "texts × tokens × width; take its hidden states yourself, and give them as rows"
+            )
+        if layer not in edits:
+            return stream
+        rows = as_array(stream[:, -tokens:]).reshape(-1, width)
+        edits[layer](rows, np.tile(past + np.arange(tokens), texts), np.repeat(owners, tokens))
+        edited = torch.from_numpy(rows).view(texts, tokens, width).to(stream)
+        return torch.cat([stream[:, :-tokens], edited], 1)
+
+    return edit
+
+
+def _run(
+    parts: Parts,
+    ids: Indices,
+    past: int,
+    layers: Collection[int],
+    visit: Visit,
+    options: dict[str, Any],
+) -> Any:
+    tokens = torch.tensor(ids, device=input_device(parts))
+    with _borrowed(parts), visiting(parts.blocks, layers, visit, first=False):
+        return parts.runner(
+            input_ids=tokens,
+            attention_mask=tokens.new_ones(len(ids), past + ids.shape[1]),
+            return_dict=True,
+            output_hidden_states=False,  # a config may ask for these, and they are large
+            output_attentions=False,
+            **options,
+        )
+
+
+def input_device(parts: Parts) -> Any:
+    """Offloaded weights are on no device, and their hooks fetch the input from the CPU."""
+    return torch.device("cpu") if parts.table.is_meta else parts.table.device
+
+
+@contextmanager
+def _borrowed(parts: Parts) -> Iterator[None]:
+    with _one_pass, torch.no_grad(), ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(thread_count())
+        # One by one, since `train()` would also wake the modules that the user had put to rest.
+        for module in parts.runner.modules():
+            if module.training:
+                undo.callback(setattr, module, "training", True)
+                module.training = False
+        if getattr(parts.config, "attn_logit_softcapping", None):
+            # sdpa leaves the cap out. There is no public way to read the setting, to put it back.
+            undo.enter_context(patch.object(parts.config, "_attn_implementation_internal", "eager"))
+        yield
