@@ -185,8 +185,9 @@ def test_the_model_is_left_as_it_was_and_keeps_its_soft_cap():
     stock = made("gemma2", **options, sliding_window=3)
     stock.set_attn_implementation("eager")
     wanted = output_of(stock).logits[0]
-    stock.set_attn_implementation("sdpa")
-    assert (output_of(stock).logits[0] - wanted).abs().max() > 0.01
+    uncapped = made("gemma2", **options | {"attn_logit_softcapping": None}, sliding_window=3)
+    assert (output_of(uncapped).logits[0] - wanted).abs().max() > 0.01
+    stock.config._attn_implementation = "sdpa"  # the default in some releases of transformers
     stock.train().model.layers[1].eval()
     before, random_state = condition(stock), torch.get_rng_state()
 
@@ -204,6 +205,13 @@ def test_the_model_is_left_as_it_was_and_keeps_its_soft_cap():
             model.logits(IDS, steer=push(1))
     assert condition(stock) == before
     assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_a_recurrent_model_generates():
+    model = vl.from_torch(made("mamba", state_size=4))
+    decoder = backend_of(model).decoder({0: 5})
+    decoder({0: np.array(IDS[:4])}, {})
+    assert_allclose(decoder({0: np.array(IDS[4:])}, {})[0], model.logits(IDS)[-1], atol=1e-4)
 
 
 def test_angles_that_change_with_length():

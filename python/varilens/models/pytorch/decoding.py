@@ -66,7 +66,7 @@ class TorchDecoder:
             last=True,
             past=past,
             cache=None if self.parts.virtual_tokens else group.cache,  # each pass adds them anew
-        )
+        )[:, 0]
 
 
 def _long_from(config: Any) -> int:

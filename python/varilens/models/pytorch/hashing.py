@@ -26,7 +26,7 @@ _ADAPTER_SETTINGS = ("active_adapters", "disable_adapters", "merged_adapters", "
 
 
 def fingerprint_of(parts: Parts) -> str:
-    """The native fingerprint if there is one, and otherwise a sampled one. Adapters do not count."""
+    """The native fingerprint if there is one, or else a sampled one. Adapters do not count."""
     stock = parts.stock
     held = native_fingerprint(HeldTensors(stock))
     if held and parts.table.element_size() == 2:

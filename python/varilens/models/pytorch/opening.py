@@ -63,7 +63,8 @@ def _require_plain(checkpoint: Checkpoint) -> None:
     if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
         raise InputError(
             f"transformers {transformers.__version__} does not know the architecture "
-            f"{model_type!r}, and varilens runs no code from a model's folder; upgrade it, or {_CURE}"
+            f"{model_type!r}, and varilens runs no code from a model's folder; "
+            f"upgrade transformers, or {_CURE}"
         )
     if option := next(_risky_options(config), None):
         raise InputError(f"{checkpoint.name} sets {option} in its config; {_CURE}")

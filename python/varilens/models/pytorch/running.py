@@ -43,7 +43,7 @@ def read_states(
         return stream
 
     with suppress(_DeepEnoughError):
-        _run(parts, ids, 0, {*layers, *edits}, visit, {"use_cache": False})
+        _run(parts, ids, {*layers, *edits}, visit, {"use_cache": False})
         raise InputError(f"{type(parts.stock).__name__} never ran block {deepest}")
 
 
@@ -64,7 +64,7 @@ def read_logits(
     options = {"use_cache": cache is not None, **(cache or {})}
     if last and "logits_to_keep" in inspect.signature(parts.stock.forward).parameters:
         options["logits_to_keep"] = 1
-    output = _run(parts, ids, past, edits, _editor(parts, ids, owners, past, edits), options)
+    output = _run(parts, ids, edits, _editor(parts, ids, owners, past, edits), options)
     if cache is not None:  # the keyword depends on the model, and on the release of transformers
         cache |= {key: value for key, value in output.items() if hasattr(value, "get_seq_length")}
     return finite_array(output.logits[:, -1 if last else -ids.shape[1] :], "the logits")
@@ -110,7 +110,6 @@ def _editor(parts: Parts, ids: Indices, owners: Indices, past: int, edits: Edits
 def _run(
     parts: Parts,
     ids: Indices,
-    past: int,
     layers: Collection[int],
     visit: Visit,
     options: dict[str, Any],
@@ -119,7 +118,8 @@ def _run(
     with _borrowed(parts), visiting(parts.blocks, layers, visit, first=False):
         return parts.runner(
             input_ids=tokens,
-            attention_mask=tokens.new_ones(len(ids), past + ids.shape[1]),
+            # Nothing is padded, and models differ on whether a mask covers their cache.
+            attention_mask=torch.ones_like(tokens) if parts.virtual_tokens else None,
             return_dict=True,
             output_hidden_states=False,  # a config may ask for these, and they are large
             output_attentions=False,
@@ -143,6 +143,6 @@ def _borrowed(parts: Parts) -> Iterator[None]:
                 undo.callback(setattr, module, "training", True)
                 module.training = False
         if getattr(parts.config, "attn_logit_softcapping", None):
-            # sdpa leaves the cap out. There is no public way to read the setting, to put it back.
+            # sdpa has no cap. There is no public way to read this setting, to put it back.
             undo.enter_context(patch.object(parts.config, "_attn_implementation_internal", "eager"))
         yield
