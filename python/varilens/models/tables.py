@@ -14,7 +14,17 @@ from varilens.models.families.registry import known_families, settings_of
 from varilens.models.model import Model
 from varilens.models.tokenizer import Tokenizer, row_texts
 
-_TABLE_NAMES = ("wte", "embed_tokens", "embed_in", "word_embeddings", "shared")
+_TABLE_NAMES = (
+    "wte",
+    "embed_tokens",
+    "embed_in",
+    "word_embeddings",
+    "shared",
+    "tok_embeddings",
+    "word_embedding",
+    "tokens_embed",
+    "embeddings",
+)
 
 
 @dataclass(frozen=True, eq=False)
