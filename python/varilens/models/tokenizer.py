@@ -91,14 +91,6 @@ class Tokenizer:
             tokens[index] = token if index in added else spell(token)
         return tokens
 
-    @classmethod
-    def from_transformers(cls, tokenizer: Any) -> "Tokenizer":
-        """A copy, so that the user's own keeps its padding and truncation."""
-        backend = getattr(tokenizer, "backend_tokenizer", None)
-        if backend is None:
-            raise InputError(f"expected a fast tokenizer, not {type(tokenizer).__name__}")
-        return cls(tokenizers.Tokenizer.from_str(backend.to_str()))
-
 
 def row_texts(tokenizer: Tokenizer | None, rows: int) -> tuple[str, ...]:
     """A text for every row of a table, which may be padded beyond the vocabulary."""

@@ -64,7 +64,7 @@ def _json_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             raise InputError(f"{path} is not valid JSON: {error}") from None
         yield from _json_lines(text, path)
         return
-    if _is_one_chat(whole, path):
+    if isinstance(whole, dict) and conversation_in(whole, str(path)):
         whole = [whole]
     elif isinstance(whole, dict) and _text_of(whole) is None:
         lists = [value for value in whole.values() if isinstance(value, list)]
@@ -76,14 +76,6 @@ def _json_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
         whole = [entry for value in filled for entry in value] or whole
     for number, entry in enumerate(whole if isinstance(whole, list) else [whole], 1):
         yield f"entry {number}", entry
-
-
-def _is_one_chat(whole: Any, path: Path) -> bool:
-    """Records with a role among other fields are documents."""
-    if isinstance(whole, list):
-        keys = ({"role", "content"}, {"from", "value"})
-        return bool(whole) and all(isinstance(one, dict) and set(one) in keys for one in whole)
-    return conversation_in(whole, str(path)) is not None
 
 
 def _json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:
