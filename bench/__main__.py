@@ -19,6 +19,7 @@ JOBS = {
             "scaling",
             "busy",
             "commands",
+            "rebase",
         )
     },
 }

@@ -1,5 +1,7 @@
 """A rebase has one verdict, and knows whose axes it was given."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -22,13 +24,14 @@ def test_a_correct_rebase_has_one_verdict(llama_folder, oblique, tmp_path, dtype
 @pytest.mark.parametrize(("dtype", "skew"), [("float32", 1e-2), ("float64", 1e-5)])
 def test_a_slightly_wrong_rewrite_is_caught(llama_folder, tmp_path, monkeypatch, dtype, skew):
     in_basis = vl.Model.in_basis
-    monkeypatch.setattr(
-        vl.Model, "in_basis", lambda model, basis, **_: in_basis(model, basis, naive=True)
-    )
-    monkeypatch.setattr(
-        "varilens.studies.rebase.study.write_model",
-        lambda _, folder, dtype: model._write(folder, dtype),
-    )
+
+    def mislabelled(model, basis, **options):
+        """Weights in one basis, under norms that take them to be in another."""
+        model = in_basis(model, basis, **options)
+        backend = replace(model._backend, basis=vl.Basis(np.eye(tiny.WIDTH)))
+        return replace(model, _backend=backend)
+
+    monkeypatch.setattr(vl.Model, "in_basis", mislabelled)
     model = vl.load_model(llama_folder, dtype)
     basis = vl.Basis(np.eye(tiny.WIDTH) * (1 + skew))
     with pytest.warns(vl.VarilensWarning, match="moved the logits"):

@@ -24,6 +24,7 @@ from varilens.cli import flags, running
     "--final-gain-apart", is_flag=True, help="Keep the tables tied in an orthogonal basis."
 )
 @click.option("--mean-free", is_flag=True, help="Take SliceGPT's one-way route.")
+@click.option("--revision", help="A branch, tag or commit of the model on the hub.")
 @flags.options(flags.names, flags.output)
 def command(model: str, out: str | None, as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Rewrite a model in new axes, prove it unchanged, save it and read its weights."""

@@ -1,6 +1,7 @@
 """What studies need from a `Model` beyond its public members."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from varilens.models.arguments import Text, valid_layers
 from varilens.models.interface import Backend
 from varilens.models.model import Model
 from varilens.models.native.backend import NativeBackend
+from varilens.models.native.weights import Block, BlocksOnDemand
 from varilens.models.tokenizer import row_texts
 
 
@@ -70,6 +72,13 @@ def with_ordinary_norm(model: Model) -> Model:
     return model._with_ordinary_norm()
 
 
-def write_model(model: Model, folder: Path, dtype: str | None) -> bool:
-    """Put a model's files in an existing folder. Returns whether transformers can load them."""
+def with_blocks(model: Model, make: Callable[[int], Block]) -> Model:
+    """The same model, but that it asks for each block whenever it uses it."""
+    backend = model._native("be rebased")
+    weights = backend.weights._replace(blocks=BlocksOnDemand(model.layers, make))
+    return replace(model, _backend=replace(backend, weights=weights))
+
+
+def write_model(model: Model, folder: Path, dtype: str | None) -> tuple[str, ...]:
+    """Put a model in a folder, for `name_drafts`. Returns why transformers cannot load it."""
     return model._write(folder, dtype)

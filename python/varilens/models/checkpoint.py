@@ -2,6 +2,7 @@
 
 import json
 import math
+import mmap
 import os
 from functools import cached_property
 from pathlib import Path
@@ -17,15 +18,17 @@ from varilens.core.memory import require_memory
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
 from varilens.models.hub import Repository, UnreachableError
+from varilens.store.shards import CODES, INDEX, WEIGHTS, drafted
 
 CONFIG = "config.json"
-WEIGHTS = "model.safetensors"
-_INDEX = f"{WEIGHTS}.index.json"
-_FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+_FLOATS = {code: name for name, code in CODES.items()}
+_POPULATE = getattr(mmap, "MAP_POPULATE", 0)  # all pages at once, which is quicker; only on Linux
 
 
 class Checkpoint:
     """Files are fetched only when they are needed."""
+
+    on_demand = False  # whether weights are read again at each use
 
     def __init__(self, source: PathLike, revision: str | None = None) -> None:
         self.name = os.fspath(source)
@@ -39,7 +42,10 @@ class Checkpoint:
             raise InputError(f"{source} is not a model: it has no {CONFIG}")
         self.revision = self.hub.revision
         self.config = _read_json(config)
-        self._mappings: dict[Path, _Mapping] = {}
+        self._beside = config.parent
+        self._headers: dict[str, _Header] = {}
+        self._mappings: dict[Path, Matrix] = {}
+        self._finite: set[str] = set()  # the tensors that have been checked
 
     def find(self, *names: str) -> Path | None:
         """The first of these files that exists, preferring any that is already on this disk."""
@@ -55,6 +61,11 @@ class Checkpoint:
             note(f"{self.name}: the hub was not reached, so only cached files were read")
             return None
 
+    def at_hand(self, pattern: str) -> dict[str, Path]:
+        """The files that match and are on this disk already, by their names in the model."""
+        paths = filter(Path.is_file, sorted(self._beside.glob(pattern)))
+        return {path.relative_to(self._beside).as_posix(): path for path in paths}
+
     def json(self, name: str) -> dict[str, Any]:
         """The contents of an optional file. Empty if it is absent."""
         path = self.optional(name)
@@ -63,7 +74,7 @@ class Checkpoint:
     @cached_property
     def shards(self) -> dict[str, str]:
         """The file that holds each tensor."""
-        path = self.find(WEIGHTS, _INDEX)
+        path = self.find(WEIGHTS, INDEX)
         if path is None:
             raise InputError(
                 f"{self.name} has no safetensors weights, and varilens opens no pickles; "
@@ -79,8 +90,16 @@ class Checkpoint:
 
     def resolve(self, name: str) -> str | None:
         """The tensor's stored name, under whatever prefix the model's wrapper gave it."""
-        matches = [key for key in self.shards if key == name or key.endswith(f".{name}")]
-        return min(matches, key=len, default=None)
+        return self._by_ending.get(name)
+
+    @cached_property
+    def _by_ending(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for key in sorted(self.shards, key=len):
+            parts = key.split(".")
+            for first in range(len(parts)):
+                found.setdefault(".".join(parts[first:]), key)
+        return found
 
     def tensor(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] | None = None) -> Matrix:
         """A copy in memory, as `dtype`."""
@@ -88,69 +107,115 @@ class Checkpoint:
         require_memory(math.prod(stored.shape) * np.dtype(dtype).itemsize, f"reading {stored.key}")
         tensor = np.empty(stored.shape, dtype)
         for block in row_blocks(len(tensor), tensor[0].size):
-            with _open(stored.path) as file:  # anew each time, so that the mapped pages are let go
-                tensor[block] = file.get_slice(stored.key)[block]
-            self._require_finite(stored, np.isfinite(tensor[block]).all())
+            with np.errstate(over="ignore"):
+                tensor[block] = stored.rows(block).mapped()
+            self._require_finite(stored, _all_finite(tensor[block]))
         return tensor
 
     def weight(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> Matrix:
         """A matrix no wider than `dtype`, nor than it is stored. One of 16 bits is only mapped."""
         stored = self._locate(name, shape)
-        if stored.dtype.itemsize > 2:
+        if stored.dtype.itemsize > (np.dtype(dtype).itemsize if self.on_demand else 2):
             return self.tensor(name, min(stored.dtype, np.dtype(dtype)), shape)
-        if stored.path not in self._mappings:
-            self._mappings[stored.path] = _Mapping(stored.path)
-        matrix = self._mappings[stored.path].view(stored)
-        # Arithmetic in 16 bits is slow, and as integers their sizes keep their order.
-        bits, infinity = matrix.view(np.uint16), np.array(np.inf, stored.dtype).view(np.uint16)
-        for block in row_blocks(*shape):
-            self._require_finite(stored, (bits[block] & 0x7FFF).max() < infinity)
+        matrix = np.require(self._mapped(stored), requirements="A")
+        if stored.key not in self._finite:
+            for block in row_blocks(*shape):
+                self._require_finite(stored, _all_finite(matrix[block]))
+            self._finite.add(stored.key)
         return matrix
+
+    def _mapped(self, stored: "_Stored") -> Matrix:
+        """One mapping serves a whole shard, since each holds a file open."""
+        if stored.path not in self._mappings:
+            self._mappings[stored.path] = np.asarray(np.memmap(stored.path, np.uint8, "r"))
+        return stored.view(self._mappings[stored.path], stored.start)
 
     def _locate(self, name: str, shape: tuple[int, ...] | None) -> "_Stored":
         key = self.resolve(name)
         if key is None:
             raise InputError(f"{self.name} lacks the tensor {name}")
-        path = self.find(self.shards[key])
-        if path is None:
-            raise InputError(f"{self.name} lacks the shard {self.shards[key]}")
-        with _open(path) as file:
-            if key not in file.keys():  # noqa: SIM118 (not a dict)
-                raise InputError(f"{path} lacks the tensor {key}, though the index lists it")
-            stored = file.get_slice(key)
-            found, kind = tuple(stored.get_shape()), stored.get_dtype()
+        path, data_start, entries = self._header(self.shards[key])
+        if key not in entries:
+            raise InputError(f"{path} lacks the tensor {key}, though the index lists it")
+        found, kind = tuple(entries[key]["shape"]), entries[key]["dtype"]
         if kind not in _FLOATS:
             raise InputError(f"{key} is stored as {kind}; quantised weights are not supported")
         if kind == "BF16":
             import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, and is slow to import)
         if shape not in (None, found) or not found or 0 in found:
             raise InputError(f"{key} has shape {found}, but {CONFIG} implies {shape or 'a matrix'}")
-        return _Stored(path, key, found, np.dtype(_FLOATS[kind]))
+        start = data_start + entries[key]["data_offsets"][0]
+        return _Stored(path, key, start, found, np.dtype(_FLOATS[kind]))
 
-    def _require_finite(self, stored: "_Stored", finite: np.bool) -> None:
+    def _header(self, shard: str) -> "_Header":
+        if shard not in self._headers:
+            path = self.find(shard)
+            if path is None:
+                raise InputError(f"{self.name} lacks the shard {shard}")
+            # safetensors checks the file. It can only copy tensors, so we map them ourselves.
+            with _open(path), path.open("rb") as file:
+                length = int.from_bytes(file.read(8), "little")
+                self._headers[shard] = _Header(path, 8 + length, json.loads(file.read(length)))
+        return self._headers[shard]
+
+    def _require_finite(self, stored: "_Stored", finite: bool) -> None:
         if not finite:
             raise InputError(f"the tensor {stored.key} of {self.name} holds NaN or infinity")
+
+
+class OnDemandCheckpoint(Checkpoint):
+    """Maps each weight by itself and as it is stored, so that it leaves memory when let go."""
+
+    on_demand = True
+
+    def _mapped(self, stored: "_Stored") -> Matrix:
+        return stored.mapped()
+
+
+class DraftCheckpoint(OnDemandCheckpoint):
+    """A model that is being saved, and whose weights have not been given their names yet."""
+
+    @cached_property
+    def shards(self) -> dict[str, str]:
+        return drafted(self._beside)
+
+
+class _Header(NamedTuple):
+    path: Path
+    data_start: int
+    entries: dict[str, Any]
 
 
 class _Stored(NamedTuple):
     path: Path
     key: str
+    start: int  # in the file
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
+    def rows(self, span: slice) -> "_Stored":
+        skipped = span.start * math.prod(self.shape[1:]) * self.dtype.itemsize
+        shape = (span.stop - span.start, *self.shape[1:])
+        return self._replace(start=self.start + skipped, shape=shape)
 
-class _Mapping:
-    """A file that safetensors has checked. That library only copies, so we map it ourselves."""
+    def view(self, data: Any, offset: int) -> Matrix:
+        return np.frombuffer(data, self.dtype, math.prod(self.shape), offset).reshape(self.shape)
 
-    def __init__(self, path: Path) -> None:
-        self.bytes = np.asarray(np.memmap(path, np.uint8, "r"))
-        self.start = 8 + int.from_bytes(self.bytes[:8].tobytes(), "little")
-        self.header = json.loads(self.bytes[8 : self.start].tobytes())
+    def mapped(self) -> Matrix:
+        lead = self.start % mmap.ALLOCATIONGRANULARITY
+        length = lead + math.prod(self.shape) * self.dtype.itemsize
+        with self.path.open("rb") as file:
+            flags, offset = mmap.MAP_SHARED | _POPULATE, self.start - lead
+            data = mmap.mmap(file.fileno(), length, flags, mmap.PROT_READ, offset=offset)
+        return self.view(data, lead)
 
-    def view(self, stored: _Stored) -> Matrix:
-        first, end = self.header[stored.key]["data_offsets"]
-        data = self.bytes[self.start + first : self.start + end]
-        return np.require(data.view(stored.dtype).reshape(stored.shape), requirements="A")
+
+def _all_finite(values: Matrix) -> bool:
+    if values.itemsize > 2:
+        return bool(np.isfinite(values).all())
+    # Arithmetic in 16 bits is slow, and as integers their sizes keep their order.
+    infinity = np.array(np.inf, values.dtype).view(np.uint16)
+    return bool((values.view(np.uint16) & 0x7FFF).max() < infinity)
 
 
 def _open(path: Path) -> Any:

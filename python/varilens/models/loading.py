@@ -40,23 +40,33 @@ def load_model(
         True
     """
     one_of(dtype, "dtype", get_args(RunningPrecision))
-    checkpoint = Checkpoint(source, revision)
+    return load_native(Checkpoint(source, revision), dtype)
+
+
+def load_native(
+    checkpoint: Checkpoint, dtype: RunningPrecision, *, on_demand: bool = False
+) -> Model:
+    """With `on_demand`, each block is read whenever it is used, and is not kept."""
     saved = read_coordinates(checkpoint)
     config = saved.config if saved else checkpoint.config
     generation = checkpoint.json(_GENERATION) if checkpoint.optional(_GENERATION) else None
     family, architecture = describe(config, generation)
     weights = load_weights(checkpoint, family, architecture, dtype, folded=saved is not None)
-    size = parameter_count(family, architecture) * weights.embeddings.itemsize
-    require_memory(size - weights.embeddings.nbytes, f"{source} in {weights.embeddings.dtype}")
-    weights = weights.held()
+    if not on_demand:
+        size = parameter_count(family, architecture) * weights.embeddings.itemsize
+        job = f"{checkpoint.name} in {weights.embeddings.dtype}"
+        require_memory(size - weights.embeddings.nbytes, job)
+        weights = weights.held()
     architecture = replace(architecture, tied=weights.tied)
     tokenizer = Tokenizer.load(checkpoint)
+    side_files = {name: path for name in _SIDE_FILES if (path := checkpoint.optional(name))}
+    side_files |= checkpoint.at_hand("additional_chat_templates/*.jinja")
     backend = NativeBackend(
         family,
         architecture,
         weights,
         config,
-        side_files={n: path.read_bytes() for n in _SIDE_FILES if (path := checkpoint.optional(n))},
+        side_files={name: path.read_bytes() for name, path in side_files.items()},
         basis=saved.basis if saved else None,
         mean_free=saved.mean_free if saved else False,
         reloaded=saved is not None,

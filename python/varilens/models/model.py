@@ -24,6 +24,7 @@ from varilens.models.native.saving import write_backend
 from varilens.models.pooling import Pooling, pooled_states
 from varilens.models.tokenizer import Tokenizer
 from varilens.store.folders import new_folder
+from varilens.store.shards import name_drafts
 
 Steering = Steer | Sequence[Steer] | None
 
@@ -321,7 +322,9 @@ class Model:
             Whether stock `transformers` loads the folder too. If not, it refuses the folder.
         """
         with new_folder(folder, "model", {"model": self.name}, overwrite) as partial:
-            return self._write(partial, dtype)
+            obstacles = self._write(partial, dtype)
+            name_drafts(partial)
+        return not obstacles
 
     def __repr__(self) -> str:
         facts = [
@@ -343,11 +346,11 @@ class Model:
         backend = replace(self._native("change its norm"), naive=True)
         return replace(self, fingerprint=f"{self.fingerprint}-naive", _backend=backend)
 
-    def _write(self, folder: Path, dtype: str | None) -> bool:
-        stock = write_backend(self._native("be saved"), self.fingerprint, folder, dtype)
+    def _write(self, folder: Path, dtype: str | None) -> tuple[str, ...]:
+        obstacles = write_backend(self._native("be saved"), self.fingerprint, folder, dtype)
         if self._tokenizer:
             self._tokenizer.write(folder)
-        return stock
+        return obstacles
 
     def _required_tokenizer(self) -> Tokenizer:
         if self._tokenizer is None:

@@ -1,6 +1,7 @@
 """Whether a result may go in a folder: asked before the work starts, and again when it ends."""
 
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,9 +9,8 @@ from pathlib import Path
 
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike, existing_paths, numbered
+from varilens.store.shards import has_weights
 from varilens.store.summary import SUMMARY, read_summary, result_files
-
-WEIGHTS = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,21 @@ class Destination:
                     f"{path} is an input of this run, and overwriting {folder} would destroy it; "
                     "choose another folder for the result, or use a copy as the input"
                 )
-        if WEIGHTS in replaced and not self.with_model:
+        if has_weights(replaced) and not self.with_model:
             raise InputError(
                 f"{folder} holds a saved model, which this result would delete; choose another "
                 "folder, or delete that one yourself"
             )
+
+
+def require_disk(folder: Path, size: float, what: str) -> None:
+    """Refuse, before it is written, what needs more bytes than the folder's disk has free."""
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise InputError(
+            f"{what} needs about {size / 1e9:.2f} GB of disk, and {free / 1e9:.2f} GB is free in "
+            f"{folder.parent}; make room, or choose another folder or a narrower dtype"
+        )
 
 
 @contextmanager

@@ -53,7 +53,10 @@ def _fill(partial: Path, folder: Path, ours: set[str]) -> None:
     if partial.parent != folder:  # any copying between disks is done before anything is deleted
         partial = Path(shutil.move(partial, partial_name(folder / "result")))
     for name in sorted(ours, key=lambda name: name != SUMMARY):
-        (folder / name).unlink()
+        if (folder / name).is_dir() and not (folder / name).is_symlink():
+            shutil.rmtree(folder / name)
+        else:
+            (folder / name).unlink()
     for path in sorted(partial.iterdir(), key=lambda path: path.name == SUMMARY):
         path.replace(folder / path.name)
     partial.rmdir()

@@ -239,6 +239,7 @@ REBASE_STUDY = Record(
     continuations=LIST,
     checks=Many(CHECK),
     stock=JSON,
+    obstacles=Added(LIST, version=2),
     wiring=WIRING,
     provenance=JSON,
 )

@@ -31,7 +31,7 @@ def write_summary(folder: Path, kind: str, summary: dict[str, Any]) -> None:
     files = sorted(path.name for path in folder.iterdir() if path.name != SUMMARY)
     contents = header(kind) | summary | {"files": files}
     (folder / SUMMARY).write_text(json.dumps(contents, indent=2) + "\n", encoding="utf-8")
-    for path in [*folder.iterdir(), folder]:
+    for path in [*folder.rglob("*"), folder]:
         sync(path)
 
 

@@ -18,7 +18,7 @@ from varilens.models.interface import Backend, Decoder, Edits, Sizes, last_rows
 from varilens.models.native.network import Network
 from varilens.models.native.rewrite import mean_remover, rewrite
 from varilens.models.native.tensors import digest, parameter_count
-from varilens.models.native.weights import Weights
+from varilens.models.native.weights import BlocksOnDemand, Weights
 
 _WARNED_CONDITION = 1e3
 
@@ -113,26 +113,32 @@ class NativeBackend(Backend):
 
         return next_logits
 
-    def in_basis(self, basis: Basis, *, final_gain_apart: bool, mean_free: bool) -> "NativeBackend":
-        """See `Model.in_basis`."""
-        total = compose(self.basis, basis)
-        width, dtype = self.architecture.width, self.dtype
+    def check_rewrite(self, basis: Basis, mean_free: bool) -> None:
+        """Refuse a change of basis that cannot be made."""
+        width = self.architecture.width
         if basis.width != width:
             raise InputError(f"the basis has {basis.width} axes and the model has {width}")
         if self.naive:
             raise InputError("a naive rewrite is a wrong model, and cannot be carried further")
         if mean_free and not self.subtracts_mean:
             raise InputError("mean_free is for LayerNorm, and this model subtracts no mean")
+
+    def in_basis(self, basis: Basis, *, final_gain_apart: bool, mean_free: bool) -> "NativeBackend":
+        """See `Model.in_basis`. Blocks that are made on demand are also rewritten on demand."""
+        total = compose(self.basis, basis)
+        self.check_rewrite(basis, mean_free)
+        width, dtype = self.architecture.width, self.dtype
         if total.condition > _WARNED_CONDITION:
             warn(
                 f"the basis has condition number {total.condition:,.0f}, which may cost "
                 f"{math.log10(total.condition):.0f} of {dtype}'s "
                 f"{np.finfo(dtype).precision + 1} digits"
             )
-        # One table more than now, since rewriting may untie the two.
-        entries = parameter_count(self.family, self.architecture) + self.weights.embeddings.size
-        require_memory(entries * dtype.itemsize, "the rewritten model")
+        on_demand = isinstance(self.weights.blocks, BlocksOnDemand)
+        # Rewriting may untie the tables. Examining a block takes as much again as the block.
+        kept = replace(self.architecture, tied=False, layers=2 if on_demand else self.sizes.layers)
+        require_memory(parameter_count(self.family, kept) * dtype.itemsize, "the rewritten model")
         centring = mean_remover(self.basis, width) if mean_free else None
         weights = rewrite(self.weights, basis, final_gain_apart=final_gain_apart, centring=centring)
-        mean_free = self.mean_free or mean_free
-        return replace(self, weights=weights.held(), basis=total, mean_free=mean_free)
+        weights = weights if on_demand else weights.held()
+        return replace(self, weights=weights, basis=total, mean_free=self.mean_free or mean_free)

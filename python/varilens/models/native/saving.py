@@ -1,40 +1,53 @@
 """Writes a model under its family's tensor names, as a stock checkpoint wherever that is exact."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
-from varilens.models.checkpoint import CONFIG, WEIGHTS
+from varilens.models.checkpoint import CONFIG
 from varilens.models.coordinates import REBASED_TYPE, Coordinates, write_coordinates
 from varilens.models.families.description import Norm
 from varilens.models.interface import PRECISIONS
 from varilens.models.native.backend import NativeBackend
-from varilens.models.native.tensors import stored_tensors
+from varilens.models.native.tensors import parameter_count, stored_tensors
 from varilens.models.native.weights import Affine, Linear, Weights
-from varilens.store.records import write_tensors
+from varilens.store.destination import require_disk
+from varilens.store.shards import write_drafts
+
+
+def require_room(backend: NativeBackend, folder: Path, dtype: str, tied: bool) -> None:
+    """Refuse if the weights and their basis would not fit on the folder's disk."""
+    a = replace(backend.architecture, tied=tied)
+    itemsize = 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
+    size = parameter_count(backend.family, a) * itemsize + 8 * a.width**2
+    require_disk(folder, size, f"the model in {dtype}")
 
 
 def write_backend(
     backend: NativeBackend, fingerprint: str, folder: Path, dtype: str | None
-) -> bool:
-    """Write the weights, config and coordinates. Returns whether transformers can load them."""
+) -> tuple[str, ...]:
+    """Write the config, the coordinates and drafts of the weights, asking once for each block.
+
+    Returns the reasons why transformers cannot load them, if there are any.
+    """
     if backend.naive:
         raise InputError("a naive rewrite is a wrong model, and cannot be saved")
     dtype = one_of(dtype or backend.dtype.name, "dtype", PRECISIONS)
-    if dtype == "bfloat16":
-        import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, and is slow to import)
-    stock_weights = _stock_weights(backend)
-    stock = stock_weights is not None
-    weights = stock_weights or backend.weights
-    views = stored_tensors(weights, backend.family, backend.architecture, stock)
-    with np.errstate(over="ignore"):
-        tensors = {name: view.astype(dtype, "C", copy=False) for name, view in views}
-    if dtype == "float16" and not all(np.isfinite(tensor).all() for tensor in tensors.values()):
-        raise InputError("the rewritten weights overflow float16; save them as float32")
-    write_tensors(folder / WEIGHTS, tensors, {"format": "pt"})
+    require_room(backend, folder, dtype, backend.weights.tied)
+    weights, obstacles = backend.weights, _obstacles(backend)
+    if backend.basis and not obstacles:
+        if unbiased := _without_head_bias(weights):
+            weights = unbiased
+        else:
+            obstacles = ("the output table has a bias that the final norm cannot carry",)
+    stock = not obstacles
+    write_drafts(
+        folder, stored_tensors(weights, backend.family, backend.architecture, stock), dtype
+    )
 
     config = backend.config | {
         "tie_word_embeddings": weights.tied,
@@ -46,20 +59,32 @@ def write_backend(
     (folder / CONFIG).write_text(json.dumps(shown, indent=2), encoding="utf-8")
     write_coordinates(folder, Coordinates(backend.basis, fingerprint, backend.mean_free, config))
     for name, contents in backend.side_files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(contents)
-    return stock
+    return obstacles
 
 
-def _stock_weights(backend: NativeBackend) -> Weights | None:
-    """The weights as the stock architecture would hold them, or None if it cannot."""
-    weights, basis = backend.weights, backend.basis
+def _obstacles(backend: NativeBackend) -> tuple[str, ...]:
+    """What the stock architecture lacks to run these weights."""
+    weights, basis, found = backend.weights, backend.basis, []
     if basis is None:
-        return weights
-    # RMSNorm needs lengths to be kept. LayerNorm also needs the direction of all ones, along which
-    # it takes the mean, even if the stream is mean-free.
-    suits_norm = basis.keeps_ones if backend.family.norm is Norm.LAYER else basis.orthogonal
-    if not suits_norm or weights.final_turn is not None or weights.after_turn is not None:
-        return None
+        return ()
+    if not basis.orthogonal:
+        found.append("the basis is oblique, so it needs the metric norm")
+    elif backend.family.norm is Norm.LAYER and not basis.keeps_ones:  # even if it is mean-free
+        found.append("the basis moves the ones direction, along which LayerNorm takes the mean")
+    if weights.after_turn is not None:
+        found.append(
+            "a norm stands between each sublayer and the stream, and only a signed permutation "
+            "commutes with its gain"
+        )
+    if weights.final_turn is not None:
+        found.append("the final gain is kept apart, as a full matrix")
+    return tuple(found)
+
+
+def _without_head_bias(weights: Weights) -> Weights | None:
+    """The weights as the stock architecture would hold them, or None if it cannot."""
     if weights.head.bias is None:
         return weights
     # The stock head has no bias, so the final norm must carry it: solve shift @ head = bias, and

@@ -120,7 +120,9 @@ class _Reader:
         linears = []
         for module, outputs in modules.items():
             if self.family.storage is Storage.INPUTS_BY_OUTPUTS:
-                weight = np.asfortranarray(self.required(f"{module}.weight", inputs, outputs))
+                weight = self.required(f"{module}.weight", inputs, outputs)
+                if not self.checkpoint.on_demand:  # for one use, a copy costs more than it saves
+                    weight = np.asfortranarray(weight)
             else:
                 weight = self.required(f"{module}.weight", outputs, inputs).T
             bias = read_bias(f"{module}.bias", outputs)
@@ -244,9 +246,12 @@ def stored_tensors(weights: Weights, family: Family, a: Architecture, stock: boo
 def digest(weights: Weights, family: Family, a: Architecture) -> str:
     """A hash of the settings and of every weight as float32, whatever the precision in use."""
     total = hashlib.sha256(json.dumps(_hashed_settings(family, a)).encode())
-    for _, tensor in stored_tensors(weights, family, a, stock=False):
-        # In memory order and a few rows at a time, so that no whole tensor is copied.
-        rows = np.atleast_2d(tensor.T if tensor.flags.f_contiguous else tensor)
+    for name, tensor in stored_tensors(weights, family, a, stock=False):
+        # In a held model's memory order, and a few rows at a time, so that little is copied.
+        turned = family.storage is Storage.INPUTS_BY_OUTPUTS and name.startswith(
+            family.names.blocks
+        )
+        rows = np.atleast_2d(tensor.T if turned or tensor.flags.f_contiguous else tensor)
         for first in range(0, len(rows), 256):
             total.update(np.ascontiguousarray(rows[first : first + 256], np.float32).data)
     return total.hexdigest()[:16]

@@ -2,6 +2,7 @@
 
 A weight is inputs × outputs, so that it acts as h @ weight, and its columns are contiguous. It may
 be narrower than the precision of the pass, and mapped from its file. Vectors are never narrower.
+Only a weight that is read on demand may have contiguous rows instead.
 The tuples mirror the structs in cpp/transformer.
 """
 

@@ -107,7 +107,7 @@ def save_study(
     summary: dict[str, Any] = {}
     with filling(destination, study._kind, summary) as partial:
         for path in model_files:
-            shutil.copy2(path, partial)
+            (shutil.copytree if path.is_dir() else shutil.copy2)(path, partial / path.name)
         write_files(study, partial, summary, names)
 
 

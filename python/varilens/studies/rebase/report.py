@@ -32,6 +32,8 @@ def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -
             else "It loads in varilens; stock transformers refuses it."
         ),
     ]
+    if found.obstacles:
+        findings.append(f"No stock checkpoint is exact: {'; '.join(found.obstacles)}.")
     checks = Table(
         ["Model", "Largest logit error", "Same top token", f"Same {NEW_TOKENS} greedy tokens"],
         [
@@ -58,6 +60,7 @@ def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -
             "unchanged": same,
             "tolerance": tolerance,
             "stock": found.stock,
+            "obstacles": found.obstacles,
             "prompts": found.prompts,
             "checks": found.checks,
         },
@@ -68,7 +71,11 @@ def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -
                 "Against the original, at every position. Agreement is for the worst prompt.",
                 table=checks,
             ),
-            Section("Greedy continuations", table=written),
+            Section(
+                "Greedy continuations",
+                "A text that differs from the original's is written by the saved weights.",
+                table=written,
+            ),
         ],
         {
             "verification": checks,

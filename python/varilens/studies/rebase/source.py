@@ -8,6 +8,7 @@ from pathlib import Path
 from varilens.core.basis import Basis, to_trained
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
+from varilens.models.access import native_backend
 from varilens.models.model import Model
 from varilens.readers.matrix import read_matrix
 from varilens.rotation.result import Rotation
@@ -90,4 +91,5 @@ def _is_model(fingerprint: str | None) -> Callable[[Model], bool] | None:
 
 
 def _has_table(findings: TableFindings, model: Model) -> bool:
-    return is_of_table(findings, to_trained(model.embeddings, model.basis))
+    stored = native_backend(model, "be rebased").weights.embeddings  # which spares a wider copy
+    return is_of_table(findings, to_trained(stored, model.basis))

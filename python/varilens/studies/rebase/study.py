@@ -9,33 +9,35 @@ from typing import Any
 import numpy as np
 
 from varilens.core.checks import one_of
-from varilens.core.errors import warn
+from varilens.core.errors import InputError, warn
 from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
-from varilens.core.progress import progress_bar
 from varilens.core.threads import using_threads
-from varilens.models.access import with_ordinary_norm, write_model
+from varilens.models.access import backend_of, native_backend, with_blocks
+from varilens.models.checkpoint import OnDemandCheckpoint
 from varilens.models.interface import PRECISIONS, Precision
-from varilens.models.loading import load_model
+from varilens.models.loading import load_native
 from varilens.models.model import Model
+from varilens.models.native.saving import require_room
 from varilens.report.parts import Names, Report
 from varilens.store import schemas
-from varilens.store.destination import WEIGHTS, Destination
+from varilens.store.destination import Destination
 from varilens.store.folders import RECORD, filling
 from varilens.store.layout import stored_as
+from varilens.store.shards import has_weights, name_drafts
 from varilens.store.summary import SUMMARY, read_summary, result_files
-from varilens.studies.common.inputs import model_of, prompts_of
+from varilens.studies.common.inputs import prompts_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import PAGE, Study, names_beside, read_axis_names, write_files
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.layer.study import LayerStudy
 from varilens.studies.matrix.study import MatrixStudy
+from varilens.studies.rebase.analysis import checks_of, write_rewritten
 from varilens.studies.rebase.findings import RebaseFindings
 from varilens.studies.rebase.report import report
 from varilens.studies.rebase.source import RANDOM, BasisSource, ChosenAxes, chosen_axes, random_axes
 from varilens.studies.rebase.verification import GREATEST_TOLERANCE, LEAST_TOLERANCE, Behaviour
-from varilens.studies.rebase.wiring import read_weights
 from varilens.studies.table.study import TableStudy
 
 DEFAULT_PROMPTS = (
@@ -59,7 +61,7 @@ class RebaseStudy(Study, RebaseFindings):
         return report(self, names, self.provenance["source"], tolerance)
 
     def _model_files(self, folder: Path) -> list[Path]:
-        if WEIGHTS not in result_files(folder):
+        if not has_weights(result_files(folder)):
             return []
         saved = read_summary(folder)[1]
         if any(saved.get(key) != self.summary[key] for key in ("fingerprint", "provenance")):
@@ -85,6 +87,7 @@ def rebase(
     dtype: Precision | None = None,
     final_gain_apart: bool = False,
     mean_free: bool = False,
+    revision: str | None = None,
     names: PathLike | None = None,
     overwrite: bool = False,
     seed: int = 0,
@@ -92,6 +95,8 @@ def rebase(
     progress: bool = False,
 ) -> RebaseStudy:
     """Rewrite a model in a basis, verify it, and save it in `out` with its report.
+
+    It works a block at a time, so the model need not fit in memory.
 
     Args:
         model: A hub name or folder (run in float64), or a `Model`.
@@ -101,6 +106,7 @@ def rebase(
         prompts: The texts to verify on.
         dtype: Of the saved weights. By default float32 for an orthogonal basis, else float64.
         final_gain_apart: See `Model.in_basis`, and likewise `mean_free`.
+        revision: A branch, tag or commit of a model on the hub.
         names: A file of your names for axes. By default names.csv in the basis's folder, or `out`.
         seed: For a random basis.
         threads: As for `using_threads`.
@@ -125,22 +131,20 @@ def rebase(
     own_names = read_axis_names(names or names_beside(basis) or names_beside(out))
     chosen = None if is_random else chosen_axes(basis, _WITH_A_BASIS)
     summary: dict[str, Any] = {}
-    with (
-        using_threads(threads),
-        filling(destination, RebaseStudy._kind, summary) as folder,
-        progress_bar("rebasing", 5, progress) as bar,
-    ):
-        # Each model is let go as soon as it has served, so that at most two are in memory.
-        model = model_of(model, "float64")
+    with using_threads(threads), filling(destination, RebaseStudy._kind, summary) as folder:
+        model = _on_demand(model, revision)
         axes = chosen or random_axes(basis, model.width, seed)
         target = axes.basis
         dtype = dtype or ("float32" if target.orthogonal else "float64")
         options = {"final_gain_apart": final_gain_apart, "mean_free": mean_free}
         step = model.basis.inverted().then(target) if model.basis else target
         axes_model = _note_inputs(model, axes, basis)
-        original = Behaviour(model, texts)
+        backend = native_backend(model, "be rebased")
+        backend.check_rewrite(step, mean_free)
+        require_room(backend, folder, dtype, tied=final_gain_apart and backend.weights.tied)
+        original = Behaviour(model, texts, progress)
         condition = max(target.condition, model.basis.condition if model.basis else 1)
-        tolerance = original.tolerance(float(np.finfo(model.embeddings.dtype).eps), condition)
+        tolerance = original.tolerance(float(np.finfo(backend.dtype).eps), condition)
         recorded = provenance(
             model.name,
             model.revision,
@@ -151,25 +155,27 @@ def rebase(
             tolerance=tolerance,
             axes_model=axes_model,
         )
-        bar.update()
+        # Each model is let go as soon as it has served, and its token tables with it.
+        del backend
         model = model.in_basis(step, **options)
-        bar.update()
-        checks = [
-            original.check("Metric norm", model),
-            original.check("Ordinary norm", with_ordinary_norm(model)),
-        ]
-        wiring = read_weights(model, axes.labels)
-        bar.update()
-        stock = write_model(model, folder, dtype)
+        written = write_rewritten(model, original, axes.labels, folder, dtype, progress)
         del model
-        bar.update()
-        checks.append(original.check(f"Saved as {dtype}", load_model(folder)))
-
-        findings = RebaseFindings(
-            target, axes.fingerprint, texts, original.continuations, tuple(checks), stock, wiring
+        checks = checks_of(written, original, folder, dtype, progress)
+        study = RebaseStudy(
+            basis=target,
+            fingerprint=axes.fingerprint,
+            prompts=texts,
+            continuations=original.continuations,
+            checks=checks,
+            stock=not written.obstacles,
+            obstacles=written.obstacles,
+            wiring=written.wiring,
+            provenance=recorded,
         )
-        study = RebaseStudy(provenance=recorded, **vars(findings))
-        write_files(study, folder, summary, own_names)
+        try:
+            write_files(study, folder, summary, own_names)
+        finally:  # last, so that a kill leaves no model; but a failed report does not lose it
+            name_drafts(folder)
     if not checks[0].logit_error <= tolerance:
         warn(
             f"the rewrite moved the logits by up to {checks[0].logit_error:.2g}; run the model in "
@@ -180,10 +186,21 @@ def rebase(
     return study
 
 
+def _on_demand(source: Model | PathLike, revision: str | None) -> Model:
+    """The model in a form whose rewrite makes each block only when it is asked for."""
+    if not isinstance(source, Model):
+        return load_native(OnDemandCheckpoint(source, revision), "float64", on_demand=True)
+    if revision is not None:
+        raise InputError("this model is loaded already; give the revision to load_model")
+    return with_blocks(source, native_backend(source, "be rebased").weights.blocks.__getitem__)
+
+
 def _note_inputs(model: Model, axes: ChosenAxes, source: BasisSource) -> str | None:
     """Say what was read. Returns the axes' model: this one's fingerprint, "another" or None."""
     name = source if isinstance(source, str | os.PathLike) else f"a {type(source).__name__}"
-    note(f"{model.name}: {model.layers} blocks of width {model.width}, in {model.embeddings.dtype}")
+    note(
+        f"{model.name}: {model.layers} blocks of width {model.width}, in {backend_of(model).dtype}"
+    )
     labelled = f", {len(axes.labels)} of them labelled" if axes.labels else ""
     note(f"{name}: a basis of {axes.basis.width} axes{labelled}")
     if axes.belongs_to is None or axes.basis.width != model.width:  # the rewrite refuses that

@@ -1,13 +1,16 @@
 """Is a rewritten model the same model? (section 4.2 of the paper)"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Matrix
-from varilens.models.access import continuation, token_ids
+from varilens.core.arrays import Indices, Matrix
+from varilens.models.access import continuation, native_backend, token_ids
 from varilens.models.model import Model
+from varilens.models.native.weights import Block, BlocksOnDemand
 from varilens.studies.rebase.findings import Check
 
 NEW_TOKENS = 20
@@ -17,15 +20,23 @@ LEAST_TOLERANCE, GREATEST_TOLERANCE = 1e-6, 0.05
 _ROUNDINGS = 1000  # how far a pass through many blocks may multiply one rounding error
 
 
+class Comparison(NamedTuple):
+    logit_error: float
+    agreement: float
+    retraces: bool  # each token of the original's continuations is this model's first choice too
+
+
 class Behaviour:
     """What a model does on some prompts, kept so that the model itself can be let go."""
 
-    def __init__(self, model: Model, prompts: Sequence[str]) -> None:
-        ids = [token_ids(model, prompt, f"the prompt {prompt[:30]!r}") for prompt in prompts]
+    def __init__(self, model: Model, prompts: Sequence[str], progress: bool = False) -> None:
         self.prompts = prompts
-        self.logits: list[Matrix] = [model.logits(sequence) for sequence in ids]
-        self.written = model.generate(ids, NEW_TOKENS)
-        self.continuations = tuple(map(partial(continuation, model), ids, self.written))
+        self.ids = _ids(model, prompts)
+        self.written = model.generate(self.ids, NEW_TOKENS, progress=progress)
+        self.continuations = tuple(map(partial(continuation, model), self.ids, self.written))
+        network = native_backend(model, "be verified").network
+        *_, stream = network.states(self.ids)
+        self.logits = [network.logits(states) for states in _by_sequence(stream, self.ids)]
 
     def tolerance(self, epsilon: float, condition: float) -> float:
         """How far rounding alone may move a logit, in a basis with this condition number."""
@@ -33,13 +44,62 @@ class Behaviour:
         rounding = _ROUNDINGS * epsilon * condition * largest
         return float(np.clip(rounding, LEAST_TOLERANCE, GREATEST_TOLERANCE))
 
-    def check(self, name: str, model: Model) -> Check:
-        other = Behaviour(model, self.prompts)
-        pairs = list(zip(self.logits, other.logits, strict=True))
-        return Check(
-            name,
-            float(np.max([np.abs(a - b).max() for a, b in pairs])),
-            float(min(np.mean(a.argmax(axis=1) == b.argmax(axis=1)) for a, b in pairs)),
-            other.written == self.written,
-            other.continuations,
-        )
+    def check(
+        self, name: str, model: Model, found: Comparison | None = None, progress: bool = False
+    ) -> Check:
+        """Compare a model, unless that is `found` already. It writes only if its text differs."""
+        if found is None:
+            trial = Trial(self, model)
+            for block in native_backend(model, "be verified").weights.blocks:
+                trial.add(block)
+                del block  # before the next is read
+            found = trial.finish()
+        written = self.written
+        if not found.retraces:
+            written = model.generate(self.ids, NEW_TOKENS, progress=progress)
+        texts = tuple(map(partial(continuation, model), self.ids, written))
+        return Check(name, found.logit_error, found.agreement, written == self.written, texts)
+
+
+class Trial:
+    """One pass over the prompts and the original's continuations, given a block at a time."""
+
+    def __init__(self, original: Behaviour, model: Model) -> None:
+        backend, prompts = native_backend(model, "be verified"), _ids(model, original.prompts)
+        self._original, self._ends = original, backend.end_tokens
+        # The prompts also run alone, since some models' angles depend on the length of the text.
+        self._sequences = prompts + [
+            np.array([*ids, *new]) for ids, new in zip(prompts, original.written, strict=True)
+        ]
+        given: list[Block] = []
+        blocks = BlocksOnDemand(model.layers, lambda _: given.pop())
+        self._network = replace(backend.network, weights=backend.weights._replace(blocks=blocks))
+        self._given, self._states = given, self._network.states(self._sequences)
+        self._stream = next(self._states)
+
+    def add(self, block: Block) -> None:
+        self._given.append(block)
+        self._stream = next(self._states)
+
+    def finish(self) -> Comparison:
+        original, states = self._original, _by_sequence(self._stream, self._sequences)
+        errors, agreements, retraces = [], [], True
+        for number, (expected, new) in enumerate(
+            zip(original.logits, original.written, strict=True)
+        ):
+            continued = states[len(original.prompts) + number][-len(new) - 1 :]
+            logits = self._network.logits(np.vstack([states[number], continued]))
+            tops, choices = np.split(logits.argmax(axis=1), [len(expected)])
+            errors.append(np.abs(logits[: len(expected)] - expected).max())
+            agreements.append(np.mean(tops == expected.argmax(axis=1)))
+            stops = len(new) == NEW_TOKENS or choices[-1] in self._ends
+            retraces = retraces and stops and choices[:-1].tolist() == new
+        return Comparison(float(np.max(errors)), float(min(agreements)), retraces)
+
+
+def _ids(model: Model, prompts: Sequence[str]) -> list[Indices]:
+    return [token_ids(model, prompt, f"the prompt {prompt[:30]!r}") for prompt in prompts]
+
+
+def _by_sequence(stream: Matrix, sequences: Sequence[Indices]) -> list[Matrix]:
+    return np.split(stream, np.cumsum([len(ids) for ids in sequences])[:-1])

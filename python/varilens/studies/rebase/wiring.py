@@ -15,7 +15,7 @@ from varilens.core.visible import short_label
 from varilens.models.access import native_backend, token_texts
 from varilens.models.families.description import Fusing
 from varilens.models.model import Model
-from varilens.models.native.weights import Affine, Sublayer
+from varilens.models.native.weights import Affine, Block, Sublayer
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 
@@ -144,15 +144,77 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
     Returns:
         The strongest links between those axes and the model's heads, neurons and logits.
     """
-    backend = native_backend(model, "have its weights read")
-    a, weights, metric = backend.architecture, backend.weights, backend.network.metric
-    tokens = token_texts(model)
-    labels = labels or (model.basis and model.basis.names) or _token_labels(model, tokens)
-    axes = whole_number(len(labels), "the number of labels", 1, a.width)
+    reader = WiringReader(model, labels)
+    for block in native_backend(model, "have its weights read").weights.blocks:
+        reader.add(block)
+    return reader.finish()
 
-    def response(norm: Affine | None, weight: Matrix) -> Matrix:
+
+class WiringReader:
+    """Reads a model's blocks as they are given, in order, and keeps only their strongest links."""
+
+    def __init__(self, model: Model, labels: Sequence[str] | None) -> None:
+        self._backend = native_backend(model, "have its weights read")
+        self._weights = self._backend.weights
+        self._tokens = token_texts(model)
+        self._labels = tuple(
+            labels or (model.basis and model.basis.names) or _token_labels(model, self._tokens)
+        )
+        self._axes = whole_number(len(self._labels), "the number of labels", 1, model.width)
+        self._heads = {role: _Strongest() for role in ("queries", "keys", "values", "writes")}
+        self._neurons = {role: _Strongest() for role in ("reads", "writes")}
+
+    def add(self, block: Block) -> None:
+        self._add_heads(block.attention)
+        gate = block.mlp.reads[0].weight[:, : self._backend.architecture.neurons]
+        self._neurons["reads"].add(self._response(block.mlp.norm, gate).astype(np.float32))
+        self._neurons["writes"].add(self._written(block.mlp))
+
+    def finish(self) -> Wiring:
+        a, weights = self._backend.architecture, self._weights
+        logits = Poles(self._axes, _TOKENS_PER_AXIS, _TOKENS_PER_AXIS)
+        # Raising every logit alike changes nothing, so measure each against the vocabulary's mean.
+        typical = weights.head.weight.mean(axis=1, dtype=weights.dtype, keepdims=True)
+        for span in row_blocks(a.vocabulary, a.width):
+            head = weights.head.weight[:, span] - typical
+            head = head if weights.final_turn is None else matmul(weights.final_turn, head)
+            logits.add(self._response(weights.final_norm, head), np.arange(span.start, span.stop))
+        return Wiring(
+            self._labels,
+            self._tokens,
+            a.heads,
+            a.neurons,
+            {role: stacked(links.per_unit) for role, links in self._heads.items()},
+            {role: stacked(links.per_unit) for role, links in self._neurons.items()},
+            {role: links.per_axis for role, links in self._heads.items()},
+            {role: links.per_axis for role, links in self._neurons.items()},
+            *logits.finish(),
+        )
+
+    def _add_heads(self, attention: Sublayer) -> None:
+        a = self._backend.architecture
+
+        def lengths(rows: Matrix) -> Matrix:
+            by_head: Matrix = np.linalg.norm(rows.reshape(-1, a.head_size, self._axes), axis=1)
+            return by_head
+
+        reads = np.vstack(
+            [lengths(self._response(attention.norm, read.weight)) for read in attention.reads]
+        )
+        if self._backend.family.fusing is Fusing.BY_HEAD:
+            reads = reads.reshape(a.heads, 3, -1).swapaxes(0, 1).reshape(-1, self._axes)
+        roles = [
+            *np.split(reads, np.cumsum([a.heads, a.groups])),
+            lengths(self._written(attention)),
+        ]
+        for links, rows in zip(self._heads.values(), roles, strict=True):
+            # Heads that share keys and values each get their group's row.
+            links.add(rows.repeat(a.heads // len(rows), axis=0))
+
+    def _response(self, norm: Affine | None, weight: Matrix) -> Matrix:
         """Outputs × axes: how each output moves with a step along each axis."""
-        by_output = weight.T.astype(weights.dtype, copy=False)
+        metric, axes = self._backend.network.metric, self._axes
+        by_output = weight.T.astype(self._weights.dtype, copy=False)
         if norm and norm.gain is not None:
             by_output = by_output * norm.gain
         if metric.mean_reader is None or metric.ones is None:
@@ -162,69 +224,33 @@ def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
             - matmul(by_output, metric.ones[:, None]) * metric.mean_reader[:axes]
         )
 
-    def written(sublayer: Sublayer) -> Matrix:
+    def _written(self, sublayer: Sublayer) -> Matrix:
         """Inputs × axes. A norm after the write also scales it, by a factor that varies."""
-        weight = sublayer.write.weight
+        weight, turn = sublayer.write.weight, self._weights.after_turn
         if sublayer.after_gain is not None:
             weight = weight * sublayer.after_gain
-        if weights.after_turn is not None:
-            return matmul(weight, weights.after_turn[:, :axes])
-        return weight[:, :axes].astype(weights.dtype, copy=False)
-
-    def by_head(rows: Matrix) -> Matrix:
-        """Heads × axes. Heads that share keys and values each get their group's row."""
-        lengths = np.linalg.norm(rows.reshape(-1, a.head_size, axes), axis=1)
-        return lengths.repeat(a.heads // len(lengths), axis=0)
-
-    heads: dict[str, list[Matrix]] = {"queries": [], "keys": [], "values": [], "writes": []}
-    neurons: dict[str, list[Matrix]] = {"reads": [], "writes": []}
-    for block in weights.blocks:
-        attention = block.attention
-        reads = np.vstack([response(attention.norm, read.weight) for read in attention.reads])
-        if backend.family.fusing is Fusing.BY_HEAD:
-            reads = reads.reshape(a.heads, 3, -1).swapaxes(0, 1).reshape(-1, axes)
-        queries, keys, values = np.split(reads, np.cumsum([a.heads, a.groups]) * a.head_size)
-        heads["queries"].append(by_head(queries))
-        heads["keys"].append(by_head(keys))
-        heads["values"].append(by_head(values))
-        heads["writes"].append(by_head(written(attention)))
-        gate = block.mlp.reads[0].weight[:, : a.neurons]
-        neurons["reads"].append(response(block.mlp.norm, gate).astype(np.float32))
-        neurons["writes"].append(written(block.mlp))
-
-    logits = Poles(axes, _TOKENS_PER_AXIS, _TOKENS_PER_AXIS)
-    # Raising every logit alike changes nothing, so measure each against the vocabulary's mean.
-    typical = weights.head.weight.mean(axis=1, dtype=weights.dtype, keepdims=True)
-    for span in row_blocks(a.vocabulary, a.width):
-        head = weights.head.weight[:, span] - typical
-        head = head if weights.final_turn is None else matmul(weights.final_turn, head)
-        logits.add(response(weights.final_norm, head), np.arange(span.start, span.stop))
-
-    def per_unit(links: dict[str, list[Matrix]]) -> dict[str, Ranking]:
-        return {
-            role: stacked([largest_in_size(part, _AXES_PER_UNIT) for part in parts])
-            for role, parts in links.items()
-        }
-
-    return Wiring(
-        tuple(labels),
-        tokens,
-        a.heads,
-        a.neurons,
-        per_unit(heads),
-        per_unit(neurons),
-        {role: _per_axis(parts) for role, parts in heads.items()},
-        {role: _per_axis(parts) for role, parts in neurons.items()},
-        *logits.finish(),
-    )
+        if turn is not None:
+            return matmul(weight, turn[:, : self._axes])
+        return weight[:, : self._axes].astype(self._weights.dtype, copy=False)
 
 
-def _per_axis(blocks: list[Matrix]) -> Ranking:
-    """Each axis's strongest units in the whole model, given units × axes for each block."""
-    parts = [largest_in_size(np.ascontiguousarray(block.T), _UNITS_PER_AXIS) for block in blocks]
-    ids = np.hstack([part.ids + n * len(blocks[0]) for n, part in enumerate(parts)])
-    best = largest_in_size(np.hstack([part.values for part in parts]), _UNITS_PER_AXIS)
-    return Ranking(np.take_along_axis(ids, best.ids, 1), best.values)
+class _Strongest:
+    """For one role: each unit's strongest axes, and each axis's strongest units so far."""
+
+    per_axis: Ranking
+
+    def __init__(self) -> None:
+        self.per_unit: list[Ranking] = []  # one for each block
+
+    def add(self, links: Matrix) -> None:
+        """Take the next block's units × axes."""
+        new = largest_in_size(np.ascontiguousarray(links.T), _UNITS_PER_AXIS)
+        if self.per_unit:
+            ids = np.hstack([self.per_axis.ids, new.ids + len(self.per_unit) * len(links)])
+            best = largest_in_size(np.hstack([self.per_axis.values, new.values]), _UNITS_PER_AXIS)
+            new = Ranking(np.take_along_axis(ids, best.ids, 1), best.values)
+        self.per_axis = new
+        self.per_unit.append(largest_in_size(links, _AXES_PER_UNIT))
 
 
 def _token_labels(model: Model, tokens: Sequence[str]) -> list[str]:
