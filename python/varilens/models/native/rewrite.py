@@ -35,7 +35,7 @@ def rewrite(
         """rows @ matrix, a block at a time, so that little is ever held in float64."""
         result = np.empty(rows.shape, dtype)
         for block in row_blocks(*rows.shape):
-            result[block] = matmul(rows[block], matrix)
+            result[block] = matmul(np.ascontiguousarray(rows[block]), matrix)
         return result
 
     def vector_times(value: Vector | None, matrix: Matrix) -> Vector | None:
