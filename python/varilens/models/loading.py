@@ -123,12 +123,14 @@ def load_native(
         weights = weights.held()
     architecture = replace(architecture, tied=weights.tied)
     tokenizer = Tokenizer.load(checkpoint)
+    side_files = {name: path for name in _SIDE_FILES if (path := checkpoint.optional(name))}
+    side_files |= checkpoint.at_hand("additional_chat_templates/*.jinja")
     backend = NativeBackend(
         family,
         architecture,
         weights,
         config,
-        side_files={n: path.read_bytes() for n in _SIDE_FILES if (path := checkpoint.optional(n))},
+        side_files={name: path.read_bytes() for name, path in side_files.items()},
         basis=saved.basis if saved else None,
         mean_free=saved.mean_free if saved else False,
         reloaded=saved is not None,
