@@ -199,3 +199,14 @@ def test_every_window_starts_as_the_model_expects(gpt2_folder, corpus, tmp_path,
 def test_the_report_says_that_axes_depend_on_the_start(gpt2, corpus):
     assert "--starts 3" in str(study(gpt2, corpus, starts=1))
     assert "stability near 1" in str(study(gpt2, corpus, starts=3))
+
+
+def test_wordpiece_contexts_read_as_text(rng):
+    tokens = ["the", "play", "##ers", "won", "at", "home"] * 20
+    study = vl.study_layer(rng.normal(size=(120, 6)), row_tokens=tokens, factors=2)
+    contexts = [context for axis in study.axes.top for context in axis]
+    assert {"##ers", "won"} <= {context.token for context in contexts}
+    for c in contexts:
+        assert (c.before + c.token.removeprefix("##") + c.after).strip() in (
+            "the players won at home " * 4
+        )

@@ -31,6 +31,13 @@ def spelled(pieces: Sequence[str]) -> tuple[list[str], bool]:
     return list(pieces), 4 * sum(piece.startswith(" ") for piece in pieces) > len(pieces)
 
 
+def in_running_text(texts: Sequence[str]) -> Sequence[str]:
+    """The texts as they join up. Only WordPiece's change: it marks where there is no space."""
+    if sum(text.startswith("##") for text in texts) <= _MARKED_SHARE * len(texts):
+        return texts
+    return [text[2:] if text.startswith("##") and text != "##" else f" {text}" for text in texts]
+
+
 def byte_level_text(piece: str) -> str:
     """Each character stands for a byte. Those of a split character become surrogate escapes."""
     if not _BYTES.keys() >= set(piece):

@@ -1,9 +1,12 @@
 """The text around the tokens that score highest and lowest on an axis."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from varilens.core.arrays import Vector
 from varilens.core.ranking import Ranking
+from varilens.models.spelling import in_running_text
 from varilens.models.tokenizer import join_tokens
 from varilens.studies.layer.activations import Corpus
 from varilens.studies.layer.findings import Context
@@ -29,19 +32,33 @@ def first_occurrences(corpus: Corpus, chosen: Vector) -> Vector:
     return first
 
 
+class ContextWriter:
+    """Turns token ids into a `Context`."""
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        self._vocabulary, self._running = vocabulary, in_running_text(vocabulary)
+
+    def __call__(
+        self, before: Iterable[int], token: int, after: Iterable[int], score: float
+    ) -> Context:
+        text, running = self._vocabulary[token], self._running
+        gap = " " if running[token] == f" {text}" else ""
+        left, right = (join_tokens([running[i] for i in ids]) for ids in (before, after))
+        return Context(left + gap, text, right, round(score, 4))
+
+
 def contexts_of(corpus: Corpus, ranking: Ranking) -> tuple[tuple[Context, ...], ...]:
-    def text(first: int, end: int, window: int) -> str:
-        span = slice(max(first, 0), end)
-        ids = corpus.ids[span][corpus.window[span] == window]
-        return join_tokens([corpus.vocabulary[i] for i in ids])
+    write = ContextWriter(corpus.vocabulary)
 
     def context(place: int, score: float) -> Context:
-        window = corpus.window[place]
         before, after = (
-            text(place - _BEFORE, place, window),
-            text(place + 1, place + 1 + _AFTER, window),
+            corpus.ids[span][corpus.window[span] == corpus.window[place]]
+            for span in (
+                slice(max(place - _BEFORE, 0), place),
+                slice(place + 1, place + 1 + _AFTER),
+            )
         )
-        return Context(before, corpus.vocabulary[corpus.ids[place]], after, round(score, 4))
+        return write(before, corpus.ids[place], after, score)
 
     return tuple(
         tuple(map(context, ids, values))
