@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from varilens.rotation.rotate import rotate as rotate
     from varilens.studies.concept.study import study_concept as study_concept
     from varilens.studies.layer.study import study_layer as study_layer
+    from varilens.studies.lens.study import study_lens as study_lens
     from varilens.studies.loading import load as load
     from varilens.studies.matrix.study import study_matrix as study_matrix
     from varilens.studies.rebase.study import rebase as rebase
@@ -64,6 +65,7 @@ _PUBLIC = {
     "rotation.rotate": ["Interrupted", "rotate"],
     "studies.concept.study": ["study_concept"],
     "studies.layer.study": ["study_layer"],
+    "studies.lens.study": ["study_lens"],
     "studies.loading": ["load"],
     "studies.matrix.study": ["study_matrix"],
     "studies.rebase.study": ["rebase"],

@@ -7,7 +7,18 @@ from typing import Any
 
 import click
 
-from varilens.cli import cache, concept, layer, rebase, report, reproduce, rotate, steer, table
+from varilens.cli import (
+    cache,
+    concept,
+    layer,
+    lens,
+    rebase,
+    report,
+    reproduce,
+    rotate,
+    steer,
+    table,
+)
 from varilens.core.errors import InputError
 from varilens.core.version import __version__
 from varilens.core.visible import visible
@@ -56,5 +67,5 @@ def main() -> None:
     """Factor rotation for language models. Start with: varilens table gpt2"""
 
 
-for _module in (table, rotate, rebase, layer, concept, steer, reproduce, report, cache):
+for _module in (table, rotate, rebase, layer, lens, concept, steer, reproduce, report, cache):
     main.add_command(_module.command)

@@ -63,16 +63,17 @@ model = options(
 chat = click.option(
     "--chat", is_flag=True, help="Give plain prompts and examples as a user's turn in a chat."
 )
+corpus_files = click.option(
+    "--corpus",
+    multiple=True,
+    metavar="PATH",
+    help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own text]",
+)
+window = click.option("--window", type=int, help="Tokens read at a time.  [default: 128]")
 corpus = options(
-    click.option(
-        "--corpus",
-        multiple=True,
-        metavar="PATH",
-        help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own "
-        "text]",
-    ),
+    corpus_files,
     click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 16384]"),
-    click.option("--window", type=int, help="Tokens read at a time.  [default: 128]"),
+    window,
     click.option("--keep-first", is_flag=True, help="Keep position 0 of each window."),
     click.option("--factors", default=60, help="The number of axes."),
 )

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.arrays import Indices, Matrix, Vector, reciprocal
 from varilens.core.products import gram
 from varilens.core.ranking import Ranking
 
@@ -63,6 +63,37 @@ class CrossProducts:
         if any(map(len, self._waiting)):
             self._total += gram(np.vstack(self._waiting))
         self._waiting.clear()
+
+
+class Kurtosis:
+    """Each column's excess kurtosis about its `centre`, without its most extreme row.
+
+    A search can point an axis at any one row, and one row is no cluster.
+    """
+
+    def __init__(self, centre: Vector) -> None:
+        self._centre = centre
+        self._count = 0
+        self._squares, self._fourths, self._largest = np.zeros((3, len(centre)))
+
+    def add(self, rows: Matrix) -> Self:
+        squares = np.square(rows - self._centre)
+        self._count += len(rows)
+        self._squares += squares.sum(axis=0, dtype=np.float64)
+        self._fourths += np.einsum("ij,ij->j", squares, squares, dtype=np.float64)
+        self._largest = np.maximum(self._largest, squares.max(axis=0, initial=0))
+        return self
+
+    def merge(self, other: "Kurtosis") -> Self:
+        self._count += other._count
+        self._squares += other._squares
+        self._fourths += other._fourths
+        self._largest = np.maximum(self._largest, other._largest)
+        return self
+
+    def finish(self) -> Vector:
+        squares, fourths = self._squares - self._largest, self._fourths - self._largest**2
+        return np.asarray((self._count - 1) * fourths * reciprocal(squares**2) - 3)
 
 
 class GatheredRows:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from varilens.core.arrays import Indices
+from varilens.core.products import matmul
 from varilens.models.arguments import Text, valid_layers
 from varilens.models.chat import Conversation
-from varilens.models.interface import Backend
+from varilens.models.interface import Backend, Readout
 from varilens.models.model import Model
 from varilens.models.native.backend import NativeBackend
 from varilens.models.native.weights import Block, BlocksOnDemand
@@ -59,6 +60,18 @@ def continuation(model: Model, prompt_ids: Iterable[int], new_ids: Iterable[int]
 
 def backend_of(model: Model) -> Backend:
     return model._backend
+
+
+def readout_of(model: Model) -> Readout | None:
+    """How states in the trained coordinates become logits, if the backend can say."""
+    readout, basis = model._backend.readout, model.basis
+    if readout is None or basis is None:
+        return readout
+    return replace(
+        readout,
+        scale=lambda states: readout.scale(basis.carry_rows(states)),
+        mixing=matmul(basis.matrix, readout.mixing),
+    )
 
 
 def states_key(model: Model) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix
+from varilens.core.arrays import Indices, Matrix, Vector
 
 Precision = Literal["float64", "float32", "float16", "bfloat16"]  # of saved weights
 RunningPrecision = Literal["float64", "float32"]
@@ -34,6 +34,22 @@ class Sizes:
     context: int
     width: int
     layers: int
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """The logits as a function of the last layer's states h. Given its `scale`, it is linear:
+
+    logits = cap · tanh(x / cap), or without a cap x, where
+    x = (scale(h) · h @ mixing + shift) @ table + bias.
+    """
+
+    scale: Callable[[Matrix], Vector]  # what the final norm multiplies each state by
+    mixing: Matrix  # width × e: any centring, the norm's gain, and any projection after it
+    shift: Vector  # of length e
+    table: Matrix  # e × vocabulary; it may be in 16 bits
+    bias: Vector | None
+    cap: float | None
 
 
 class Backend(ABC):
@@ -84,6 +100,11 @@ class Backend(ABC):
     @abstractmethod
     def decoder(self, lengths: Mapping[int, int]) -> Decoder:
         """A decoder for these numbered sequences, each of which may grow to its given length."""
+
+    @property
+    def readout(self) -> Readout | None:
+        """None if the model gives no logits, or makes them in some other way."""
+        return None
 
     @property
     def begin_token(self) -> int | None:

@@ -142,6 +142,35 @@ LAYER_STUDY = Record(
     provenance=JSON,
 )
 
+# lens
+
+EXCERPTS = Record(ids=TENSOR, scores=TENSOR)
+LENS_LAYER = Record(
+    layer=JSON,
+    mean=TENSOR,
+    projection=TENSOR,
+    live=TENSOR,
+    kurtosis=TENSOR,
+    null_kurtosis=JSON,
+    match=TENSOR,
+    top=EXCERPTS,
+    bottom=EXCERPTS,
+    promotes=RANKING,
+    suppresses=RANKING,
+    rows=JSON,
+    held_out=JSON,
+    outliers=JSON,
+    steps=JSON,
+)
+LENS_STUDY = Record(
+    model=JSON,
+    model_basis=JSON,
+    corpus=JSON,
+    tokens=TEXTS,
+    layers=Map(int, LENS_LAYER),
+    provenance=JSON,
+)
+
 # concept
 
 BAND = Record(value=JSON, null_mean=JSON, null_low=JSON, null_high=JSON)
@@ -249,12 +278,14 @@ KINDS: dict[str, Layout] = {
     "rotation": MATRIX_STUDY,
     "table": TABLE_STUDY,
     "layer": LAYER_STUDY,
+    "lens": LENS_STUDY,
     "concept": CONCEPT_STUDY,
     "steer": STEER_STUDY,
     "rebase": REBASE_STUDY,
     "unfinished": UNFINISHED,
     "conceptor": CONCEPTOR,
     "coordinates": COORDINATES,
+    "lens-layer": LENS_LAYER,  # in the cache
     "states": TENSOR,  # in the cache
     "sample": Many(TENSOR),  # in the cache
 }

@@ -9,12 +9,15 @@ from varilens.studies.common.search import UNFINISHED
 from varilens.studies.common.study import load_study
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.layer.study import LayerStudy
+from varilens.studies.lens.study import LensStudy
 from varilens.studies.matrix.study import MatrixStudy
 from varilens.studies.rebase.study import RebaseStudy
 from varilens.studies.steer.study import SteerStudy
 from varilens.studies.table.study import TableStudy
 
-AnyStudy = MatrixStudy | TableStudy | LayerStudy | ConceptStudy | SteerStudy | RebaseStudy
+AnyStudy = (
+    MatrixStudy | TableStudy | LayerStudy | LensStudy | ConceptStudy | SteerStudy | RebaseStudy
+)
 
 
 def load(folder: PathLike) -> AnyStudy:

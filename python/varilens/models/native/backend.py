@@ -14,7 +14,7 @@ from varilens.core.basis import Basis, compose, metric_of
 from varilens.core.errors import InputError, warn
 from varilens.core.memory import require_memory
 from varilens.models.families.description import Architecture, Config, Family, Norm
-from varilens.models.interface import Backend, Decoder, Edits, Sizes, last_rows
+from varilens.models.interface import Backend, Decoder, Edits, Readout, Sizes, last_rows
 from varilens.models.native.network import Network
 from varilens.models.native.rewrite import mean_remover, rewrite
 from varilens.models.native.tensors import digest, parameter_count
@@ -71,6 +71,10 @@ class NativeBackend(Backend):
         if self.weights.tied:
             return self.embeddings
         return self.weights.head.weight.T.astype(self.dtype, copy=False)
+
+    @cached_property
+    def readout(self) -> Readout:
+        return self.network.readout()
 
     @property
     def bytes_per_position(self) -> int:

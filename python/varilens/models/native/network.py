@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix
+from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.basis import Metric
 from varilens.core.products import matmul
 from varilens.core.threads import thread_count
 from varilens.models.families.description import Architecture, Family, Fusing, Rope
-from varilens.models.interface import Edits
+from varilens.models.interface import Edits, Readout
 from varilens.models.native.weights import Weights
 from varilens.native import kernels
 
@@ -134,6 +134,27 @@ class Network:
             np.tanh(np.divide(logits, cap, out=logits), out=logits)
             logits *= cap
         return logits
+
+    def readout(self) -> Readout:
+        """What `logits` does, taken apart."""
+        weights, metric, width = self.weights, self.metric, self.architecture.width
+        gain, shift = weights.final_norm
+
+        def centred(rows: Matrix) -> Matrix:
+            if metric.mean_reader is None or metric.ones is None:
+                return rows
+            return rows - np.outer(rows @ metric.mean_reader, metric.ones)
+
+        def scale(states: Matrix) -> Vector:
+            rows = centred(states)
+            rows = rows if metric.factor is None else matmul(rows, metric.factor)
+            return 1 / np.sqrt(np.square(rows).mean(axis=1) + metric.epsilon)
+
+        mixing = centred(np.eye(width)) * (1 if gain is None else gain)
+        shift = np.zeros(width) if shift is None else shift
+        if weights.final_turn is not None:
+            mixing, shift = matmul(mixing, weights.final_turn), shift @ weights.final_turn
+        return Readout(scale, mixing, shift, *weights.head, self.architecture.logit_cap or None)
 
 
 def _rotary(rope: Rope, positions: Indices, lengths: Indices) -> Matrix:

@@ -11,7 +11,7 @@ from varilens.models.tokenizer import join_tokens
 from varilens.studies.layer.activations import Corpus
 from varilens.studies.layer.findings import Context
 
-_BEFORE, _AFTER = 10, 3  # tokens shown on each side
+BEFORE, AFTER = 10, 3  # tokens shown on each side
 _REPEAT = 4  # tokens that must match for a context to count as a repeat
 _GROUPS = 32
 
@@ -54,8 +54,8 @@ def contexts_of(corpus: Corpus, ranking: Ranking) -> tuple[tuple[Context, ...], 
         before, after = (
             corpus.ids[span][corpus.window[span] == corpus.window[place]]
             for span in (
-                slice(max(place - _BEFORE, 0), place),
-                slice(place + 1, place + 1 + _AFTER),
+                slice(max(place - BEFORE, 0), place),
+                slice(place + 1, place + 1 + AFTER),
             )
         )
         return write(before, corpus.ids[place], after, score)

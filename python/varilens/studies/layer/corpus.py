@@ -1,6 +1,6 @@
 """From the corpus that a user names to its states at some layers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,7 @@ _MAX_TOKENS, _MAX_SAMPLED = 50_000_000, 1_000_000
 
 @dataclass
 class CorpusRequest:
-    """The arguments that `study_layer` and `study_concept` share, under the same names."""
+    """The arguments that the studies of a corpus share, under the same names."""
 
     corpus: CorpusSource | Strings | None
     tokens: int
@@ -45,9 +45,17 @@ class CorpusStates:
 
 @contextmanager
 def corpus_states(
-    model: Model, request: CorpusRequest, layers: Sequence[int], seed: int, progress: bool
+    model: Model,
+    request: CorpusRequest,
+    layers: Sequence[int],
+    seed: int,
+    progress: bool,
+    check: Callable[[Corpus], None] | None = None,
 ) -> Iterator[CorpusStates]:
-    """The states stay in the cache, and can be read, until the block ends."""
+    """The states stay in the cache, and can be read, until the block ends.
+
+    `check` may refuse the text, before the model reads it.
+    """
     documents = None if request.corpus is None else Documents(request.corpus)
     are_chats = documents is not None and documents.are_chats()
     usual = _DEFAULT_CHAT_WINDOW if are_chats else _DEFAULT_WINDOW
@@ -74,6 +82,8 @@ def corpus_states(
             f"the tokenizer of {model.name} gives the id {text.ids.max():,}, and the model has "
             f"only {len(text.vocabulary):,} tokens; use the tokenizer that it was trained with"
         )
+    if check:
+        check(text)
     with activations(model, windows, layers, progress) as chunks:
         yield CorpusStates(text, about, chunks)
 

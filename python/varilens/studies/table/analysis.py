@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from varilens.core.accumulators import Kurtosis
 from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_lengths, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
@@ -22,7 +23,6 @@ from varilens.studies.table.findings import TableFindings, stronger_poles
 from varilens.studies.table.negation import mean_cosine, negate_in_place
 from varilens.studies.table.noise import (
     FEWEST_AXES,
-    Kurtosis,
     column_medians,
     null_kurtosis,
     unsearched_null_kurtosis,

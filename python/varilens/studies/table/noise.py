@@ -1,9 +1,8 @@
 """Which axes hold no cluster: their kurtosis, against what a search finds in Gaussian rows."""
 
-from typing import Self
-
 import numpy as np
 
+from varilens.core.accumulators import Kurtosis
 from varilens.core.arrays import Matrix, Vector, reciprocal, row_lengths
 from varilens.rotation.rotate import rotate
 
@@ -12,37 +11,6 @@ FEWEST_AXES = 3  # with two, a cluster is half of the rows and makes no tail
 _NULL_AXES = 128  # how many the null's tables have between them
 _NULL_WIDTH, _NULL_ROWS = 32, 20_000  # the most that one of those tables has
 _QUANTILE = 0.99
-
-
-class Kurtosis:
-    """Each column's excess kurtosis about its `centre`, without its most extreme row.
-
-    A search can point an axis at any one row, and one row is no cluster.
-    """
-
-    def __init__(self, centre: Vector) -> None:
-        self._centre = centre
-        self._count = 0
-        self._squares, self._fourths, self._largest = np.zeros((3, len(centre)))
-
-    def add(self, rows: Matrix) -> Self:
-        squares = np.square(rows - self._centre)
-        self._count += len(rows)
-        self._squares += squares.sum(axis=0, dtype=np.float64)
-        self._fourths += np.einsum("ij,ij->j", squares, squares, dtype=np.float64)
-        self._largest = np.maximum(self._largest, squares.max(axis=0, initial=0))
-        return self
-
-    def merge(self, other: "Kurtosis") -> Self:
-        self._count += other._count
-        self._squares += other._squares
-        self._fourths += other._fourths
-        self._largest = np.maximum(self._largest, other._largest)
-        return self
-
-    def finish(self) -> Vector:
-        squares, fourths = self._squares - self._largest, self._fourths - self._largest**2
-        return np.asarray((self._count - 1) * fourths * reciprocal(squares**2) - 3)
 
 
 def column_medians(rows: Matrix) -> Vector:

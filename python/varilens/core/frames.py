@@ -1,0 +1,48 @@
+"""Axes that a stream can be read on and moved along, whichever study found them."""
+
+from dataclasses import dataclass
+
+from varilens.core.arrays import Matrix, Vector
+from varilens.core.basis import Basis
+from varilens.core.errors import InputError
+from varilens.core.products import matmul
+
+TRAINED = "the trained basis"
+
+
+def basis_name(basis: Basis | None) -> str:
+    return TRAINED if basis is None else f"the basis {basis.fingerprint}"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """k axes of a stream of width d, in the trained coordinates and in float64.
+
+    Scores are in standard deviations from the mean. `directions @ projection` is the identity, so
+    a move along one direction changes one score. With k = d, h = mean + scores @ directions.
+    """
+
+    mean: Vector
+    projection: Matrix  # d × k
+    directions: Matrix  # k × d
+    layer: int
+    model: str | None  # the fingerprint, if it is known
+    only_basis: str | None = None  # the `basis_name` that the model must have, if any
+
+    def scores(self, states: Matrix) -> Matrix:
+        """n × k, for n × d states in the trained coordinates."""
+        return matmul(states - self.mean, self.projection)
+
+    def check(self, model: str | None, basis: Basis | None, width: int) -> None:
+        """Refuse a model that these axes do not belong to. Its fingerprint may be unknown."""
+        if width != len(self.mean) or (model and self.model and model != self.model):
+            raise InputError(
+                f"these axes belong to another model or revision ({self.model or 'unknown'}, of "
+                f"width {len(self.mean)}) than this one ({model or 'unknown'}, of width {width}); "
+                "load the one that they were found in, or find this one's axes"
+            )
+        if self.only_basis not in (None, basis_name(basis)):
+            raise InputError(
+                f"this lens was fitted to the model in {self.only_basis}, and this model is in "
+                f"{basis_name(basis)}; use the model that it was fitted to"
+            )

@@ -1,0 +1,1 @@
+"""The lens: a full, invertible basis of readable axes for every layer."""

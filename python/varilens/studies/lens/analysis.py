@@ -1,0 +1,108 @@
+"""A lens, one layer at a time. Each finished layer is cached, so that a killed run goes on."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from varilens.core.arrays import Vector
+from varilens.core.errors import InputError
+from varilens.core.frames import basis_name
+from varilens.core.notes import note
+from varilens.core.progress import progress_bar
+from varilens.core.threads import thread_count
+from varilens.core.version import __version__
+from varilens.models.access import readout_of, states_key
+from varilens.models.interface import Readout
+from varilens.models.model import Model
+from varilens.store import cache
+from varilens.store.records import load_record, save_record
+from varilens.studies.layer.activations import Chunks, Corpus
+from varilens.studies.layer.corpus import CorpusStates
+from varilens.studies.layer.outliers import OUTLIER_RULE, find_outliers
+from varilens.studies.lens.findings import LensFindings, LensLayer
+from varilens.studies.lens.fitting import Earlier, Fit, fit_layer
+from varilens.studies.lens.reading import extremes, kurtosis_and_null, promoted_tokens
+
+TOKENS_PER_AXIS = 10  # with fewer, most axes fit single tokens of the corpus
+_HELD_OUT_EVERY, _RUN = 8, 128  # one run of tokens in eight: neighbours are too alike to be a test
+
+
+def require_enough(tokens: int, width: int, source: str) -> None:
+    if tokens < TOKENS_PER_AXIS * width:
+        raise InputError(
+            f"a lens of width {width:,} needs at least {TOKENS_PER_AXIS * width:,} tokens, and "
+            f"{source} {tokens:,}; give more text, or find a few axes with `layer`"
+        )
+
+
+def held_out_rows(count: int) -> Vector:
+    run = min(max(count // (2 * _HELD_OUT_EVERY), 1), _RUN)
+    return np.arange(count) // run % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
+
+
+def analyse_lens(
+    model: Model, states: CorpusStates, steps: int, seed: int, progress: bool
+) -> LensFindings:
+    text, readout = states.text, readout_of(model)
+    held = held_out_rows(len(text.ids))
+    settings = [list(states.chunks), steps, seed, thread_count(), __version__]
+    key = cache.key_of("lens", *states_key(model), text.ids, text.window, text.kept, settings)
+    layers: dict[int, LensLayer] = {}
+    earlier = None
+    with (
+        cache.open_entry(key, f"lens of {model.name}, {len(text.ids):,} tokens") as folder,
+        progress_bar("rotating the layers", len(states.chunks), progress) as bar,
+    ):
+        for layer, chunks in states.chunks.items():
+            path = folder / f"layer{layer}.safetensors"
+            usable = text.kept & ~find_outliers(chunks, text)
+            with suppress(InputError):  # absent or damaged
+                layers[layer] = load_record(path, "lens-layer")
+            if layer not in layers:
+                fit = fit_layer(chunks, usable & ~held, model.width, earlier, steps, seed)
+                layers[layer] = _described(layer, fit, chunks, text, usable, readout, seed)
+                cache.make_room(folder, 2 * fit.projection.nbytes)
+                save_record(path, "lens-layer", layers[layer], overwrite=True)
+            earlier = Earlier(chunks, usable & ~held, layers[layer].mean, layers[layer].projection)
+            bar.update()
+    if most := max(found.outliers for found in layers.values()):
+        note(f"left up to {most:,} states of a layer out of its fit as outliers, {OUTLIER_RULE}")
+    vocabulary = tuple(text.vocabulary)
+    return LensFindings(
+        model.fingerprint, basis_name(model.basis), states.about, vocabulary, layers
+    )
+
+
+def _described(
+    layer: int,
+    fit: Fit,
+    chunks: Chunks,
+    text: Corpus,
+    usable: Vector,
+    readout: Readout | None,
+    seed: int,
+) -> LensLayer:
+    held = held_out_rows(len(usable))
+    kurtosis, null = kurtosis_and_null(chunks, usable & held, fit, seed)
+    top, bottom = extremes(chunks, text, usable, fit)
+    promotes, suppresses = None, None
+    if readout is not None:
+        directions = np.linalg.inv(fit.projection.astype(np.float64))
+        promotes, suppresses = promoted_tokens(directions, readout)
+    return LensLayer(
+        layer=layer,
+        mean=fit.whitening.mean,
+        projection=fit.projection,
+        live=fit.live,
+        kurtosis=kurtosis,
+        null_kurtosis=null,
+        match=fit.match,
+        top=top,
+        bottom=bottom,
+        promotes=promotes,
+        suppresses=suppresses,
+        rows=int((usable & ~held).sum()),
+        held_out=int((usable & held).sum()),
+        outliers=int((text.kept & ~usable).sum()),
+        steps=fit.steps,
+    )

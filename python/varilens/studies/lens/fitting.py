@@ -1,0 +1,90 @@
+"""One layer's axes: centre, whiten, rotate, and number as in the layer before."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.products import matmul
+from varilens.studies.layer.activations import Chunks, selected
+from varilens.studies.lens.turning import kept_numbers, turn
+from varilens.studies.lens.whitening import Whitening, whitening_of
+
+_MOST_ROTATED, _MOST_PER_AXIS = 131_072, 32  # beyond both, an even sample of rows is rotated
+
+
+class Earlier(NamedTuple):
+    """The layer before: its states, the rows of them that were fitted, and its axes."""
+
+    chunks: Chunks
+    fitted: Vector
+    mean: Vector
+    projection: Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    whitening: Whitening
+    projection: Matrix  # d × d, in float32; this and the rest are as in `LensLayer`
+    live: Vector
+    match: Vector | None
+    steps: int
+
+
+def fit_layer(
+    chunks: Chunks, fitted: Vector, width: int, earlier: Earlier | None, steps: int, seed: int
+) -> Fit:
+    whitening = whitening_of(chunks, fitted, width)
+    sample = _even_sample(fitted, rotated_rows(width))
+    whitened, first = np.empty((sample.sum(), whitening.live.shape[1]), np.float32), 0
+    for rows, _ in scored(chunks, sample, whitening.mean, whitening.live):
+        whitened[first : first + len(rows)] = rows
+        first += len(rows)
+
+    overlap = None if earlier is None else _overlap(whitened, sample, earlier)
+    transform, steps = turn(whitened, overlap, steps, seed)
+    numbers, match = np.arange(len(transform)), None
+    if overlap is not None:
+        match = np.zeros(width)
+        numbers, matched = kept_numbers(overlap, transform)
+        match[numbers] = matched
+    live, projection = np.zeros(width, bool), np.empty((width, width), np.float32)
+    live[numbers] = True
+    projection[:, numbers] = matmul(whitening.live, transform)
+    projection[:, ~live] = whitening.dead
+    return Fit(whitening, projection, live, match, steps)
+
+
+def rotated_rows(width: int) -> int:
+    """The most rows that are held in memory."""
+    return max(_MOST_ROTATED, _MOST_PER_AXIS * width)
+
+
+def scored(
+    chunks: Chunks, chosen: Vector, mean: Vector, projection: Matrix
+) -> Iterator[tuple[Matrix, Indices]]:
+    """The chosen rows' scores in float32, a chunk at a time, with their places in the corpus."""
+    narrow = np.asfortranarray(projection, np.float32)
+    for rows, places in selected(chunks, chosen):
+        rows -= mean.astype(rows.dtype)
+        yield matmul(rows, narrow), places
+
+
+def _even_sample(chosen: Vector, most: int) -> Vector:
+    places = np.flatnonzero(chosen)
+    count = min(len(places), most)
+    sample = np.zeros_like(chosen)
+    sample[places[np.arange(count) * len(places) // count]] = True
+    return sample
+
+
+def _overlap(whitened: Matrix, sample: Vector, earlier: Earlier) -> Matrix:
+    """r × d: the correlations of the whitened columns with the earlier axes."""
+    row_of, shared = np.cumsum(sample) - 1, sample & earlier.fitted
+    products = np.zeros((whitened.shape[1], len(earlier.mean)))
+    for rows, places in selected(earlier.chunks, shared):
+        rows -= earlier.mean.astype(rows.dtype)
+        products += matmul(whitened[row_of[places]].T, rows)
+    return matmul(products, earlier.projection) / max(shared.sum(), 1)

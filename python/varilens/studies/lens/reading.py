@@ -1,0 +1,59 @@
+"""What a layer's axes are like: how sparse, where they fire, and what they make the model say."""
+
+import numpy as np
+
+from varilens.core.accumulators import Kurtosis, Poles
+from varilens.core.arrays import Matrix, Vector, row_blocks, unit_rows
+from varilens.core.products import matmul
+from varilens.core.ranking import Ranking, ranked, stacked
+from varilens.models.interface import Readout
+from varilens.studies.layer.activations import Chunks, Corpus
+from varilens.studies.layer.contexts import AFTER, BEFORE, first_occurrences
+from varilens.studies.lens.findings import Excerpts
+from varilens.studies.lens.fitting import Fit, scored
+
+_HIGHEST, _LOWEST, _PROMOTED = 16, 6, 10
+_NULL_DIRECTIONS, _NULL_QUANTILE = 512, 0.99
+
+
+def kurtosis_and_null(chunks: Chunks, held: Vector, fit: Fit, seed: int) -> tuple[Vector, float]:
+    """Each axis's excess kurtosis on the held-out rows, and what random directions reach there."""
+    whiten, width = fit.whitening.live, len(fit.live)
+    draws = np.random.default_rng(seed).normal(size=(_NULL_DIRECTIONS, whiten.shape[1]))
+    columns = np.hstack([fit.projection, matmul(whiten, unit_rows(draws).T)])
+    kurtosis = Kurtosis(np.zeros(columns.shape[1], np.float32))
+    for rows, _ in scored(chunks, held, fit.whitening.mean, columns):
+        kurtosis.add(rows)
+    axes, null = np.split(kurtosis.finish(), [width])
+    return np.where(fit.live, axes, 0), float(np.quantile(null, _NULL_QUANTILE))
+
+
+def extremes(chunks: Chunks, text: Corpus, chosen: Vector, fit: Fit) -> tuple[Excerpts, Excerpts]:
+    """Each axis's highest and lowest places. A repeated line is shown only once."""
+    poles = Poles(len(fit.live), _HIGHEST, _LOWEST)
+    distinct = first_occurrences(text, chosen)
+    for rows, places in scored(chunks, distinct, fit.whitening.mean, fit.projection):
+        poles.add(rows, places)
+    top, bottom = poles.finish()
+    return _excerpts(text, top), _excerpts(text, bottom)
+
+
+def promoted_tokens(directions: Matrix, readout: Readout) -> tuple[Ranking, Ranking]:
+    """The tokens whose logits each direction raises most, and lowers most, beside the average."""
+    mixed = matmul(directions, readout.mixing).astype(np.float32)
+    raised, lowered = [], []
+    # Each block reads the whole table, so it should not be small.
+    for block in row_blocks(len(mixed), readout.table.shape[1]):
+        effects = matmul(mixed[block], readout.table)
+        effects -= effects.mean(axis=1, keepdims=True)  # a shift of every logit changes nothing
+        raised.append(ranked(effects, _PROMOTED))
+        lowered.append(ranked(np.negative(effects, out=effects), _PROMOTED))
+    lowest = stacked(lowered)
+    return stacked(raised), Ranking(lowest.ids, -lowest.values)
+
+
+def _excerpts(text: Corpus, ranking: Ranking) -> Excerpts:
+    around = ranking.ids[..., None] + np.arange(-BEFORE, AFTER + 1)
+    places = around.clip(0, len(text.ids) - 1)
+    inside = (places == around) & (text.window[places] == text.window[ranking.ids][..., None])
+    return Excerpts(np.where(inside, text.ids[places], -1).astype(np.int32), ranking.values)

@@ -1,0 +1,140 @@
+"""`study_lens`, and its result."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from varilens.core.checks import valid_seed, whole_number
+from varilens.core.frames import Frame
+from varilens.core.memory import require_memory
+from varilens.core.notes import collecting_notes
+from varilens.core.paths import PathLike
+from varilens.core.threads import using_threads
+from varilens.models.model import Model
+from varilens.readers.corpus import CorpusSource, Documents
+from varilens.report.parts import Names, Report
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.common.axes import AxesStudy, LabelledAxes
+from varilens.studies.common.inputs import BackendChoice, layer_list, model_of
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.layer.activations import Corpus
+from varilens.studies.layer.corpus import CorpusRequest, corpus_states
+from varilens.studies.lens.analysis import analyse_lens, require_enough
+from varilens.studies.lens.findings import LensFindings
+from varilens.studies.lens.fitting import rotated_rows
+from varilens.studies.lens.report import report
+from varilens.studies.lens.turning import STEPS
+
+_DEFAULT_TOKENS, _DEFAULT_PER_AXIS = 65_536, 16
+
+
+@stored_as(schemas.LENS_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class LensStudy(AxesStudy, LensFindings):
+    """What `study_lens` returns."""
+
+    _kind = "lens"
+
+    @property
+    def _layers(self) -> Sequence[int]:
+        return list(self.layers)
+
+    @cached_property
+    def _labelled(self) -> dict[int, LabelledAxes]:
+        return {}
+
+    def _axes_at(self, layer: int) -> LabelledAxes:
+        found = self._at(layer)
+        if layer not in self._labelled:
+            projection = np.asfortranarray(found.projection, np.float64)
+            frame = Frame(
+                found.mean, projection, found.directions, layer, self.model, self.model_basis
+            )
+            labels = [self.label(axis, layer) for axis in range(len(found.mean))]
+            self._labelled[layer] = LabelledAxes(frame, labels, found.noise, found.fingerprint)
+        return self._labelled[layer]
+
+    def _report(self, names: Names) -> Report:
+        return report(self, names, self.provenance["source"])
+
+    def _fingerprints(self) -> set[str]:
+        return {found.fingerprint for found in self.layers.values()}
+
+
+@remembering_inputs
+@collecting_notes()
+def study_lens(
+    model: Model | PathLike,
+    layers: int | Iterable[int] | None = None,
+    *,
+    corpus: CorpusSource | None = None,
+    tokens: int | None = None,
+    window: int | None = None,
+    steps: int = STEPS,
+    seed: int = 0,
+    revision: str | None = None,
+    backend: BackendChoice = None,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> LensStudy:
+    """Find a full basis of readable axes for every layer: centre, whiten, and rotate by varimax.
+
+    A run that is killed goes on from the layer that it had reached when it is called again.
+
+    Args:
+        model: A hub name or folder (run in float32), or a `Model`.
+        layers: One or several. By default all, from 0 to the last.
+        corpus: Text files, folders of them, JSON Lines, or a list of strings or of chats. By
+            default the model writes its own.
+        tokens: How many to take from the corpus: 65,536 by default, or 16 for each axis if that is
+            more. An eighth is held out. At least 10 for each axis are needed.
+        window: How many the model reads at a time; 128 by default, or of a chat its first 1,024.
+        steps: The most steps of rotation for each layer, which starts from the answer for the one
+            before. The first takes twice as many.
+        seed: Of the model's own text, the search and the null.
+        revision: As for `load_model`, and likewise `backend` and `device`.
+        threads: How many to use. By default, as set by `using_threads`.
+        progress: Show progress bars on stderr.
+
+    Returns:
+        For each layer, as many axes as the model is wide, with their contexts and labels.
+
+    Example:
+        >>> lens = vl.study_lens("gpt2", layers=[1, 2], corpus="books", tokens=8000)
+        >>> found = lens.layers[2]
+        >>> np.allclose(found.projection @ found.directions, np.eye(len(found.mean)))
+        True
+    """
+    steps, seed = whole_number(steps, "steps", 1, 10**6), valid_seed(seed)
+    request = CorpusRequest(corpus, _DEFAULT_TOKENS, window, keep_first=False)
+    if request.corpus is not None:
+        Documents(request.corpus)  # to fail before the model loads
+    with using_threads(threads):
+        model = model_of(model, revision=revision, backend=backend, device=device)
+        chosen = layer_list(model, range(model.layers + 1) if layers is None else layers)
+        width = model.width
+        usual = max(_DEFAULT_TOKENS, _DEFAULT_PER_AXIS * width)
+        request.tokens = usual if tokens is None else whole_number(tokens, "tokens", 1, 10**12)
+        require_enough(request.tokens, width, "`tokens` is")
+        held_rows = min(request.tokens, rotated_rows(width))
+        require_memory(4 * width * (held_rows + (80 + len(chosen)) * width), "this lens")
+
+        def check(text: Corpus) -> None:
+            # One opening token of each window counts, so that asking for just enough is enough.
+            usable = int(text.kept.sum() + text.window[-1] + 1)
+            require_enough(usable, width, "the corpus gives")
+
+        with corpus_states(model, request, chosen, seed, progress, check) as states:
+            findings = analyse_lens(model, states, steps, seed, progress)
+    options = {"corpus": request.corpus, "tokens": request.tokens, "window": window}
+    return LensStudy(
+        provenance=provenance(
+            model.name, model.revision, layers=chosen, **options, steps=steps, seed=seed
+        ),
+        **vars(findings),
+    )

@@ -1,0 +1,67 @@
+"""The rotation of one whitened layer, and its axes' numbers, given the layer before."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.products import matmul
+from varilens.rotation.criteria import criterion_of
+from varilens.rotation.search import search
+
+# Sparsity on held-out text stops rising long before the criterion does: see docs/lens-evidence.md.
+STEPS = 20
+_COLD_STEPS_FACTOR = 2  # the first layer has no neighbour to start from
+
+
+class Turn(NamedTuple):
+    transform: Matrix  # r × r, orthogonal; each column's longer tail is positive
+    steps: int
+
+
+def turn(whitened: Matrix, overlap: Matrix | None, steps: int, seed: int) -> Turn:
+    """Varimax, from the rotation whose axes are most like the layer before's.
+
+    Args:
+        whitened: n × r.
+        overlap: r × d, the correlations of its columns with the axes of the layer before, if any.
+        steps: The most to take from such a start.
+        seed: For the search.
+    """
+    if whitened.shape[1] < 2:
+        return Turn(np.eye(whitened.shape[1]), 0)
+    solutions, error = search(
+        whitened,
+        criterion_of("varimax"),
+        family="orthogonal",
+        normalize=True,
+        starts=1,
+        first_start=None if overlap is None else _nearest_rotation(overlap),
+        seed=seed,
+        tol=None,
+        max_iter=steps * (_COLD_STEPS_FACTOR if overlap is None else 1),
+        progress=False,
+    )
+    if error:
+        raise error
+    best = solutions[0]
+    return Turn(best.transform * np.where(best.cubes < 0, -1, 1), len(best.history) - 1)
+
+
+def kept_numbers(overlap: Matrix, transform: Matrix) -> tuple[Indices, Vector]:
+    """For each rotated axis, the number of its match in the layer before, and how well it matches.
+
+    The pairs are one to one, with the largest sum of squared correlations.
+    """
+    correlations = np.abs(matmul(transform.T, overlap))
+    axes, numbers = linear_sum_assignment(correlations**2, maximize=True)
+    return numbers, np.minimum(correlations[axes, numbers], 1)
+
+
+def _nearest_rotation(overlap: Matrix) -> Matrix:
+    """Procrustes, to as many of the earlier axes as there is room for: those best explained."""
+    explained = np.square(overlap).sum(axis=0)
+    chosen = np.sort(np.argsort(-explained, kind="stable")[: len(overlap)])
+    left, _, right = np.linalg.svd(overlap[:, chosen])
+    return matmul(left, right)
