@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from varilens.rotation.rotate import Interrupted as Interrupted
     from varilens.rotation.rotate import rotate as rotate
     from varilens.studies.concept.study import study_concept as study_concept
+    from varilens.studies.explain.study import explain as explain
     from varilens.studies.layer.study import study_layer as study_layer
     from varilens.studies.lens.study import study_lens as study_lens
     from varilens.studies.loading import load as load
@@ -64,6 +65,7 @@ _PUBLIC = {
     "rotation.result": ["Rotation"],
     "rotation.rotate": ["Interrupted", "rotate"],
     "studies.concept.study": ["study_concept"],
+    "studies.explain.study": ["explain"],
     "studies.layer.study": ["study_layer"],
     "studies.lens.study": ["study_lens"],
     "studies.loading": ["load"],

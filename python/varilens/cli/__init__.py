@@ -10,6 +10,7 @@ import click
 from varilens.cli import (
     cache,
     concept,
+    explain,
     layer,
     lens,
     rebase,
@@ -67,5 +68,5 @@ def main() -> None:
     """Factor rotation for language models. Start with: varilens table gpt2"""
 
 
-for _module in (table, rotate, rebase, layer, lens, concept, steer, reproduce, report, cache):
+for _module in (table, rotate, rebase, layer, lens, explain, concept, steer, reproduce, report, cache):
     main.add_command(_module.command)

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.products import matmul
 
 Precision = Literal["float64", "float32", "float16", "bfloat16"]  # of saved weights
 RunningPrecision = Literal["float64", "float32"]
@@ -50,6 +51,15 @@ class Readout:
     table: Matrix  # e × vocabulary; it may be in 16 bits
     bias: Vector | None
     cap: float | None
+
+    def logits(self, states: Matrix, dtype: np.dtype[Any]) -> Matrix:
+        """States × vocabulary. The large product is taken in `dtype`."""
+        rows = self.scale(states)[:, None] * matmul(states, self.mixing) + self.shift
+        uncapped = matmul(rows.astype(dtype), self.table)
+        return self.capped(uncapped if self.bias is None else uncapped + self.bias)
+
+    def capped(self, logits: Matrix) -> Matrix:
+        return self.cap * np.tanh(logits / self.cap) if self.cap else logits
 
 
 class Backend(ABC):
@@ -105,6 +115,11 @@ class Backend(ABC):
     def readout(self) -> Readout | None:
         """None if the model gives no logits, or makes them in some other way."""
         return None
+
+    @property
+    def readout_obstacle(self) -> str:
+        """Why `readout` is None, as a clause."""
+        return "a final norm and a linear head do not reproduce its logits"
 
     @property
     def begin_token(self) -> int | None:

@@ -171,6 +171,30 @@ LENS_STUDY = Record(
     provenance=JSON,
 )
 
+# explain
+
+EXPLAINED_LAYER = Record(
+    scores=TENSOR, outliers=TENSOR, labels=TEXTS, noise=TENSOR, fingerprint=JSON
+)
+CANDIDATE = Record(id=JSON, text=JSON, probability=JSON, rank=JSON)
+SPLIT = Record(
+    target=CANDIDATE,
+    versus=CANDIDATE,
+    likeliest=Many(CANDIDATE),
+    total=JSON,
+    contributions=TENSOR,
+    parts=Map(str, JSON),
+    ablations=Map(int, JSON),
+)
+EXPLANATION = Record(
+    tokens=TEXTS,
+    layers=Map(int, EXPLAINED_LAYER),
+    layer=JSON,
+    axis=JSON,
+    split=SPLIT,
+    provenance=JSON,
+)
+
 # concept
 
 BAND = Record(value=JSON, null_mean=JSON, null_low=JSON, null_high=JSON)
@@ -279,6 +303,7 @@ KINDS: dict[str, Layout] = {
     "table": TABLE_STUDY,
     "layer": LAYER_STUDY,
     "lens": LENS_STUDY,
+    "explain": EXPLANATION,
     "concept": CONCEPT_STUDY,
     "steer": STEER_STUDY,
     "rebase": REBASE_STUDY,

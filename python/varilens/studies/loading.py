@@ -8,6 +8,7 @@ from varilens.store.folders import read_summary
 from varilens.studies.common.search import UNFINISHED
 from varilens.studies.common.study import load_study
 from varilens.studies.concept.study import ConceptStudy
+from varilens.studies.explain.study import Explanation
 from varilens.studies.layer.study import LayerStudy
 from varilens.studies.lens.study import LensStudy
 from varilens.studies.matrix.study import MatrixStudy
@@ -16,7 +17,7 @@ from varilens.studies.steer.study import SteerStudy
 from varilens.studies.table.study import TableStudy
 
 AnyStudy = (
-    MatrixStudy | TableStudy | LayerStudy | LensStudy | ConceptStudy | SteerStudy | RebaseStudy
+    MatrixStudy | TableStudy | LayerStudy | LensStudy | Explanation | ConceptStudy | SteerStudy | RebaseStudy
 )
 
 

@@ -11,10 +11,11 @@ import torch
 from varilens.core.arrays import Indices, Matrix
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
-from varilens.models.interface import Backend, Decoder, Edits, Sizes
+from varilens.models.interface import Backend, Decoder, Edits, Readout, Sizes
 from varilens.models.pytorch.decoding import TorchDecoder, equal_lengths
 from varilens.models.pytorch.hashing import state_digest
 from varilens.models.pytorch.parts import Parts, is_encoder
+from varilens.models.pytorch.readout import checked_readout
 from varilens.models.pytorch.running import (
     as_array,
     finite_array,
@@ -68,6 +69,14 @@ class TorchBackend(Backend):
         return 2 * len(self.parts.blocks) * groups * head_size * self.parts.table.element_size()
 
     @property
+    def readout(self) -> Readout | None:
+        return None if self._headless else checked_readout(self.parts)
+
+    @property
+    def readout_obstacle(self) -> str:
+        return f"it {self._headless}" if self._headless else super().readout_obstacle
+
+    @property
     def variant(self) -> str:
         return f"torch {input_device(self.parts).type} {state_digest(self.parts)}"
 
@@ -116,18 +125,23 @@ class TorchBackend(Backend):
         entry = getattr(settings, key, None)
         return () if entry is None else tuple(map(int, np.ravel(entry)))
 
-    def _require_head(self, consequence: str) -> None:
+    @property
+    def _headless(self) -> str:
+        """Why it gives no logits, or nothing if it does."""
         stock = self.parts.stock
-        reading = "use `residuals`, or `layer` and `concept` with a corpus"
         if is_encoder(self.parts.config):
-            raise InputError(
-                f"{type(stock).__name__} is an encoder, so it {consequence}; {reading}"
-            )
-        if not stock.can_generate() or stock.get_output_embeddings() is None:
-            raise InputError(
-                f"{type(stock).__name__} has no language-model head, so it {consequence}; give a "
-                f"model that AutoModelForCausalLM loads whole, or {reading}"
-            )
+            return "is an encoder"
+        writes = stock.can_generate() and stock.get_output_embeddings() is not None
+        return "" if writes else "has no language-model head"
+
+    def _require_head(self, consequence: str) -> None:
+        if not self._headless:
+            return
+        cure = "use `residuals`, or `layer` and `concept` with a corpus"
+        if not is_encoder(self.parts.config):
+            cure = f"give a model that AutoModelForCausalLM loads whole, or {cure}"
+        name = type(self.parts.stock).__name__
+        raise InputError(f"{name} {self._headless}, so it {consequence}; {cure}")
 
 
 def _context(parts: Parts) -> int:

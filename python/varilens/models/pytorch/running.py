@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from varilens.core.arrays import Indices, Matrix
+from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.errors import InputError
 from varilens.core.threads import thread_count
 from varilens.models.interface import Edits
@@ -68,6 +68,25 @@ def read_logits(
     if cache is not None:  # the keyword depends on the model, and on the release of transformers
         cache |= {key: value for key, value in output.items() if hasattr(value, "get_seq_length")}
     return finite_array(output.logits[:, -1 if last else -ids.shape[1] :], "the logits")
+
+
+def run_ending(parts: Parts, state: Matrix) -> tuple[list[Any], Vector]:
+    """Put one state after the last block. Returns the modules that then run, and the logits."""
+    called: list[Any] = []
+
+    def put(stream: Matrix, *_: Indices) -> None:
+        stream[:] = state
+        called.clear()
+
+    inside = set(parts.blocks.modules())
+    with _one_pass, ExitStack() as undo:
+        for module in parts.stock.modules():
+            idle = isinstance(module, torch.nn.Dropout | torch.nn.Identity)
+            if module not in inside and not idle and next(module.children(), None) is None:
+                undo.enter_context(module.register_forward_hook(lambda m, *_: called.append(m)))
+        ids = np.zeros((1, 1), np.int64)
+        logits = read_logits(parts, ids, ids[0], {len(parts.blocks): put}, last=True)
+    return called, logits[0, 0]
 
 
 def as_array(tensor: Any) -> Matrix:

@@ -47,6 +47,11 @@ class Study(ABC):
     @abstractmethod
     def _report(self, names: Names) -> Report: ...
 
+    def _render(self, report: Report) -> str:
+        from varilens.report.page import render  # its template engine is slow to import
+
+        return render(report, self.provenance)
+
     def _fingerprints(self) -> set[str]:
         """Of the sets of axes that users may give names to."""
         return set()
@@ -69,7 +74,7 @@ class Study(ABC):
         Returns:
             One page that needs no other file.
         """
-        return _page(self, _named_report(self, read_axis_names(names)))
+        return self._render(_named_report(self, read_axis_names(names)))
 
     def save(
         self, folder: PathLike, *, names: PathLike | None = None, overwrite: bool = False
@@ -118,7 +123,7 @@ def write_files(study: Study, folder: Path, summary: dict[str, Any], names: Axis
     report = _named_report(study, names)
     for name, table in report.tables.items():
         table.write_csv(folder / f"{name}.csv")
-    (folder / PAGE).write_text(_page(study, report), encoding="utf-8")
+    (folder / PAGE).write_text(study._render(report), encoding="utf-8")
 
 
 def rewrite_page(study: Study, folder: PathLike, names: PathLike | None) -> Path:
@@ -151,9 +156,3 @@ def _named_report(study: Study, given: AxisNames) -> Report:
     if given.names and not study._fingerprints() & {fingerprint for fingerprint, _ in given.names}:
         warn(f"the names in {given.source} belong to other axes, and were not used")
     return study._report(given.names)
-
-
-def _page(study: Study, report: Report) -> str:
-    from varilens.report.page import render  # its template engine is slow to import
-
-    return render(report, study.provenance)

@@ -1,0 +1,98 @@
+"""How a `transformers` model makes its logits. It is guessed from its modules, and then checked."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+
+from varilens.core.arrays import Matrix, Vector
+from varilens.models.interface import Readout
+from varilens.models.pytorch.parts import Parts
+from varilens.models.pytorch.running import as_array, run_ending
+
+_EPSILONS = ("eps", "variance_epsilon", "epsilon")
+_CAPS = ("final_logit_softcapping", "logits_soft_cap", "output_logit_soft_cap")
+_FACTORS = {"logit_scale": 1, "lm_head_multiplier": 1, "logits_scaling": -1}  # and their powers
+_ROUNDINGS = 8  # of the model's precision, or of float32, in which many norms work regardless
+_SAMPLED = 64  # logits are enough to choose between guesses
+
+
+def checked_readout(parts: Parts) -> Readout | None:
+    """None unless it gives the model's own logits, for a state that is in no way special."""
+    width, dtype = parts.config.hidden_size, parts.table.dtype
+    probe = as_array(torch.tensor(np.random.default_rng(0).normal(1, 2, (1, width))).to(dtype))
+    modules, logits = run_ending(parts, probe)
+
+    def error(guess: Readout, columns: slice) -> float:
+        bias = None if guess.bias is None else guess.bias[columns]
+        guess = replace(guess, table=guess.table[:, columns], bias=bias)
+        ours = guess.logits(probe.astype(np.float64), logits.dtype)[0]
+        return float(np.abs(ours - logits[columns]).max())
+
+    guesses = (each for each in _guesses(parts, modules) if each.table.shape[1] == len(logits))
+    best = min(guesses, key=lambda guess: error(guess, slice(_SAMPLED)), default=None)
+    rounding = max(torch.finfo(dtype).eps / 4, torch.finfo(torch.float32).eps * 4)
+    allowed = _ROUNDINGS * rounding * np.abs(logits).max()
+    return best if best and error(best, slice(None)) <= allowed else None
+
+
+def _guesses(parts: Parts, modules: list[Any]) -> Iterator[Readout]:
+    """For an ending of any one norm, any projections, and the head."""
+    norm = modules[0] if modules and "Norm" in type(modules[0]).__name__ else None
+    linears = modules[norm is not None :]
+    widths = [parts.config.hidden_size, *(getattr(each, "out_features", 0) for each in linears)]
+    if not linears or not all(
+        type(linear) is torch.nn.Linear and not linear.weight.is_meta and linear.in_features == size
+        for linear, size in zip(linears, widths, strict=False)
+    ):
+        return
+    *projections, head = linears
+    # A view where that is possible, since the table is large.
+    table = head.weight.detach().to("cpu", torch.promote_types(head.weight.dtype, torch.float32))
+    settings = partial(_settings, parts.config)
+    factors = {1.0, *(value ** _FACTORS[key] for key, value in settings(_FACTORS).items())}
+    caps = [*settings(_CAPS).values(), None]
+    for (scale, mixing, shift), factor, cap in product(_norms(norm, widths[0]), factors, caps):
+        for projection in projections:
+            weight = _parameter(projection, "weight", 0).T
+            mixing, shift = mixing @ weight, shift @ weight + _parameter(projection, "bias", 0)
+        bias = None if head.bias is None else factor * _parameter(head, "bias", 0)
+        mixing = mixing if factor == 1 else factor * mixing
+        yield Readout(scale, mixing, factor * shift, table.numpy().T, bias, cap)
+
+
+def _norms(norm: Any, width: int) -> Iterator[tuple[Any, Matrix, Vector]]:
+    """What a norm may be, as a scale, a matrix and a shift. Gemma's gain is 1 + its weight."""
+    if norm is None:
+        yield lambda states: np.ones(len(states)), np.eye(width), np.zeros(width)
+        return
+    epsilon = next(iter(_settings(norm, _EPSILONS).values()), 0.0)
+    weight, shift = _parameter(norm, "weight", 1), _parameter(norm, "bias", 0) + np.zeros(width)
+    if np.size(weight) not in (1, width):
+        return
+    stock = type(norm) is torch.nn.LayerNorm
+    for centred, offset in [(True, 0)] if stock else product((False, True), (0, 1)):
+        gain = np.broadcast_to(weight + offset, width)
+        mixing = np.diag(gain)
+        if centred:
+            mixing -= gain / width
+        yield partial(_scale, centred, epsilon), mixing, shift
+
+
+def _scale(centred: bool, epsilon: float, states: Matrix) -> Vector:
+    return 1 / np.sqrt((states.var(axis=1) if centred else (states**2).mean(axis=1)) + epsilon)
+
+
+def _settings(owner: Any, keys: Any) -> dict[str, float]:
+    found = {key: getattr(owner, key, None) for key in keys}
+    return {key: float(v) for key, v in found.items() if isinstance(v, int | float) and v}
+
+
+def _parameter(module: Any, name: str, default: float) -> Any:
+    tensor = getattr(module, name, None)
+    usable = isinstance(tensor, torch.Tensor) and not tensor.is_meta
+    return as_array(tensor).astype(np.float64) if usable else np.float64(default)

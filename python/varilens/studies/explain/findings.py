@@ -1,0 +1,112 @@
+"""What an explanation holds."""
+
+import math
+from dataclasses import dataclass
+
+from varilens.core.arrays import Matrix, Vector
+from varilens.core.errors import InputError
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+
+
+@stored_as(schemas.EXPLAINED_LAYER)
+@dataclass(frozen=True, eq=False, repr=False)
+class ExplainedLayer:
+    """A text on the axes of one layer.
+
+    Attributes:
+        scores: Tokens × axes, in standard deviations from the mean, in float32.
+        outliers: Whether each token is the first, or has a state over 10 times the median length.
+            Their scores are as exact as any, but they do not set the scale of the colours.
+        labels: Each axis's label, or your name for it. Empty for noise that you have not named.
+        noise: Whether each axis is no better than chance.
+        fingerprint: Identifies the axes, so that names for them cannot land on others.
+    """
+
+    scores: Matrix
+    outliers: Vector
+    labels: tuple[str, ...]
+    noise: Vector
+    fingerprint: str
+
+
+@stored_as(schemas.CANDIDATE)
+@dataclass(frozen=True)
+class Candidate:
+    """A token that might come next.
+
+    Attributes:
+        id: Its row in the table.
+        text: As the tokenizer spells it, with any leading space.
+        probability: That the model gives it.
+        rank: 1 for the likeliest.
+    """
+
+    id: int
+    text: str
+    probability: float
+    rank: int
+
+
+@stored_as(schemas.SPLIT)
+@dataclass(frozen=True, eq=False, repr=False)
+class Split:
+    """A logit, or the gap between two, taken apart. The final norm's scale is held as it was.
+
+    Attributes:
+        target: The token whose logit it is, less that of `versus` if there is one.
+        likeliest: The model's own first few choices.
+        total: The logit or the gap.
+        contributions: What each axis adds by the direct path, in float64.
+        parts: The rest, by name: "mean" and "biases", and where they apply "later blocks",
+            "outside the axes" and "soft cap".
+        ablations: For the top axes of an earlier layer, how far the total falls when the model is
+            run with that axis at its mean at the last token.
+    """
+
+    target: Candidate
+    versus: Candidate | None
+    likeliest: tuple[Candidate, ...]
+    total: float
+    contributions: Vector
+    parts: dict[str, float]
+    ablations: dict[int, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExplainFindings:
+    """A text, read on a study's axes.
+
+    Attributes:
+        tokens: The text of each of its tokens.
+        layers: Its scores at each layer that has axes, by the layer's number, rising.
+        layer: The one that is shown first, and that any target is split over.
+        axis: The one that colours the tokens.
+        split: All that was found about the target, or None without one.
+    """
+
+    tokens: tuple[str, ...]
+    layers: dict[int, ExplainedLayer]
+    layer: int
+    axis: int
+    split: Split | None
+
+    @property
+    def contributions(self) -> Vector:
+        """What each axis of `layer` adds to the total. It needs a target, as do the next two."""
+        return self._required_split().contributions
+
+    @property
+    def remainder(self) -> float:
+        """The sum of `split.parts`. With the contributions, it makes up the total."""
+        return math.fsum(self._required_split().parts.values())
+
+    @property
+    def total(self) -> float:
+        """The target's logit, less that of `versus` if there is one."""
+        return self._required_split().total
+
+    def _required_split(self) -> Split:
+        if self.split is None:
+            raise InputError("no logit was split; give explain a target, such as target=' Paris'")
+        return self.split

@@ -1,0 +1,83 @@
+"""An explanation in a terminal."""
+
+import os
+import sys
+
+import numpy as np
+
+from varilens.core.ranking import largest_in_size
+from varilens.core.visible import token_label
+from varilens.report.parts import Table
+from varilens.studies.explain.exports import full_colour, terms
+from varilens.studies.explain.findings import ExplainedLayer, ExplainFindings, Split
+from varilens.studies.explain.labels import caption
+
+_TOKENS, _TERMS = 24, 8
+# Backgrounds among the 256 standard colours, from pale to deep.
+_BLUES, _ORANGES = (195, 153, 117, 75), (230, 223, 215, 208)
+
+
+def terminal(why: ExplainFindings, findings: list[str]) -> str:
+    read = why.layers[why.layer]
+    parts = ["\n".join(findings)]
+    if sys.stdout and sys.stdout.isatty() and _may_colour():
+        parts.append(_coloured(why))
+    parts.append(_by_token(why, read))
+    if len(why.layers) > 1:
+        rows = [[n, *_strongest(each, -1)] for n, each in why.layers.items()]
+        heading = f"strongest at the last token, {token_label(why.tokens[-1])}"
+        parts.append(Table(["layer", "score", "axis", heading], rows).text())
+    if why.split:
+        parts.append(_sum(why, why.split))
+    return "\n\n".join(parts)
+
+
+def _may_colour() -> bool:
+    return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _coloured(why: ExplainFindings) -> str:
+    read = why.layers[why.layer]
+    shares = np.where(read.outliers, 0, read.scores[:, why.axis] / full_colour(read, why.axis))
+    painted = []
+    for token, share in zip(map(token_label, why.tokens), shares.tolist(), strict=True):
+        shades = _BLUES if share > 0 else _ORANGES
+        depth = round(abs(share) * len(shades))
+        painted.append(f"\x1b[30;48;5;{shades[depth - 1]}m{token}\x1b[0m" if depth else token)
+    return " ".join(painted)
+
+
+def _by_token(why: ExplainFindings, read: ExplainedLayer) -> str:
+    skipped = max(0, len(why.tokens) - _TOKENS)
+    rows = [
+        [
+            token_label(why.tokens[position]) + " *" * bool(read.outliers[position]),
+            f"{read.scores[position, why.axis]:+z.1f}",
+            *_strongest(read, position),
+        ]
+        for position in range(skipped, len(why.tokens))
+    ]
+    columns = ["token", f"on {why.axis}", "score", "axis", f"strongest at layer {why.layer}"]
+    lines = [Table(columns, rows).text()]
+    if read.outliers[skipped:].any():
+        lines.append("* The first token or an outlier: exact, but off the scale of the others.")
+    if skipped:
+        lines.append(f"These are the last {_TOKENS} tokens. The page has all {len(why.tokens):,}.")
+    return "\n".join(lines)
+
+
+def _strongest(read: ExplainedLayer, position: int) -> list[str]:
+    axis = int(largest_in_size(read.scores[[position]], 1).ids[0, 0])
+    return [f"{read.scores[position, axis]:+z.1f}", str(axis), caption(read, axis)]
+
+
+def _sum(why: ExplainFindings, split: Split) -> str:
+    rows = [["adds", "falls if ablated", "score", "axis", ""]]
+    for axis, label, score, adds, fall in terms(why, split, _TERMS):
+        measured = "" if fall is None else f"{fall:+z.3f}"
+        place = ["", ""] if axis is None else [f"{score:+z.1f}", str(axis)]
+        rows.append([f"{adds:+z.3f}", measured, *place, label])
+    rows.append([f"{split.total:+z.3f}", "", "", "", "total"])
+    if not split.ablations:
+        rows = [[row[0], *row[2:]] for row in rows]
+    return Table(rows[0], rows[1:]).text()
