@@ -68,5 +68,17 @@ def main() -> None:
     """Factor rotation for language models. Start with: varilens table gpt2"""
 
 
-for _module in (table, rotate, rebase, layer, lens, explain, concept, steer, reproduce, report, cache):
+for _module in (
+    table,
+    rotate,
+    rebase,
+    layer,
+    lens,
+    explain,
+    concept,
+    steer,
+    reproduce,
+    report,
+    cache,
+):
     main.add_command(_module.command)

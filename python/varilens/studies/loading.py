@@ -17,7 +17,14 @@ from varilens.studies.steer.study import SteerStudy
 from varilens.studies.table.study import TableStudy
 
 AnyStudy = (
-    MatrixStudy | TableStudy | LayerStudy | LensStudy | Explanation | ConceptStudy | SteerStudy | RebaseStudy
+    MatrixStudy
+    | TableStudy
+    | LayerStudy
+    | LensStudy
+    | Explanation
+    | ConceptStudy
+    | SteerStudy
+    | RebaseStudy
 )
 
 

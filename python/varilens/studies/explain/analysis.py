@@ -113,7 +113,9 @@ def _leading_axis(read: ExplainedLayer, split: Split | None) -> int:
     if split:
         strength = split.contributions
     else:
-        strength = np.abs(read.scores if read.outliers.all() else read.scores[~read.outliers]).max(0)
+        strength = np.abs(read.scores if read.outliers.all() else read.scores[~read.outliers]).max(
+            0
+        )
     return int(np.lexsort((-strength, read.noise))[0])
 
 

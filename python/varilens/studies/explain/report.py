@@ -49,7 +49,9 @@ def _about_target(why: ExplainFindings, split: Split) -> list[str]:
     ]
     if "later blocks" in split.parts:
         measured = " An ablation at the last token measures both." if split.ablations else ""
-        lines.append(f"What an axis adds is its direct path, not its use by later blocks.{measured}")
+        lines.append(
+            f"What an axis adds is its direct path, not its use by later blocks.{measured}"
+        )
     if not split.versus:
         lines.append("Adding to every logit alike changes nothing; a gap (versus) leaves that out.")
     return lines

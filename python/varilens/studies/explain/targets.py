@@ -36,4 +36,6 @@ def spaced_form(model: Model, texts: Sequence[str], asked: str | int | None) -> 
     """The token that is this word with a space before it, if there is one."""
     if not isinstance(asked, str) or not asked[0].isalnum():
         return None
-    return next((index for index in plain_ids(model, f" {asked}") if texts[index] == f" {asked}"), None)
+    return next(
+        (index for index in plain_ids(model, f" {asked}") if texts[index] == f" {asked}"), None
+    )
