@@ -161,11 +161,8 @@ def _names(axes: object, names: PathLike | None) -> Names:
 
 def _axes_for(model: Model, study: AxesStudy, names: Names) -> Mapping[int, LabelledAxes]:
     """The axes for each layer that the study can read, under users' names."""
-    axes_at(study, layers_of(study)[0]).frame.check(model.fingerprint, model.basis, model.width)
     layers = range(model.layers + 1) if reads_any_layer(study) else layers_of(study)
-    if reads_any_layer(study):
-        note("a table's axes at every layer, on the scale that they have in the table")
-    found = {layer: axes_at(study, layer) for layer in checked_layers(model, layers)}
+    found = {layer: axes_at(study, layer, model) for layer in layers}
     if names and not {axes.fingerprint for axes in found.values()} & {key for key, _ in names}:
         warn("the names given belong to other axes, and were not used")
     return {
