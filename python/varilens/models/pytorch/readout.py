@@ -15,25 +15,28 @@ from varilens.models.pytorch.parts import Parts
 from varilens.models.pytorch.running import as_array, run_ending
 
 _EPSILONS = ("eps", "variance_epsilon", "epsilon")
+_USUAL_EPSILONS = (1e-5, 1e-6)  # for a norm that does not tell its own
 _CAPS = ("final_logit_softcapping", "logits_soft_cap", "output_logit_soft_cap")
 _FACTORS = {"logit_scale": 1, "lm_head_multiplier": 1, "logits_scaling": -1}  # and their powers
 _ROUNDINGS = 8  # of the model's precision, or of float32, in which many norms work regardless
+_SHORT = 2e-3  # a state of this size feels the norm's epsilon
 _SAMPLED = 64  # logits are enough to choose between guesses
 
 
 def checked_readout(parts: Parts) -> Readout | None:
-    """None unless it gives the model's own logits, for a state that is in no way special."""
+    """None unless it gives the model's own logits, for a long state and a short one."""
     width, dtype = parts.config.hidden_size, parts.table.dtype
-    probe = as_array(torch.tensor(np.random.default_rng(0).normal(1, 2, (1, width))).to(dtype))
+    states = np.random.default_rng(0).normal(1, 2, (2, width)) * [[1], [_SHORT]]
+    probe = as_array(torch.tensor(states).to(dtype))
     modules, logits = run_ending(parts, probe)
 
     def error(guess: Readout, columns: slice) -> float:
         bias = None if guess.bias is None else guess.bias[columns]
         guess = replace(guess, table=guess.table[:, columns], bias=bias)
-        ours = guess.logits(probe.astype(np.float64), logits.dtype)[0]
-        return float(np.abs(ours - logits[columns]).max())
+        ours = guess.logits(probe.astype(np.float64), logits.dtype)
+        return float(np.abs(ours - logits[:, columns]).max())
 
-    guesses = (each for each in _guesses(parts, modules) if each.table.shape[1] == len(logits))
+    guesses = (each for each in _guesses(parts, modules) if each.table.shape[1] == logits.shape[1])
     best = min(guesses, key=lambda guess: error(guess, slice(_SAMPLED)), default=None)
     rounding = max(torch.finfo(dtype).eps / 4, torch.finfo(torch.float32).eps * 4)
     allowed = _ROUNDINGS * rounding * np.abs(logits).max()
@@ -70,7 +73,7 @@ def _norms(norm: Any, width: int) -> Iterator[tuple[Any, Matrix, Vector]]:
     if norm is None:
         yield lambda states: np.ones(len(states)), np.eye(width), np.zeros(width)
         return
-    epsilon = next(iter(_settings(norm, _EPSILONS).values()), 0.0)
+    epsilons = _settings(norm, _EPSILONS).values() or _USUAL_EPSILONS
     weight, shift = _parameter(norm, "weight", 1), _parameter(norm, "bias", 0) + np.zeros(width)
     if np.size(weight) not in (1, width):
         return
@@ -80,7 +83,8 @@ def _norms(norm: Any, width: int) -> Iterator[tuple[Any, Matrix, Vector]]:
         mixing = np.diag(gain)
         if centred:
             mixing -= gain / width
-        yield partial(_scale, centred, epsilon), mixing, shift
+        for epsilon in epsilons:
+            yield partial(_scale, centred, epsilon), mixing, shift
 
 
 def _scale(centred: bool, epsilon: float, states: Matrix) -> Vector:

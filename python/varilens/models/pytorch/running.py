@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.arrays import Indices, Matrix
 from varilens.core.errors import InputError
 from varilens.core.threads import thread_count
 from varilens.models.interface import Edits
@@ -70,12 +70,12 @@ def read_logits(
     return finite_array(output.logits[:, -1 if last else -ids.shape[1] :], "the logits")
 
 
-def run_ending(parts: Parts, state: Matrix) -> tuple[list[Any], Vector]:
-    """Put one state after the last block. Returns the modules that then run, and the logits."""
+def run_ending(parts: Parts, states: Matrix) -> tuple[list[Any], Matrix]:
+    """Put states after the last block. Returns the modules that then run, and the logits."""
     called: list[Any] = []
 
     def put(stream: Matrix, *_: Indices) -> None:
-        stream[:] = state
+        stream[:] = states
         called.clear()
 
     inside = set(parts.blocks.modules())
@@ -84,9 +84,9 @@ def run_ending(parts: Parts, state: Matrix) -> tuple[list[Any], Vector]:
             idle = isinstance(module, torch.nn.Dropout | torch.nn.Identity)
             if module not in inside and not idle and next(module.children(), None) is None:
                 undo.enter_context(module.register_forward_hook(lambda m, *_: called.append(m)))
-        ids = np.zeros((1, 1), np.int64)
-        logits = read_logits(parts, ids, ids[0], {len(parts.blocks): put}, last=True)
-    return called, logits[0, 0]
+        ids = np.zeros((1, len(states)), np.int64)
+        logits = read_logits(parts, ids, ids[:, 0], {len(parts.blocks): put}, last=False)
+    return called, logits[0]
 
 
 def as_array(tensor: Any) -> Matrix:
