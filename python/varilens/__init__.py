@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from varilens.rotation.result import Rotation as Rotation
     from varilens.rotation.rotate import Interrupted as Interrupted
     from varilens.rotation.rotate import rotate as rotate
+    from varilens.studies.compare.study import compare as compare
     from varilens.studies.concept.study import study_concept as study_concept
     from varilens.studies.layer.study import study_layer as study_layer
     from varilens.studies.lens.study import study_lens as study_lens
@@ -63,6 +64,7 @@ _PUBLIC = {
     "rotation.indices": ["simplicity"],
     "rotation.result": ["Rotation"],
     "rotation.rotate": ["Interrupted", "rotate"],
+    "studies.compare.study": ["compare"],
     "studies.concept.study": ["study_concept"],
     "studies.layer.study": ["study_layer"],
     "studies.lens.study": ["study_lens"],

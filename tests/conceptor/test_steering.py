@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from bench.reference import conceptor as textbook
-from varilens.conceptor.steering import RULES, edits_of
+from varilens.conceptor.steering import edits_of
 from varilens.readers.examples import read_examples
 from varilens.torch import steering
 
@@ -34,7 +34,7 @@ def test_the_five_rules(rng, negated):
         assert_allclose(edits_of([steer], None, None, 8, float)[0][0].apply(h), wanted, atol=1e-12)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", ["add", "amplify", "filter", "interpolate", "replace"])
 def test_a_rebased_model_is_steered_alike(model, oblique, rule):
     rebased, ours = model.in_basis(oblique), steer_for(model, rule)
     wanted = model.logits(IDS, steer=ours)
@@ -55,7 +55,7 @@ def test_forgetting_the_basis_steers_differently(gpt2, oblique):
     assert np.abs(right - wrong).max() > 0.1
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", ["add", "amplify", "filter", "interpolate", "replace"])
 @pytest.mark.parametrize("positions", ["all", "new"])
 def test_the_pytorch_hook_agrees(model, rule, positions):
     peer = AutoModelForCausalLM.from_pretrained(model.name, dtype=torch.float64).requires_grad_(

@@ -9,6 +9,7 @@ import click
 
 from varilens.cli import (
     cache,
+    compare,
     concept,
     layer,
     lens,
@@ -67,5 +68,17 @@ def main() -> None:
     """Factor rotation for language models. Start with: varilens table gpt2"""
 
 
-for _module in (table, rotate, rebase, layer, lens, concept, steer, reproduce, report, cache):
+for _module in (
+    table,
+    rotate,
+    rebase,
+    layer,
+    lens,
+    compare,
+    concept,
+    steer,
+    reproduce,
+    report,
+    cache,
+):
     main.add_command(_module.command)

@@ -51,8 +51,7 @@ names = click.option("--names", metavar="FILE", help="Your names for axes: an ed
 revision = click.option(
     "--revision", metavar="NAME", help="A branch, tag or commit on the hub.  [default: the newest]"
 )
-model = options(
-    revision,
+backend = options(
     click.option(
         "--backend",
         type=click.Choice(["auto", "native", "torch"]),
@@ -60,6 +59,7 @@ model = options(
     ),
     click.option("--device", metavar="NAME", help="For PyTorch, such as cuda.  [default: cpu]"),
 )
+model = options(revision, backend)
 chat = click.option(
     "--chat", is_flag=True, help="Give plain prompts and examples as a user's turn in a chat."
 )
@@ -70,10 +70,13 @@ corpus_files = click.option(
     help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own text]",
 )
 window = click.option("--window", type=int, help="Tokens read at a time.  [default: 128]")
-corpus = options(
+text = options(
     corpus_files,
     click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 16384]"),
     window,
+)
+corpus = options(
+    text,
     click.option("--keep-first", is_flag=True, help="Keep position 0 of each window."),
     click.option("--factors", default=60, help="The number of axes."),
 )

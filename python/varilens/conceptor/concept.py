@@ -74,6 +74,8 @@ class Concept:
         if layer not in self.layers:
             raise InputError(f"choose a layer that the concept holds: {sorted(self.layers)}")
         found = self.layers[layer]
+        if rule in ("ablate", "clamp"):
+            raise InputError(f'"{rule}" is for an axis of a lens, table or layer, not a concept')
         label = self.label(toward, pooled=rule != "add")
         if rule == "add":
             away = self.contrast[1] if label == self.contrast[0] else self.contrast[0]

@@ -1,4 +1,4 @@
-"""The five steering rules. Each is an affine map of the stream, of low rank."""
+"""The steering rules. Each is an affine map of the stream, of low rank."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from varilens.conceptor.conceptor import Conceptor
-from varilens.core.arrays import Matrix, Vector
+from varilens.core.arrays import Matrix, Vector, reciprocal
 from varilens.core.basis import Basis
 from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.errors import InputError
+from varilens.core.frames import Axis
 from varilens.core.products import matmul
 from varilens.core.rows import Rows, as_rows, check_same_place
 
-Rule = Literal["add", "amplify", "filter", "interpolate", "replace"]
+Rule = Literal["add", "amplify", "filter", "interpolate", "replace", "ablate", "clamp"]
+AxisRule = Literal["ablate", "clamp", "add"]
 Positions = Literal["all", "new"]
 RULES: tuple[Rule, ...] = get_args(Rule)
+AXIS_RULES: tuple[AxisRule, ...] = get_args(AxisRule)
 POSITIONS: tuple[Positions, ...] = get_args(Positions)
 
 
@@ -28,11 +31,13 @@ class Steer:
     With C a conceptor, c its centre, u an arrow and t the strength, the rules are
     "add": h + tu; "amplify": h + t(h − c)C; "filter": c + (h − c)C at t = 1, and that share of
     the way there otherwise; "interpolate": (1 − t)h + thC; "replace": thC.
+    "ablate" removes a share t of the part of h along u, and "clamp" makes that part tu.
+    For these on an axis of a lens, table or layer, use that study's `steer`.
 
     Args:
-        rule: One of those five.
-        by: A conceptor, or for "add" an arrow of length d. A plain vector is in the trained
-            coordinates.
+        rule: One of those.
+        by: A conceptor, or for "add", "ablate" and "clamp" an arrow of length d. A plain vector is
+            in the trained coordinates.
         strength: t.
         layer: By default, the one that `by` was taken from.
         positions: "all", or "new" for the generated tokens only.
@@ -48,7 +53,7 @@ class Steer:
     """
 
     rule: Rule
-    by: Conceptor | Rows | ArrayLike
+    by: Conceptor | Rows | Axis | ArrayLike
     strength: float = 1.0
     layer: int | None = None
     positions: Positions = "all"
@@ -58,15 +63,21 @@ class Steer:
         one_of(self.rule, "rule", RULES)
         one_of(self.positions, "positions", POSITIONS)
         real_number(self.strength, "strength", -1e6, 1e6)
-        needs_conceptor = self.rule != "add"
-        if isinstance(self.by, Conceptor) != needs_conceptor:
-            raise InputError('the rule "add" takes an arrow, and the others take a conceptor')
-        source = self.by if isinstance(self.by, Conceptor) else as_rows(self.by)
+        takes_arrow = self.rule in AXIS_RULES
+        if isinstance(self.by, Conceptor) == takes_arrow:
+            raise InputError(
+                f'the rule "{self.rule}" takes {"an arrow" if takes_arrow else "a conceptor"}'
+            )
+        source = self.by if isinstance(self.by, Conceptor | Axis) else as_rows(self.by)
         if isinstance(source, Rows) and len(source) != 1:
             raise InputError(f"an arrow is one row, not {len(source)}")
         layer = source.layer if self.layer is None else self.layer
         if layer is None:
             raise InputError("say which layer to steer: the conceptor or arrow does not know")
+        if isinstance(source, Axis) and layer != source.layer:
+            raise InputError(f"{source} cannot steer layer {layer}; ask its study for that layer's")
+        if self.rule != "add" and isinstance(source, Rows) and not source.values.any():
+            raise InputError(f"an arrow of zeros has no direction to {self.rule}")
         object.__setattr__(self, "by", source)
         object.__setattr__(self, "layer", whole_number(layer, "layer", 0, 1000))
 
@@ -99,11 +110,12 @@ def edits_of(
     for steer in steers:
         if not isinstance(steer, Steer):
             raise InputError(f"steer takes Steer objects, not {type(steer).__name__}")
+        if isinstance(steer.by, Axis):
+            steer.by.frame.check(model, basis, width)
         check_same_place(steer.by, Rows(np.zeros(0), model=model), layers=False)
-        keep, directions, weights, shift = _in_trained_coordinates(steer)
+        keep, read, write, shift = _in_trained_coordinates(steer)
         if len(shift) != width:
             raise InputError(f"the steering has width {len(shift)} and the model has {width}")
-        read, write = directions.T, weights[:, None] * directions
         if basis is not None:
             read, write, shift = basis.carry_read(read), write @ basis.matrix, shift @ basis.matrix
         read, write = (np.asfortranarray(matrix, dtype) for matrix in (read, write))
@@ -115,15 +127,16 @@ def edits_of(
     return changes
 
 
-def _in_trained_coordinates(steer: Steer) -> tuple[float, Matrix, Vector, Vector]:
-    """The rule as h ↦ keep·h + h @ directionsᵀ @ diag(weights) @ directions + shift.
-
-    Returns keep, directions (k × d), weights (k) and shift (d).
-    """
+def _in_trained_coordinates(steer: Steer) -> tuple[float, Matrix, Matrix, Vector]:
+    """The rule as a `Change`'s keep, read (d × k), write (k × d) and shift (d)."""
     t, by = float(steer.strength), steer.by
+    if isinstance(by, Axis):
+        reader = by.frame.projection[:, by.number]
+        offset = float(by.frame.mean @ reader)
+        return _along(steer.rule, t, by.frame.directions[by.number], reader, offset)
     if not isinstance(by, Conceptor):
-        arrow = as_rows(by).trained()[0]
-        return 1.0, np.zeros((0, len(arrow))), np.zeros(0), t * arrow
+        arrow = as_rows(by).trained()[0].astype(np.float64)
+        return _along(steer.rule, t, arrow, arrow * reciprocal(arrow @ arrow), 0)
     spectrum, centre = by.spectrum, by.trained_center
     keep, shift = {
         "amplify": (1.0, -t * spectrum.apply(centre)),
@@ -133,4 +146,15 @@ def _in_trained_coordinates(steer: Steer) -> tuple[float, Matrix, Vector, Vector
     }[steer.rule]
     # Every rule adds t·hC. The part of C that is `rest` times the identity joins `keep`.
     weights = t * (spectrum.gains - spectrum.rest)
-    return keep + t * spectrum.rest, spectrum.directions, weights, shift
+    directions = spectrum.directions
+    return keep + t * spectrum.rest, directions.T, weights[:, None] * directions, shift
+
+
+def _along(
+    rule: Rule, t: float, direction: Vector, reader: Vector, centre: float
+) -> tuple[float, Matrix, Matrix, Vector]:
+    """A rule for one direction, on which a state scores h @ reader − centre."""
+    if rule == "add":
+        return 1.0, np.zeros((len(reader), 0)), np.zeros((0, len(reader))), t * direction
+    share, target = (t, 0.0) if rule == "ablate" else (1.0, t)
+    return 1.0, reader[:, None], -share * direction[None], share * (centre + target) * direction

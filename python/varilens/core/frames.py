@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
@@ -46,3 +48,30 @@ class Frame:
                 f"this lens was fitted to the model in {self.only_basis}, and this model is in "
                 f"{basis_name(basis)}; use the model that it was fitted to"
             )
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One axis of a frame, to steer along."""
+
+    frame: Frame
+    number: int
+
+    @property
+    def model(self) -> str | None:
+        return self.frame.model
+
+    @property
+    def layer(self) -> int:
+        return self.frame.layer
+
+    def __repr__(self) -> str:
+        return f"<axis {self.number} of layer {self.layer}>"
+
+
+def scaled_frame(
+    mean: Vector, projection: Matrix, spread: Vector, layer: int, model: str | None
+) -> Frame:
+    """For d × k axes along which states have these standard deviations."""
+    scaled = projection / np.where(spread > 0, spread, 1)
+    return Frame(mean, np.asfortranarray(scaled, float), np.linalg.pinv(scaled), layer, model)

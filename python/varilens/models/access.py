@@ -36,6 +36,12 @@ def plain_ids(model: Model, text: str) -> list[int]:
     return model._required_tokenizer().encode(text, special_tokens=False)
 
 
+def ids_and_ends(model: Model, text: str) -> tuple[list[int], list[int]]:
+    """A text's ids, and the place in it where each token ends: 0 for one that was added."""
+    encoding = model._required_tokenizer().backend.encode(text)
+    return encoding.ids, [end for _, end in encoding.offsets]
+
+
 def opening_token(model: Model) -> int | None:
     """The token from which a new text is sampled: the start token, or else the end token."""
     backend = model._backend

@@ -115,6 +115,8 @@ TABLE_STUDY = Record(
     baselines=Added(Many(BASELINE), version=2),
     kurtosis=Added(TENSOR, version=2),
     null_kurtosis=Added(JSON, version=2),
+    row_mean=Added(TENSOR, version=2),
+    spread=Added(TENSOR, version=2),
 )
 
 # layer
@@ -126,6 +128,7 @@ AXES = Record(
     mean=TENSOR,
     projection=TENSOR,
     variance=TENSOR,
+    spread=Added(TENSOR, version=2),
     stability=TENSOR,
     top=Many(Many(CONTEXT)),
     bottom=Many(Many(CONTEXT)),
@@ -241,6 +244,30 @@ STEER_STUDY = Record(
     toward=JSON,
     layers=LIST,
     continuations=Many(CONTINUATION),
+    axis=Added(JSON, version=2),
+    provenance=JSON,
+)
+
+# compare
+
+SIDE = Record(
+    source=JSON,
+    layer=JSON,
+    fingerprint=JSON,
+    labels=TEXTS,
+    noise=TENSOR,
+    partner=TENSOR,
+    correlation=TENSOR,
+    nearest=TENSOR,
+    nearest_correlation=TENSOR,
+)
+COMPARE_STUDY = Record(
+    first=SIDE,
+    second=SIDE,
+    corpus=JSON,
+    rows=JSON,
+    shifted_null=JSON,
+    rotated_null=JSON,
     provenance=JSON,
 )
 
@@ -281,6 +308,7 @@ KINDS: dict[str, Layout] = {
     "lens": LENS_STUDY,
     "concept": CONCEPT_STUDY,
     "steer": STEER_STUDY,
+    "compare": COMPARE_STUDY,
     "rebase": REBASE_STUDY,
     "unfinished": UNFINISHED,
     "conceptor": CONCEPTOR,

@@ -7,6 +7,7 @@ from varilens.core.paths import PathLike
 from varilens.store.folders import read_summary
 from varilens.studies.common.search import UNFINISHED
 from varilens.studies.common.study import load_study
+from varilens.studies.compare.study import CompareStudy
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.layer.study import LayerStudy
 from varilens.studies.lens.study import LensStudy
@@ -16,7 +17,14 @@ from varilens.studies.steer.study import SteerStudy
 from varilens.studies.table.study import TableStudy
 
 AnyStudy = (
-    MatrixStudy | TableStudy | LayerStudy | LensStudy | ConceptStudy | SteerStudy | RebaseStudy
+    MatrixStudy
+    | TableStudy
+    | LayerStudy
+    | LensStudy
+    | ConceptStudy
+    | SteerStudy
+    | RebaseStudy
+    | CompareStudy
 )
 
 

@@ -12,7 +12,7 @@ from varilens.conceptor.steering import Change, Steer, edits_of
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.models.pytorch.parts import parts_of, visiting
-from varilens.torch.identity import warn_of_other_models
+from varilens.torch.identity import check_sources
 from varilens.torch.positions import PositionTracker
 
 __all__ = ["steering"]
@@ -26,7 +26,7 @@ def steering(
 
     Position 0 is each text's first real token, whatever its padding. "New" positions are those
     that `generate` adds to its prompt; outside `generate`, those that follow a filled cache.
-    Steering that is known to come from another model gets a warning.
+    Steering that is known to come from another model gets a warning; an axis of one is refused.
 
     Args:
         model: A `transformers` language model, or a peft wrapper of one, on any device and of any
@@ -45,7 +45,7 @@ def steering(
     changes = edits_of(steers, basis, None, parts.config.hidden_size, np.float64)
     if max(changes, default=0) > len(blocks):
         raise InputError(f"layer must be from 0 to {len(blocks)}, not {max(changes)}")
-    warn_of_other_models(parts, (getattr(each.by, "model", None) for each in steers))
+    check_sources(parts, steers)
     tracker = PositionTracker(parts.virtual_tokens)
 
     def steered(layer: int, stream: Any) -> Any:

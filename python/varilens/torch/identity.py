@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from varilens.core.errors import warn
+from varilens.conceptor.steering import Steer
+from varilens.core.errors import InputError, warn
+from varilens.core.frames import Axis
 from varilens.models.families.registry import known_families
 from varilens.models.pytorch.hashing import (
     HeldTensors,
@@ -19,16 +21,20 @@ _FINGERPRINT = re.compile(r"[0-9a-f]{16}(-.+)?")  # `Rows` may also bear a name 
 _found: WeakKeyDictionary[Any, dict[str, str | None]] = WeakKeyDictionary()
 
 
-def warn_of_other_models(parts: Parts, sources: Iterable[str | None]) -> None:
-    """Warn of each fingerprint among `sources` that is known not to be this model's."""
+def check_sources(parts: Parts, steers: Iterable[Steer]) -> None:
+    """Warn of steering that is known to come from another model. An axis of one is refused."""
     model = parts.stock
-    for source in dict.fromkeys(sources):
+    sources = ((getattr(each.by, "model", None), isinstance(each.by, Axis)) for each in steers)
+    for source, is_axis in dict.fromkeys(sources):
         if source and _FINGERPRINT.fullmatch(source) and _differs(parts, source):
-            warn(
+            problem = (
                 f"the steering comes from a different model ({source}) than "
                 f"{model.name_or_path or type(model).__name__}, so its directions may mean "
                 "nothing here; fit it to this model"
             )
+            if is_axis:
+                raise InputError(problem)
+            warn(problem)
 
 
 def _differs(parts: Parts, source: str) -> bool:

@@ -78,8 +78,13 @@ class States:
         """The rotated directions, each with its contexts."""
         projection = directions @ rotation.transform
         poles = Poles(projection.shape[1], HIGHEST, LOWEST)
-        for rows, ids in self._unit_rows(first_occurrences(self._corpus, self._chosen)):
-            poles.add(matmul(rows, projection.astype(rows.dtype)), ids)
+        squares, distinct = Mean(projection.shape[1]), first_occurrences(self._corpus, self._chosen)
+        for rows, ids in selected(self._chunks, self._chosen):
+            rows -= self.mean.astype(rows.dtype)
+            narrow = projection.astype(rows.dtype)
+            squares.add(np.square(matmul(rows, narrow)))
+            if (shown := distinct[ids]).any():
+                poles.add(matmul(unit_rows(rows[shown]), narrow), ids[shown])
         top, bottom = poles.finish()
         return Axes(
             model=self._origin.model,
@@ -87,6 +92,7 @@ class States:
             mean=self.mean,
             projection=projection,
             variance=rotation.variance / len(rotation.loadings),
+            spread=np.sqrt(squares.finish()),
             stability=rotation.stability,
             top=contexts_of(self._corpus, top),
             bottom=contexts_of(self._corpus, bottom),

@@ -56,6 +56,23 @@ def corpus_states(
 
     `check` may refuse the text, before the model reads it.
     """
+    windows, opening, about = corpus_windows(model, request, seed, progress)
+    text = Corpus.of_windows(model, windows, opening, request.keep_first)
+    if text.ids.max() >= len(text.vocabulary):
+        raise InputError(
+            f"the tokenizer of {model.name} gives the id {text.ids.max():,}, and the model has "
+            f"only {len(text.vocabulary):,} tokens; use the tokenizer that it was trained with"
+        )
+    if check:
+        check(text)
+    with activations(model, windows, layers, progress) as chunks:
+        yield CorpusStates(text, about, chunks)
+
+
+def corpus_windows(
+    model: Model, request: CorpusRequest, seed: int, progress: bool
+) -> tuple[list[Indices], int, str]:
+    """The windows' ids, how many tokens open each alike, and a phrase that says what they are."""
     documents = None if request.corpus is None else Documents(request.corpus)
     are_chats = documents is not None and documents.are_chats()
     usual = _DEFAULT_CHAT_WINDOW if are_chats else _DEFAULT_WINDOW
@@ -75,17 +92,7 @@ def corpus_states(
         else:
             windows = sample_windows(documents, partial(plain_ids, model), tokens, window, start)
         about = documents.about()
-        del documents  # it may hold a large file
-    text = Corpus.of_windows(model, windows, opening, request.keep_first)
-    if text.ids.max() >= len(text.vocabulary):
-        raise InputError(
-            f"the tokenizer of {model.name} gives the id {text.ids.max():,}, and the model has "
-            f"only {len(text.vocabulary):,} tokens; use the tokenizer that it was trained with"
-        )
-    if check:
-        check(text)
-    with activations(model, windows, layers, progress) as chunks:
-        yield CorpusStates(text, about, chunks)
+    return windows, opening, about
 
 
 def _shared_opening(windows: list[Indices], keep_first: bool) -> int:

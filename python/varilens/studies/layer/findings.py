@@ -40,6 +40,8 @@ class Axes:
         mean: Of the states, in the trained coordinates; of length d.
         projection: d × k.
         variance: Each axis's share of the unit rows' squared length.
+        spread: The standard deviation of (state − mean) @ projection on each axis, the unit of
+            steering. None in a result of release 1.
         stability: Each axis's congruence with its match in the other starts; None with one start.
         top: For each axis, its 14 highest contexts; `bottom` has its 6 lowest.
     """
@@ -49,6 +51,7 @@ class Axes:
     mean: Vector
     projection: Matrix
     variance: Vector
+    spread: Vector | None
     stability: Vector | None
     top: tuple[tuple[Context, ...], ...]
     bottom: tuple[tuple[Context, ...], ...]

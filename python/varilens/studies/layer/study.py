@@ -1,7 +1,7 @@
 """`study_layer`, and its result."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from varilens.core.arrays import MAX_WIDTH
 from varilens.core.basis import Basis
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
+from varilens.core.frames import scaled_frame
 from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
@@ -27,21 +28,21 @@ from varilens.report.parts import Names, Report
 from varilens.rotation.criteria import Method, criterion_of
 from varilens.store import schemas
 from varilens.store.layout import stored_as
+from varilens.studies.common.axes import AxesStudy, LabelledAxes, needs_refit
 from varilens.studies.common.inputs import BackendChoice, model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
-from varilens.studies.common.study import Study
 from varilens.studies.layer.activations import Corpus, chunks_of
 from varilens.studies.layer.analysis import States, analyse_layer
 from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states
-from varilens.studies.layer.findings import LayerFindings
+from varilens.studies.layer.findings import LayerFindings, context_label
 from varilens.studies.layer.report import report
 
 
 @stored_as(schemas.LAYER_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
-class LayerStudy(Study, LayerFindings):
+class LayerStudy(AxesStudy, LayerFindings):
     """What `study_layer` returns."""
 
     _kind = "layer"
@@ -50,6 +51,22 @@ class LayerStudy(Study, LayerFindings):
     def basis(self) -> Basis:
         """The axes as coordinates for the model, completed to d × d."""
         return self.axes.basis
+
+    @property
+    def _layers(self) -> Sequence[int]:
+        if self.axes.layer is None:
+            raise InputError("these axes do not know their layer; give `layer` with the rows")
+        return [self.axes.layer]
+
+    def _find_axes(self, layer: int, model: Model | None) -> LabelledAxes:
+        axes = self.axes
+        if layer not in self._layers:
+            raise InputError(f"these axes are of layer {axes.layer}, not of layer {layer}")
+        if axes.spread is None:
+            raise needs_refit("layer")
+        frame = scaled_frame(axes.mean, axes.projection, axes.spread, layer, axes.model)
+        labels = [context_label(axes, index) for index in range(len(axes.spread))]
+        return LabelledAxes(frame, labels, np.zeros(len(labels), bool), axes.fingerprint)
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])

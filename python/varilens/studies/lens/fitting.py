@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.arrays import Indices, Matrix, Vector, row_blocks
 from varilens.core.products import matmul
 from varilens.studies.layer.activations import Chunks, selected
 from varilens.studies.lens.turning import kept_numbers, turn
@@ -45,6 +45,7 @@ def fit_layer(
 
     overlap = None if earlier is None else _overlap(whitened, sample, earlier)
     transform, steps = turn(whitened, overlap, steps, seed)
+    transform = transform * _tail_signs(whitened, transform)
     numbers, match = np.arange(len(transform)), None
     if overlap is not None:
         match = np.zeros(width)
@@ -70,6 +71,15 @@ def scored(
     for rows, places in selected(chunks, chosen):
         rows -= mean.astype(rows.dtype)
         yield matmul(rows, narrow), places
+
+
+def _tail_signs(whitened: Matrix, transform: Matrix) -> Vector:
+    """The sign of each rotated column's skew. The search's own is of rows that it has rescaled."""
+    cubes, narrow = np.zeros(len(transform)), np.asfortranarray(transform, np.float32)
+    for block in row_blocks(len(whitened), max(len(transform), 1)):
+        scores = matmul(whitened[block], narrow)
+        cubes += np.einsum("ij,ij,ij->j", scores, scores, scores)
+    return np.where(cubes < 0, -1, 1)
 
 
 def _even_sample(chosen: Vector, most: int) -> Vector:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -43,20 +42,12 @@ class LensStudy(AxesStudy, LensFindings):
     def _layers(self) -> Sequence[int]:
         return list(self.layers)
 
-    @cached_property
-    def _labelled(self) -> dict[int, LabelledAxes]:
-        return {}
-
-    def _axes_at(self, layer: int) -> LabelledAxes:
+    def _find_axes(self, layer: int, model: Model | None) -> LabelledAxes:
         found = self._at(layer)
-        if layer not in self._labelled:
-            projection = np.asfortranarray(found.projection, np.float64)
-            frame = Frame(
-                found.mean, projection, found.directions, layer, self.model, self.model_basis
-            )
-            labels = [self.label(axis, layer) for axis in range(len(found.mean))]
-            self._labelled[layer] = LabelledAxes(frame, labels, found.noise, found.fingerprint)
-        return self._labelled[layer]
+        projection = np.asfortranarray(found.projection, np.float64)
+        frame = Frame(found.mean, projection, found.directions, layer, self.model, self.model_basis)
+        labels = [self.label(axis, layer) for axis in range(len(found.mean))]
+        return LabelledAxes(frame, labels, found.noise, found.fingerprint)
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])

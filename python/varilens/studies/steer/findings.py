@@ -31,15 +31,17 @@ class SteerFindings:
     """Continuations over a range of strengths.
 
     Attributes:
-        concept: The arrows and conceptors that were used.
+        concept: The arrows and conceptors that were used; None for an axis.
         rule: See `Steer`.
-        toward: The label.
+        toward: The label, of the class or of the axis.
         layers: Where the stream was changed.
         continuations: For each prompt, the plain model's and then each strength's.
+        axis: The number of the axis, if one was steered.
     """
 
-    concept: Concept
+    concept: Concept | None
     rule: Rule
     toward: str
     layers: tuple[int, ...]
     continuations: tuple[Continuation, ...]
+    axis: int | None

@@ -19,10 +19,10 @@ def report(found: SteerFindings, source: str) -> Report:
     typical = {strength: geometric_mean(values) for strength, values in costs.items()}
     plain = typical.pop(None, None)
     steered = {strength: cost for strength, cost in sorted(typical.items()) if strength is not None}
-    findings = [
-        f"Steered toward {found.toward!r} by the rule {found.rule}, at layer "
-        f"{listed(found.layers)}."
-    ]
+    aim = f"toward {found.toward!r}"
+    if found.axis is not None:
+        aim = f"axis {found.axis} ({visible(found.toward) or 'noise'})"
+    findings = [f"Steered {aim} by the rule {found.rule}, at layer {listed(found.layers)}."]
     sections = [
         Section(
             f"“{visible(prompt)}”",
@@ -52,7 +52,13 @@ def report(found: SteerFindings, source: str) -> Report:
     return Report(
         f"Steering {source}",
         findings,
-        {"rule": found.rule, "toward": found.toward, "layers": found.layers, "continuations": rows},
+        {
+            "rule": found.rule,
+            "toward": found.toward,
+            "axis": found.axis,
+            "layers": found.layers,
+            "continuations": rows,
+        },
         "\n\n".join(["\n".join(findings), *terminal]),
         sections,
         {"continuations": Table(list(cells[0]), [list(row.values()) for row in cells])},

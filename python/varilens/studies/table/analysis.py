@@ -41,6 +41,7 @@ def analyse_table(
     if not values.any():
         raise InputError("the table is all zeros")
     cosine = mean_cosine(values)
+    original = values[sample_of(np.flatnonzero(row_lengths(values)))]
     negation, treatments = negate_in_place(values) if negate else (None, ())
     extraction, rotation = _rotated(values, mode, factors, search)
     rows_are_tokens = mode != "r"  # R-mode rotates the table's columns
@@ -60,6 +61,7 @@ def analyse_table(
     unrotated_words = rotation.loadings[words] if mode == "q" else vectors
     has_words = rows_are_tokens and len(words) > 0
     projection = extraction.axes(rotation)
+    projection = projection if negation is None else negation @ projection
     if len(rotation.transform) < FEWEST_AXES:
         null = None
     elif rows_are_tokens:
@@ -74,7 +76,7 @@ def analyse_table(
         tokens=tokens,
         mode=mode,
         eigenvalues=extraction.eigenvalues,
-        projection=projection if negation is None else negation @ projection,
+        projection=projection,
         mean_cosine=cosine,
         top=survey.top,
         bottom=survey.bottom,
@@ -92,6 +94,8 @@ def analyse_table(
         baselines=baselines(components, search.seed) if without_first else None,
         kurtosis=kurtosis,
         null_kurtosis=null,
+        row_mean=original.mean(axis=0, dtype=float),
+        spread=matmul(original, projection.astype(original.dtype)).std(axis=0, dtype=float),
     )
 
 

@@ -79,6 +79,8 @@ class TableFindings(MatrixFindings):
         kurtosis: Each axis's excess kurtosis about its median, without its most extreme token.
         null_kurtosis: The 99th percentile of `kurtosis` on axes found in Gaussian rows. None with
             under three axes.
+        row_mean: Of a fixed sample of 8,000 of the table's rows; of length d.
+        spread: The standard deviation of those rows @ `projection`, on each axis.
     """
 
     tokens: tuple[str, ...]
@@ -102,6 +104,8 @@ class TableFindings(MatrixFindings):
     baselines: tuple[Baseline, ...] | None
     kurtosis: Vector | None
     null_kurtosis: float | None
+    row_mean: Vector | None
+    spread: Vector | None
 
     @cached_property
     def basis(self) -> Basis:

@@ -1,14 +1,18 @@
 """`study_table`, and its result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from varilens.core.arrays import Vector
 from varilens.core.checks import one_of, valid_seed
 from varilens.core.errors import InputError
+from varilens.core.frames import scaled_frame
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import serial_blas, using_threads
@@ -20,24 +24,46 @@ from varilens.rotation.criteria import Method, criterion_of
 from varilens.rotation.extraction import MODES, Mode
 from varilens.store import schemas
 from varilens.store.layout import stored_as
+from varilens.studies.common.axes import AxesStudy, LabelledAxes
 from varilens.studies.common.inputs import model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
-from varilens.studies.common.study import Study
 from varilens.studies.table.analysis import analyse_table
 from varilens.studies.table.findings import TableFindings
 from varilens.studies.table.report import report
+from varilens.studies.table.scale import frame_in_table, scales_in_model
 
 _VECTOR_SUFFIXES = (".txt", ".tsv", ".vec", ".npy")
 
 
 @stored_as(schemas.TABLE_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
-class TableStudy(Study, TableFindings):
+class TableStudy(AxesStudy, TableFindings):
     """What `study_table` returns."""
 
     _kind = "table"
+    _any_layer = True
+
+    @property
+    def _layers(self) -> Sequence[int]:
+        return [0]
+
+    @cached_property
+    def _scales(self) -> dict[str, dict[int, tuple[Vector, Vector]]]:
+        return {}  # by model, then by layer
+
+    def _find_axes(self, layer: int, model: Model | None) -> LabelledAxes:
+        if model is None:
+            frame = frame_in_table(self, layer)
+        else:
+            if model.fingerprint not in self._scales:
+                self._scales[model.fingerprint] = scales_in_model(self, model)
+            mean, spread = self._scales[model.fingerprint][layer]
+            frame = scaled_frame(mean, self.projection, spread, layer, model.fingerprint)
+        noise = np.zeros(len(self.labels), bool) if self.noise is None else self.noise
+        labels = ["" if noisy else label for label, noisy in zip(self.labels, noise, strict=True)]
+        return LabelledAxes(frame, labels, noise, self.fingerprint)
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])

@@ -1,0 +1,1 @@
+"""`varilens compare`: which axes two runs, layers, checkpoints or models share."""

@@ -1,0 +1,47 @@
+"""The same text for two models, and the rows at which both have just read the same of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from varilens.core.arrays import Indices
+from varilens.models.access import ids_and_ends, start_tokens, token_texts
+from varilens.models.model import Model
+
+
+class Reading(NamedTuple):
+    windows: list[Indices]
+    rows: Indices  # into the windows laid end to end; they pair up with the other model's
+
+
+def read_alike(
+    first: Model, second: Model, windows: list[Indices], opening: int
+) -> tuple[Reading, Reading]:
+    """`windows` are in the first model's ids, and begin with `opening` tokens that say nothing."""
+    if token_texts(first) == token_texts(second):
+        windows = [ids[: second.context] for ids in windows]
+        rows = np.flatnonzero(np.concatenate([np.arange(len(ids)) >= opening for ids in windows]))
+        return Reading(windows, rows), Reading(windows, rows)
+    texts = [first.decode(ids[len(start_tokens(first)) :]) for ids in windows]
+    (first_windows, first_rows), (second_windows, second_rows) = (
+        _tokenised(model, texts) for model in (first, second)
+    )
+    common = [place for place in first_rows if place in second_rows]
+    return (
+        Reading(first_windows, np.array([first_rows[place] for place in common], int)),
+        Reading(second_windows, np.array([second_rows[place] for place in common], int)),
+    )
+
+
+def _tokenised(model: Model, texts: list[str]) -> tuple[list[Indices], dict[tuple[int, int], int]]:
+    """The windows, and the row of the token that ends at each (text, character)."""
+    rows: dict[tuple[int, int], int] = {}
+    windows, first = [], 0
+    for number, text in enumerate(texts):
+        ids, ends = (part[: model.context] for part in ids_and_ends(model, text))
+        # The bytes of a split character all end together, and the last has read it whole.
+        rows |= {(number, end): first + n for n, end in enumerate(ends) if n and end}
+        if ids:
+            windows.append(np.array(ids, np.int32))
+            first += len(ids)
+    return windows, rows

@@ -1,0 +1,107 @@
+"""Correlations between two sets of axes, the best pairing, and what chance gives."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from varilens.core.arrays import Indices, Matrix, Vector, reciprocal
+from varilens.core.basis import Basis
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.core.products import gram, matmul
+from varilens.models.model import Model
+from varilens.studies.common.axes import LabelledAxes
+from varilens.studies.compare.alignment import Reading, read_alike
+from varilens.studies.compare.findings import CompareFindings, Side
+from varilens.studies.layer.activations import Corpus, activations
+from varilens.studies.layer.corpus import CorpusRequest, corpus_windows
+from varilens.studies.layer.outliers import find_outliers
+
+_FEWEST_ROWS = 200
+_FEWEST_ROTATED = 3  # with fewer axes, any rotation leaves a close match
+_NULL_QUANTILE = 0.95
+
+
+class Contender(NamedTuple):
+    model: Model
+    axes: LabelledAxes
+    labels: Sequence[str]
+
+
+def analyse_comparison(
+    first: Contender, second: Contender, request: CorpusRequest, seed: int, progress: bool
+) -> CompareFindings:
+    # A model's own text is drawn with another seed than the one that its axes were fitted with.
+    windows, opening, about = corpus_windows(first.model, request, seed ^ 1, progress)
+    readings = read_alike(first.model, second.model, windows, opening)
+    (a, a_usable), (b, b_usable) = (
+        _scores(side, reading, progress)
+        for side, reading in zip((first, second), readings, strict=True)
+    )
+    usable = a_usable & b_usable
+    if usable.sum() < _FEWEST_ROWS:
+        raise InputError(
+            f"only {usable.sum():,} tokens can be compared, and {_FEWEST_ROWS} are needed; "
+            "give more text"
+        )
+    a, b = _standardised(a[usable]), _standardised(b[usable])
+    correlations = matmul(a.T, b).astype(np.float64).clip(-1, 1)
+    rows, columns = linear_sum_assignment(correlations**2, maximize=True)
+    return CompareFindings(
+        first=_side(first, correlations, rows, columns),
+        second=_side(second, correlations.T, columns, rows),
+        corpus=about,
+        rows=len(a),
+        shifted_null=_typical_best(matmul(a.T, np.roll(b, len(b) // 2, axis=0))),
+        rotated_null=_rotated_null(correlations, b, seed),
+    )
+
+
+def _scores(side: Contender, reading: Reading, progress: bool) -> tuple[Matrix, Vector]:
+    """The paired rows' scores, and whether each row is no outlier."""
+    frame, text = side.axes.frame, Corpus.of_windows(side.model, reading.windows, 1, False)
+    require_memory(16 * len(text.ids) * len(frame.directions), "comparing on this many tokens")
+    with activations(side.model, reading.windows, [frame.layer], progress) as by_layer:
+        chunks = by_layer[frame.layer]
+        scores = np.vstack([frame.scores(chunk).astype(np.float32) for chunk in chunks()])
+        return scores[reading.rows], ~find_outliers(chunks, text)[reading.rows]
+
+
+def _standardised(scores: Matrix) -> Matrix:
+    """Centred columns of length 1. One that is constant, but for rounding, becomes zeros."""
+    scores -= scores.mean(axis=0, dtype=np.float64).astype(scores.dtype)
+    spread = scores.std(axis=0, dtype=np.float64)
+    spread[spread < 1e-3 * np.median(spread)] = 0
+    scores *= reciprocal(spread * np.sqrt(len(scores))).astype(scores.dtype)
+    return scores
+
+
+def _typical_best(correlations: Matrix) -> float:
+    return float(np.quantile(np.abs(correlations).max(axis=1), _NULL_QUANTILE))
+
+
+def _rotated_null(correlations: Matrix, second: Matrix, seed: int) -> float:
+    if second.shape[1] < _FEWEST_ROTATED:
+        return 0.0
+    turn = Basis.random(second.shape[1], seed=seed).matrix
+    lengths = np.sqrt(np.abs((matmul(gram(second), turn) * turn).sum(axis=0)))
+    return _typical_best(matmul(correlations, turn) * reciprocal(lengths))
+
+
+def _side(side: Contender, correlations: Matrix, own: Indices, other: Indices) -> Side:
+    count, nearest = len(correlations), np.abs(correlations).argmax(axis=1)
+    partner, paired = np.full(count, -1), np.zeros(count)
+    partner[own], paired[own] = other, correlations[own, other]
+    return Side(
+        source=side.model.name,
+        layer=side.axes.frame.layer,
+        fingerprint=side.axes.fingerprint,
+        labels=tuple(side.labels),
+        noise=side.axes.noise,
+        partner=partner,
+        correlation=paired,
+        nearest=nearest,
+        nearest_correlation=correlations[np.arange(count), nearest],
+    )

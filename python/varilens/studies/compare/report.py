@@ -1,0 +1,106 @@
+"""The report on a comparison."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from varilens.report.parts import Report, Section, Table
+from varilens.studies.compare import figures
+from varilens.studies.compare.findings import CompareFindings, Side, own_axes
+
+_IN_TERMINAL, _IN_PAGE = 6, 40  # rows of a table; matches.csv has all
+
+
+def report(found: CompareFindings) -> Report:
+    first, second, shared = found.first, found.second, found.shared
+    pairs = np.abs(first.correlation[first.partner >= 0])
+    findings = [
+        f"{len(shared):,} pairs of axes are shared between {_about(first)} and {_about(second)}, "
+        f"over {found.rows:,} tokens of {found.corpus}.",
+        f"Of the first's {len(first.labels):,} axes, {len(found.only_first):,} are its own; of the "
+        f"second's {len(second.labels):,}, {len(found.only_second):,} are. The rest are noise.",
+        f"The median pair correlates at {np.median(pairs):.2f}, and a shared one at "
+        f"{found.threshold:.2f} or more. By chance, one axis in twenty reaches "
+        f"{found.rotated_null:.2f} with rotated axes, and {found.shifted_null:.2f} on other text.",
+    ]
+    columns = ["First", "Label", "Second", "Label", "Correlation"]
+    rows = [[a, _label(first, a), b, _label(second, b), r] for a, b, r in shared]
+    spaced = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _IN_PAGE)).astype(int))
+    sections = [
+        Section("How well the pairs match", "", partial(figures.matches, found)),
+        Section(
+            "Shared",
+            "Evenly spaced from the best pair to the weakest. matches.csv has every axis.",
+            table=Table(columns, [rows[index] for index in spaced]),
+        ),
+        _own("first", first, second, found.threshold),
+        _own("second", second, first, found.threshold),
+    ]
+    summary = {
+        "first": {"source": first.source, "layer": first.layer, "axes": len(first.labels)},
+        "second": {"source": second.source, "layer": second.layer, "axes": len(second.labels)},
+        "rows": found.rows,
+        "shared": len(shared),
+        "only_first": len(found.only_first),
+        "only_second": len(found.only_second),
+        "median_correlation": np.median(pairs),
+        "threshold": found.threshold,
+        "shifted_null": found.shifted_null,
+        "rotated_null": found.rotated_null,
+    }
+    best = ["", Table(columns, rows[:_IN_TERMINAL]).text()] if rows else []
+    return Report(
+        f"{_about(first)} against {_about(second)}",
+        findings,
+        summary,
+        "\n".join([*findings, *best]),
+        [section for section in sections if section.table is None or section.table.rows],
+        {"matches": _every_axis(found)},
+    )
+
+
+def _about(side: Side) -> str:
+    return f"{side.source} at layer {side.layer}"
+
+
+def _label(side: Side, axis: int) -> str:
+    return side.labels[axis] or "(noise)"
+
+
+def _own(which: str, side: Side, other: Side, threshold: float) -> Section:
+    rows = [
+        [axis, _label(side, axis), near, _label(other, near), side.nearest_correlation[axis]]
+        for axis in own_axes(side, threshold)[:_IN_PAGE]
+        for near in [int(side.nearest[axis])]
+    ]
+    return Section(
+        f"The {which}'s own",
+        "Those least like any axis of the other side. It may still hold the same information, "
+        "spread over several axes.",
+        table=Table(["Axis", "Label", "Nearest", "Label", "Correlation"], rows),
+    )
+
+
+def _every_axis(found: CompareFindings) -> Table:
+    def row(which: str, side: Side, other: Side, axis: int) -> list[Any]:
+        is_shared = abs(side.correlation[axis]) >= found.threshold
+        status = "shared" if is_shared else "noise" if side.noise[axis] else "own"
+        match = int((side.partner if is_shared else side.nearest)[axis])
+        size = float((side.correlation if is_shared else side.nearest_correlation)[axis])
+        return [
+            which,
+            side.layer,
+            axis,
+            side.labels[axis],
+            status,
+            match,
+            other.labels[match],
+            size,
+        ]
+
+    sides = ("first", found.first, found.second), ("second", found.second, found.first)
+    return Table(
+        ["side", "layer", "axis", "label", "status", "match", "match_label", "correlation"],
+        (row(*side, axis) for side in sides for axis in range(len(side[1].labels))),
+    )

@@ -1,0 +1,137 @@
+"""`compare`, and its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from varilens.core.checks import valid_seed
+from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes
+from varilens.core.paths import PathLike
+from varilens.core.threads import using_threads
+from varilens.models.model import Model
+from varilens.readers.corpus import CorpusSource, Documents
+from varilens.report.parts import Names, Report
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.common.axes import AxesStudy, axes_at, layers_of
+from varilens.studies.common.inputs import BackendChoice, model_of
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.study import Study
+from varilens.studies.compare.analysis import Contender, analyse_comparison
+from varilens.studies.compare.findings import CompareFindings
+from varilens.studies.compare.report import report
+from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest
+from varilens.studies.lens.sources import AxesSource, named_labels, open_axes
+
+_USUAL_DEPTH = 2 / 3
+
+
+@stored_as(schemas.COMPARE_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class CompareStudy(Study, CompareFindings):
+    """What `compare` returns."""
+
+    _kind = "compare"
+
+    def _report(self, names: Names) -> Report:
+        return report(self)
+
+
+@remembering_inputs
+@collecting_notes()
+def compare(
+    first: AxesSource,
+    second: AxesSource,
+    *,
+    layer: int | Sequence[int] | None = None,
+    model: Model | PathLike | Sequence[Model | PathLike] | None = None,
+    corpus: CorpusSource | None = None,
+    tokens: int = DEFAULT_TOKENS,
+    window: int | None = None,
+    seed: int = 0,
+    backend: BackendChoice = None,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> CompareStudy:
+    """Match two sets of axes by their scores on the same text. Tokenizers and widths may differ.
+
+    Args:
+        first: A lens, layer or table, or its folder; likewise `second`.
+        layer: One for both sides, or a pair. By default a lens gives the other side's only layer,
+            or else its own that is nearest to two thirds of the model's depth.
+        model: One for both sides, or a pair. By default, each study's own is loaded again.
+        corpus: As for `study_layer`, and likewise `tokens`, `window` and `seed`. By default the
+            first model writes a text.
+        backend: As for `load_model`, and likewise `device`.
+        threads: How many to use. By default, as set by `using_threads`.
+        progress: Show progress bars on stderr.
+
+    Returns:
+        The `shared` pairs, each side's own axes, and what chance would give.
+
+    Example:
+        >>> lens = vl.study_lens("gpt2", layers=[1, 2], corpus="books", tokens=8000)
+        >>> found = vl.compare(lens, lens, layer=(1, 2), corpus="books", tokens=2000)
+        >>> all(abs(correlation) >= 0.5 for _, _, correlation in found.shared)
+        True
+    """
+    opened = open_axes(first), open_axes(second)
+    layers, sources = _pair(layer, "layer"), _pair(model, "model")
+    request, seed = CorpusRequest(corpus, tokens, window, keep_first=False), valid_seed(seed)
+    if request.corpus is not None:
+        Documents(request.corpus)  # to fail before the models load
+    with using_threads(threads):
+        loaded: dict[Any, Model] = {}
+        sides = []
+        for side, (study, names) in enumerate(opened):
+            own = study.provenance["source"], study.provenance.get("revision")
+            source, revision = key = own if model is None else (sources[side], None)
+            if key not in loaded:
+                loaded[key] = _loaded(source, revision, backend, device, given=model is not None)
+            usual = _usual_layer(study, opened[1 - side][0], loaded[key])
+            axes = axes_at(study, usual if layer is None else layers[side], loaded[key])
+            sides.append(Contender(loaded[key], axes, named_labels(axes, names)))
+        findings = analyse_comparison(sides[0], sides[1], request, seed, progress)
+    one, other = (side.model for side in sides)
+    recorded = provenance(
+        one.name,
+        one.revision,
+        second_source=other.name,
+        second_revision=other.revision,
+        corpus=request.corpus,
+        tokens=tokens,
+        window=window,
+        seed=seed,
+    )
+    return CompareStudy(provenance=recorded, **vars(findings))
+
+
+def _pair(value: Any, name: str) -> list[Any]:
+    values = list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+    if len(values) not in (1, 2):
+        raise InputError(f"give one {name} for both sides, or one for each, not {len(values)}")
+    return [values[0], values[-1]]
+
+
+def _loaded(
+    source: Any, revision: str | None, backend: BackendChoice, device: str | None, given: bool
+) -> Model:
+    try:
+        return model_of(source, revision=revision, backend=backend, device=device)
+    except InputError as error:
+        if given:
+            raise
+        raise InputError(
+            f"the model that these axes were found in cannot be loaded again ({error}); "
+            "give it with --model (model=)"
+        ) from None
+
+
+def _usual_layer(study: AxesStudy, other: AxesStudy, model: Model) -> int:
+    own, others = layers_of(study), layers_of(other)
+    if len(others) == 1 and others[0] in own:
+        return others[0]
+    return min(own, key=lambda layer: abs(layer - _USUAL_DEPTH * model.layers))

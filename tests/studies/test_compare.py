@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+import varilens as vl
+from tests import tiny
+from tests.support import run
+from varilens.models.tokenizer import Tokenizer as OurTokenizer
+from varilens.studies.compare.alignment import read_alike
+
+
+@pytest.fixture
+def lens(gpt2, corpus):
+    return vl.study_lens(gpt2, [1, 2], corpus=corpus, tokens=3000)
+
+
+def with_projection(lens, projection):
+    found = replace(lens.layers[2], projection=projection, null_kurtosis=-3)
+    return replace(lens, layers={2: found})
+
+
+def test_reordered_axes_are_shared_and_mixed_ones_are_each_sides_own(lens, corpus, rng):
+    projection = lens.layers[2].projection
+    order, signs = rng.permutation(tiny.WIDTH), rng.choice([-1, 1], tiny.WIDTH)
+    mixed = projection.copy()
+    mixed[:, :8] = mixed[:, :8] @ np.kron(np.kron(*[[[1, 1], [1, -1]]] * 2), [[1, 1], [1, -1]])
+    first, second = (with_projection(lens, p) for p in (projection, mixed[:, order] * signs))
+    found = vl.compare(first, second, corpus=corpus)
+    assert sorted((a, order[b], round(r * signs[b], 3)) for a, b, r in found.shared) == [
+        (axis, axis, 1) for axis in range(8, tiny.WIDTH)
+    ]
+    assert sorted(found.only_first) == sorted(order[found.only_second]) == list(range(8))
+
+
+def test_randomly_rotated_axes_stay_near_the_null(lens, corpus):
+    projection = lens.layers[2].projection
+    turned = with_projection(lens, projection @ vl.Basis.random(tiny.WIDTH, seed=7).matrix)
+    found = vl.compare(lens, turned, corpus=corpus)
+    assert found.shifted_null < 0.2 < 0.5 < found.rotated_null
+    assert len(found.shared) <= 3
+
+
+def test_other_tokenizers_are_aligned_where_both_have_read_the_same(gpt2):
+    alphabet = {letter: n for n, letter in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
+    by_bytes = Tokenizer(models.BPE(alphabet, []))
+    by_bytes.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    by_bytes.decoder = decoders.ByteLevel()
+    other = replace(gpt2, _tokenizer=OurTokenizer(by_bytes))
+    texts = ["The film was a café delight.", "So bad ☃ it was"]
+    readings = read_alike(gpt2, other, [np.array(gpt2.encode(text)) for text in texts], 1)
+    first, second = (
+        [model.decode(np.concatenate(reading.windows)[: row + 1]) for row in reading.rows]
+        for model, reading in zip((gpt2, other), readings, strict=True)
+    )
+    assert first == second
+    assert len(first) > 10
+    assert readings[0].rows.tolist() != readings[1].rows.tolist()
+
+
+def test_the_command_compares_other_models_and_numbers_of_axes(
+    lens, llama_folder, corpus, tmp_path
+):
+    lens.save(tmp_path / "a")
+    vl.study_layer(llama_folder, 1, corpus=corpus, tokens=1000, factors=5).save(tmp_path / "b")
+    done = run("compare", tmp_path / "a", tmp_path / "b", "--tokens", 1000, "--out", tmp_path / "c")
+    assert done.exit_code == 0, done.output
+    found = vl.load(tmp_path / "c")
+    assert (found.first.layer, found.second.layer) == (1, 1)
+    assert (found.first.partner >= 0).sum() == len(found.second.partner) == 5
+    assert len((tmp_path / "c/matches.csv").read_text().splitlines()) == 1 + tiny.WIDTH + 5
+
+
+def test_mistakes_are_named(lens, llama_folder, corpus):
+    with pytest.raises(vl.InputError, match="another model"):
+        vl.compare(lens, lens, model=llama_folder)
+    with pytest.raises(vl.InputError, match="one layer for both sides"):
+        vl.compare(lens, lens, layer=[1, 2, 2])
+    with pytest.raises(vl.InputError, match="200 are needed"):
+        vl.compare(lens, lens, corpus=["The film was a delight."])
+    with pytest.raises(vl.InputError, match="holds no axes"):
+        vl.compare(lens, np.eye(3))
+    moved = replace(lens, provenance={"source": str(corpus.parent / "gone")})
+    with pytest.raises(vl.InputError, match="give it with --model"):
+        vl.compare(moved, lens)
