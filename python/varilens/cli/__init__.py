@@ -9,6 +9,7 @@ import click
 
 from varilens.cli import (
     cache,
+    compare,
     concept,
     explain,
     layer,
@@ -75,6 +76,7 @@ for _module in (
     layer,
     lens,
     explain,
+    compare,
     concept,
     steer,
     reproduce,

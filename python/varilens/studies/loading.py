@@ -7,6 +7,7 @@ from varilens.core.paths import PathLike
 from varilens.store.folders import read_summary
 from varilens.studies.common.search import UNFINISHED
 from varilens.studies.common.study import load_study
+from varilens.studies.compare.study import CompareStudy
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.explain.study import Explanation
 from varilens.studies.layer.study import LayerStudy
@@ -21,10 +22,11 @@ AnyStudy = (
     | TableStudy
     | LayerStudy
     | LensStudy
-    | Explanation
     | ConceptStudy
     | SteerStudy
     | RebaseStudy
+    | Explanation
+    | CompareStudy
 )
 
 
