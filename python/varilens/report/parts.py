@@ -70,6 +70,7 @@ class Report:
     tables: dict[str, Table] = field(default_factory=dict)
     explorer: Callable[[], dict[str, Any]] | None = None
     explorer_after: int = 0  # the number of sections that come before it
+    view: str | None = None  # assets VIEW.html, .css and .js draw its data, not the usual explorer
 
 
 def shown(cell: Any) -> str:

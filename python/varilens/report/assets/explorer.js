@@ -2,24 +2,10 @@
 "use strict";
 
 const MAX_MATCHES = 16;
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
 const catalogues = data.catalogues ?? [];
 const axes = new Map(data.axes.map((axis) => [axis.id, axis]));
 const sorting = { column: 0, descending: false };
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-function link(target, className, ...children) {
-  const href = target ? { href: "#" + target } : {};
-  return element(target ? "a" : "span", { className, ...href }, ...children);
-}
-
-const folded = (text) => text.replaceAll("␣", " ").trim().toLowerCase();
 const title = (axis) => (axis.name ? `${axis.name} (${axis.label})` : axis.label);
 const bytes = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer;
 const wholeColumns = data.columns.map((_, n) => data.axes.every((axis) => Number.isInteger(axis.figures[n])));
@@ -152,22 +138,7 @@ byId("search").addEventListener("input", () => {
   drawMatches();
   drawList();
 });
-byId("search").addEventListener("keydown", (event) => {
-  if (event.key === "Enter") document.querySelector("#matches a, #rows a")?.click();
-});
-document.addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === byId("search")) return;
-  event.preventDefault();
-  byId("search").select();
-});
-document.addEventListener("click", (event) => {
-  const hash = event.target.closest("a")?.getAttribute("href");
-  if (!hash || event.ctrlKey || event.metaKey) return;
-  // In a notebook's frame, a plain link would load the notebook's own address.
-  event.preventDefault();
-  if (location.protocol !== "about:") location.hash = hash;
-  follow(hash.slice(1));
-});
+wireKeysAndLinks(follow);
 const route = () => follow(location.hash.slice(1)) || show(data.first ?? "axis=" + data.axes[0].id);
 window.addEventListener("hashchange", route);
 drawList();

@@ -15,7 +15,7 @@ from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.layer.contexts import BEFORE, ContextWriter
 from varilens.studies.layer.findings import Context
-from varilens.studies.lens.labels import label_of
+from varilens.studies.lens.labels import labels_of
 
 End = Literal["top", "bottom"]
 SAME_AXIS = 0.5  # from this `match` on, an axis is taken to carry on from the layer before
@@ -121,14 +121,14 @@ class LensFindings:
         """Name an axis by the tokens that it is highest on, and those that it promotes.
 
         Returns:
-            Such as "car · truck · vehicle → drivers · parked". Empty if the axis is noise.
+            Such as "car · truck · vehicle → drivers · parked", or "on (after went) → stage" where
+            the token alone says too little. "…" stands for many others. Empty if the axis is noise.
         """
         found, axis = self._at(layer), self._axis(axis)
-        if found.noise[axis]:
-            return ""
-        promoted = [] if found.promotes is None else found.promotes.ids[axis].tolist()
-        highest = found.top.ids[axis, :, BEFORE].tolist()
-        return label_of([self.tokens[i] for i in highest], [self.tokens[i] for i in promoted])
+        if layer not in self._labels:
+            top, promoted = found.top, None if found.promotes is None else found.promotes.ids
+            self._labels[layer] = labels_of(self.tokens, top.ids, top.scores, promoted, found.noise)
+        return self._labels[layer][axis]
 
     def contexts(self, axis: int, layer: int, end: End = "top") -> list[Context]:
         """Read the text where an axis is highest, or with "bottom" lowest.
@@ -161,6 +161,10 @@ class LensFindings:
         while last + 1 < len(numbers) and carries_on[last + 1]:
             last += 1
         return numbers[first], numbers[last]
+
+    @cached_property
+    def _labels(self) -> dict[int, list[str]]:
+        return {}
 
     @cached_property
     def _writer(self) -> ContextWriter:

@@ -1,16 +1,109 @@
 """The report on a lens."""
 
+import shlex
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from varilens.report.parts import Names, Report, Table
-from varilens.studies.lens.findings import LensFindings
+from varilens.core.visible import visible
+from varilens.report.parts import Link, Names, Report, Section, Table
+from varilens.studies.lens.exports import has_logits, tables, width_of
+from varilens.studies.lens.findings import LensFindings, LensLayer
+from varilens.studies.lens.packing import page_data
+
+_EXAMPLES = 6
+_COLUMNS = {
+    "noise_axes": "Noise axes",
+    "dead_directions": "Dead",
+    "median_kurtosis": "Median kurtosis",
+    "null_kurtosis": "Null",
+    "median_match": "Median match",
+}
+_MEANING = (
+    "Kurtosis is on held-out text, and high for an axis that fires rarely. An axis is noise if it "
+    "is not above the null, which 1% of random directions pass. The layer does not vary along a "
+    "dead direction. Match is the correlation with the axis of the same number in the layer before."
+)
 
 
 def report(found: LensFindings, names: Names, source: str) -> Report:
-    rows = [
-        [number, int(layer.noise.sum()), float(np.median(layer.kurtosis)), layer.null_kurtosis]
-        for number, layer in found.layers.items()
+    layers, width = [_figures(layer) for layer in found.layers.values()], width_of(found)
+    total = width * len(layers)
+    noise, dead = (sum(row[key] for row in layers) for key in ("noise_axes", "dead_directions"))
+    where = f"each of {len(layers)} layers" if layers[1:] else f"layer {layers[0]['layer']}"
+    findings = [
+        f"{width:,} axes for {where}, from {layers[0]['rows']:,} tokens of {found.corpus}.",
+        f"On held-out text {total - noise - dead:,} of {total:,} are sparser than chance, and have "
+        f"labels. Noise: {noise:,}. Dead: {dead:,}.",
     ]
-    table = Table(["Layer", "Noise axes", "Median kurtosis", "Null"], rows)
-    findings = [f"Axes for {len(rows)} layers, over {found.corpus}."]
-    return Report(f"The lens of {source}", findings, {"layers": rows}, table.text(), [])
+    by_layer = [[row[key] for key in _COLUMNS] for row in layers]
+    links = [Link(str(number), f"layer={number}") for number in found.layers]
+    table = Table(
+        ["Layer", *_COLUMNS.values()],
+        [[link, *row] for link, row in zip(links, by_layer, strict=True)],
+    )
+
+    middle = list(found.layers)[len(layers) // 2]
+    examples = _examples(found.layers[middle])
+    rows = [[str(j), found.layers[middle].kurtosis[j], found.label(j, middle)] for j in examples]
+    heads = ["Axis", "Kurtosis", "Fires on → promotes" if has_logits(found) else "Fires on"]
+    sample = f"Some axes of layer {middle}, from the sparsest down:\n{Table(heads, rows).text()}"
+    first = examples[0] if examples else 0
+    commands = "\n  ".join(_commands(found, source, first, middle))
+    terminal = [
+        "\n".join(map(visible, findings)),
+        table.text(),
+        *([sample] if examples else []),
+        f"Next, with the result's folder as DIR:\n  {commands}",
+    ]
+    return Report(
+        f"The lens of {source}",
+        findings,
+        {
+            "corpus": found.corpus,
+            "width": width,
+            "axes": total,
+            "noise_axes": noise,
+            "dead_directions": dead,
+            "layers": layers,
+        },
+        "\n\n".join(terminal),
+        [Section("Layer by layer", _MEANING, table=table)],
+        tables(found, names),
+        partial(page_data, found, names, _commands(found, source, "{axis}", "{layer}")),
+        view="lens",
+    )
+
+
+def _figures(layer: LensLayer) -> dict[str, Any]:
+    def median(values: Any) -> float | None:
+        absent = values is None or not layer.live.any()
+        return None if absent else float(np.median(values[layer.live]))
+
+    return {
+        "layer": layer.layer,
+        "noise_axes": int((layer.noise & layer.live).sum()),
+        "dead_directions": int((~layer.live).sum()),
+        "median_kurtosis": median(layer.kurtosis),
+        "null_kurtosis": layer.null_kurtosis,
+        "median_match": median(layer.match),
+        "rows": layer.rows,
+        "held_out": layer.held_out,
+        "outliers": layer.outliers,
+        "steps": layer.steps,
+    }
+
+
+def _examples(layer: LensLayer) -> list[int]:
+    """Evenly spaced by kurtosis, so that they are typical rather than the best."""
+    real = np.flatnonzero(~layer.noise)
+    ranked = real[np.argsort(-layer.kurtosis[real], kind="stable")]
+    return [int(part[len(part) // 2]) for part in np.array_split(ranked, _EXAMPLES) if len(part)]
+
+
+def _commands(found: LensFindings, source: str, axis: int | str, layer: int | str) -> list[str]:
+    model = visible(shlex.quote(source))
+    explain = f'varilens explain {model} "Your text" --axes DIR'
+    steer = f"varilens steer {model} --axes DIR --axis {axis} --layer {layer}"
+    return [explain, steer] if has_logits(found) else [explain]
