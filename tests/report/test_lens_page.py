@@ -57,6 +57,15 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+def pixel(page, axis, row):
+    """The map's colour there. Chromium warns if one canvas is read often, so a copy is."""
+    return page.evaluate(f"""() => {{
+        const pen = new OffscreenCanvas(1, 1).getContext("2d");
+        pen.drawImage(document.getElementById("cells"), -{axis}, -{row});
+        return [...pen.getImageData(0, 0, 1, 1).data];
+    }}""")
+
+
 def assert_contexts_are_shown(page, lens, axis, layer):
     for place, end in (("#highest", "top"), ("#lowest", "bottom")):
         contexts = lens.contexts(axis, layer, end)
@@ -175,14 +184,11 @@ def test_an_axis_has_an_address(page, lens, folder):
 
 
 def test_the_map_by_mouse_and_by_keyboard(page, folder):
-    def pixel(axis, row):
-        return page.evaluate(f"[...cells.getContext('2d').getImageData({axis}, {row}, 1, 1).data]")
-
     heading = visit(page, folder)
-    assert [pixel(NOISE, 1), pixel(DEAD, 1)] == [[194, 84, 0, 255], [28, 33, 40, 255]]
-    assert pixel(0, 2)[3] < pixel(7, 2)[3] < pixel(20, 2)[3]
+    assert [pixel(page, NOISE, 1), pixel(page, DEAD, 1)] == [[194, 84, 0, 255], [28, 33, 40, 255]]
+    assert pixel(page, 0, 2)[3] < pixel(page, 7, 2)[3] < pixel(page, 20, 2)[3]
     page.select_option("#colour", "match")
-    assert pixel(0, 2)[3] == pixel(20, 2)[3] < pixel(7, 2)[3]
+    assert pixel(page, 0, 2)[3] == pixel(page, 20, 2)[3] < pixel(page, 7, 2)[3]
 
     box = page.locator("#cells").bounding_box()
     place = {"x": box["width"] * (NOISE + 0.5) / tiny.WIDTH, "y": box["height"] * 1.5 / 4}
@@ -255,8 +261,7 @@ def test_a_narrow_dark_screen(page, folder):
     visit(page, folder)
     page.check("#zoom")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    dead = page.evaluate(f"[...cells.getContext('2d').getImageData({DEAD}, 1, 1, 1).data]")
-    assert dead == [228, 233, 239, 255]
+    assert pixel(page, DEAD, 1) == [228, 233, 239, 255]
 
 
 def test_in_a_notebook(page, lens):
