@@ -193,10 +193,10 @@ def test_the_map_by_mouse_and_by_keyboard(page, folder):
     box = page.locator("#cells").bounding_box()
     place = {"x": box["width"] * (NOISE + 0.5) / tiny.WIDTH, "y": box["height"] * 1.5 / 4}
     page.hover("#cells", position=place)
-    expect(page.locator("#hover")).to_contain_text(f"Layer 1, axis {NOISE}: noise")
+    expect(page.locator("#hover")).to_contain_text(f"Layer 1, axis {NOISE}: [noise]")
     page.click("#cells", position=place)
     page.keyboard.press("ArrowRight")
-    expect(heading).to_have_text(f"Layer 1, axis {DEAD}: dead")
+    expect(heading).to_have_text(f"Layer 1, axis {DEAD}: [dead]")
     for key in ("End", "ArrowRight", "ArrowDown"):
         page.keyboard.press(key)
     expect(heading).to_contain_text("Layer 2, axis 23:")

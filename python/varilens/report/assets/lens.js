@@ -57,12 +57,12 @@ function runningText(ids) {
 }
 
 const figure = (value) => (Number.isNaN(value) ? "–" : Math.abs(value) >= 100 ? value.toFixed(0) : value.toFixed(Math.abs(value) >= 10 ? 1 : 2));
-const labelOf = (cell) => labels[cell] || (live[cell] ? "noise" : "dead");
+const labelOf = (cell) => labels[cell] || (live[cell] ? "[noise]" : "[dead]");
 const title = (cell) => (names[cell] ? `${names[cell]} (${labelOf(cell)})` : labelOf(cell));
 const heading = (cell) => `Layer ${layers[rowOf(cell)]}, axis ${axisOf(cell)}: ${title(cell)}`;
 
 let current = -1; // the cell that is open
-let hits = null; // each cell that the search found, with its weight and the reasons
+let hits = null; // each cell that the search found, with its weight and the main reason
 
 // The map
 
@@ -122,20 +122,19 @@ function search(query) {
   // A token that only starts with what was typed counts for little.
   const weights = Float32Array.from(words, (one) => (one === word ? 1 : word.length > 2 && one.startsWith(word) ? 0.05 : 0));
   const found = new Map();
+  let reasons; // of the cell in hand: each a weight, and what to say of it
+  const weigh = (token, verb) => weights[token] && reasons.push([weights[token], `${verb} ${tokens[token]}`]);
   for (let cell = 0; cell < cellCount; cell++) {
+    reasons = [];
     const [places, written] = [part("places", cell), part("written", cell)];
-    let [fires, promotes] = [0, 0];
-    for (let n = 0; n < data.highest; n++) fires += weights[arrays.excerpts[places[n] * data.excerptLength + data.before]];
-    for (let n = 0; n < written.length / 2; n++) promotes += weights[written[n]];
-    const reasons = [
-      ["number", 1000 * (String(axisOf(cell)) === query)],
-      ["name", 100 * folded(names[cell]).includes(query)],
-      ["fires on it", fires],
-      ["promotes it", promotes],
-      ["label", 0.01 * (!fires && !promotes && folded(labels[cell]).includes(query))],
-    ].filter(([, weight]) => weight);
-    const weight = reasons.reduce((sum, [, one]) => sum + one, 0) * (noise[cell] && !names[cell] ? 0.1 : 1);
-    if (weight) found.set(cell, { weight, why: reasons.map(([why]) => why).join(", ") });
+    for (let n = 0; n < data.highest; n++) weigh(arrays.excerpts[places[n] * data.excerptLength + data.before], "fires on");
+    for (let n = 0; n < written.length / 2; n++) weigh(written[n], "promotes");
+    if (String(axisOf(cell)) === query) reasons.push([1000, "its number"]);
+    if (names[cell] && folded(names[cell]).includes(query)) reasons.push([100, "in its name"]);
+    if (!reasons.length && folded(labels[cell]).includes(query)) reasons.push([0.01, "in its label"]);
+    if (!reasons.length) continue;
+    const weight = reasons.reduce((sum, [one]) => sum + one, 0) * (noise[cell] && !names[cell] ? 0.1 : 1);
+    found.set(cell, { weight, why: reasons.sort(([a], [b]) => b - a)[0][1] });
   }
   return found;
 }
