@@ -20,6 +20,7 @@ JOBS = {
             "busy",
             "commands",
             "rebase",
+            "lens_speed",
         )
     },
 }

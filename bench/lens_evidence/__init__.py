@@ -1,0 +1,1 @@
+"""The lens against other ways to find axes, on held-out text. See docs/lens-evidence.md."""
