@@ -21,6 +21,7 @@ JOBS = {
             "commands",
             "rebase",
             "explain",
+            "lens_speed",
         )
     },
 }
