@@ -17,6 +17,7 @@ import numpy as np
 
 import varilens as vl
 from bench import common
+from bench.lens_evidence import methods
 from bench.lens_evidence.baselines import fastica
 from bench.lens_evidence.dictionary import Dictionary
 from bench.lens_evidence.states import BOOKS, LAYER, TOKENS, model_of
@@ -80,7 +81,7 @@ def full_fastica(fitted: Matrix, held: Matrix) -> dict[str, Any]:
     """The one full run, which is kept."""
     path = common.BASELINES / "gpt2-fastica.json"
     if not path.exists():
-        found = fastica(fitted, seed=0)
+        found = methods.fitted("gpt2", "FastICA")  # the evidence's, which is on the same states
         kurtosis = median_kurtosis(found.scores(held))
         path.write_text(
             json.dumps({"rows": len(fitted), "steps": found.steps, "kurtosis": kurtosis})

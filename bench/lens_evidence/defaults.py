@@ -1,4 +1,4 @@
-"""Kaiser normalisation and the number of steps, on text that no other table is scored on."""
+"""How rows are scaled, and the number of steps, on text that no other table is scored on."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,11 +12,10 @@ from bench.lens_evidence.methods import fitted, layer_before, lens, timed_fit
 from bench.lens_evidence.probing import COUNTS, difference, probed, with_interval
 from bench.lens_evidence.sparsity import kurtosis
 from bench.lens_evidence.states import books, other_text
-from varilens.rotation.search import search
 from varilens.studies.lens import turning
 
 COLUMNS = [
-    "Kaiser",
+    "Power of length",
     "Steps",
     "CPU s",
     "Kurtosis",
@@ -26,15 +25,13 @@ COLUMNS = [
 ]
 
 
-def variant(name: str, normalize: bool, steps: int) -> Dictionary:
-    def varied(*arguments: Any, **options: Any) -> Any:
-        return search(*arguments, **options | {"normalize": normalize})
-
+def variant(name: str, power: float, steps: int) -> Dictionary:
     def prepare() -> Callable[[], Dictionary]:
         earlier, chosen = layer_before(name), books(name).fitted
-        return patch.object(turning, "search", varied)(lambda: lens(name, chosen, earlier, steps))
+        scaled = patch.object(turning, "LENGTH_POWER", power)
+        return scaled(lambda: lens(name, chosen, earlier, steps))
 
-    return timed_fit(f"{name}-lens-kaiser-{normalize}-{steps}", prepare)
+    return timed_fit(f"{name}-lens-power-{power}-{steps}", prepare)
 
 
 def results(name: str) -> Iterator[list[Any]]:
@@ -43,15 +40,14 @@ def results(name: str) -> Iterator[list[Any]]:
 
     reviews = other_text(name, "uci_sentiment/imdb_labelled.txt")
     default = over_counts(probed(name, fitted(name, "lens"), FOR_DEFAULTS))
-    for normalize in (True, False):
-        for steps in (5, 10, 20, 60):
-            found = variant(name, normalize, steps)
-            probes = probed(name, found, FOR_DEFAULTS)
-            yield [
-                "on" if normalize else "off",
-                int(found.steps),
-                f"{found.seconds:.1f}",
-                *(f"{x:.1f}" for x in np.quantile(kurtosis(found, reviews), [0.5, 0.25])),
-                *map(with_interval, probes.values()),
-                difference(over_counts(probes), default),
-            ]
+    for power, steps in ((0, 20), (0.5, 5), (0.5, 10), (0.5, 20), (0.5, 60), (1, 20)):
+        found = variant(name, power, steps)
+        probes = probed(name, found, FOR_DEFAULTS)
+        yield [
+            str(power),
+            int(found.steps),
+            f"{found.seconds:.1f}",
+            *(f"{x:.1f}" for x in np.quantile(kurtosis(found, reviews), [0.5, 0.25])),
+            *map(with_interval, probes.values()),
+            difference(over_counts(probes), default),
+        ]

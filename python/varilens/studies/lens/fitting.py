@@ -74,7 +74,7 @@ def scored(
 
 
 def _tail_signs(whitened: Matrix, transform: Matrix) -> Vector:
-    """The sign of each rotated column's skew. The search's own is of rows that it has rescaled."""
+    """The sign of each rotated column's skew."""
     cubes, narrow = np.zeros(len(transform)), np.asfortranarray(transform, np.float32)
     for block in row_blocks(len(whitened), max(len(transform), 1)):
         scores = matmul(whitened[block], narrow)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.products import matmul
 from varilens.rotation.criteria import criterion_of
 from varilens.rotation.search import search
@@ -13,10 +13,13 @@ from varilens.rotation.search import search
 # Sparsity on held-out text stops rising long before the criterion does: see docs/lens-evidence.md.
 STEPS = 20
 _COLD_STEPS_FACTOR = 2  # the first layer has no neighbour to start from
+# Each row is divided by this power of its length. At 0 a few long rows own the criterion. At 1,
+# which is Kaiser's normalisation, skewed sources are bent away from their true directions.
+LENGTH_POWER = 0.5
 
 
 class Turn(NamedTuple):
-    transform: Matrix  # r × r, orthogonal; each column's longer tail is positive
+    transform: Matrix  # r × r, orthogonal
     steps: int
 
 
@@ -31,11 +34,12 @@ def turn(whitened: Matrix, overlap: Matrix | None, steps: int, seed: int) -> Tur
     """
     if whitened.shape[1] < 2:
         return Turn(np.eye(whitened.shape[1]), 0)
+    lengths = np.maximum(row_lengths(whitened), np.finfo(np.float32).eps)
     solutions, error = search(
-        whitened,
+        whitened / (lengths**LENGTH_POWER).astype(whitened.dtype)[:, None],
         criterion_of("varimax"),
         family="orthogonal",
-        normalize=True,
+        normalize=False,
         starts=1,
         first_start=None if overlap is None else _nearest_rotation(overlap),
         seed=seed,
@@ -46,7 +50,7 @@ def turn(whitened: Matrix, overlap: Matrix | None, steps: int, seed: int) -> Tur
     if error:
         raise error
     best = solutions[0]
-    return Turn(best.transform * np.where(best.cubes < 0, -1, 1), len(best.history) - 1)
+    return Turn(best.transform, len(best.history) - 1)
 
 
 def kept_numbers(overlap: Matrix, transform: Matrix) -> tuple[Indices, Vector]:
