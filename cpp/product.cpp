@@ -50,6 +50,15 @@ Panels<S> pack_panels(Team team, View<const W> b, Scratch<S>& memory) {
   return {data, b.cols, kPanelCols<S>, size};
 }
 
+// The end of a row as one more vector. A scalar loop would be fused into multiply-adds for some
+// types of weight and not for others, so that they would round differently.
+template <class S, class W>
+Vector<S> load_padded(const W* from, Index count) {
+  Vector<S> vector = {};
+  for (Index lane = 0; lane < count; ++lane) vector[lane] = S(from[lane]);
+  return vector;
+}
+
 // Dot products of contiguous rows of a with contiguous columns of b, read where they lie.
 // This is generation's kernel, and runs at the speed of memory.
 template <class S, class W>
@@ -66,8 +75,11 @@ void multiply_few_rows(View<const S> a, View<const W> b, View<S> c, Write write,
         for (int j = 0; j < group; ++j) sums[j] += load(row + k) * load_as<S>(columns[j] + k);
       }
       for (int j = 0; j < group && col + j < b.cols; ++j) {
-        S sum = sum_lanes<S>(sums[j]);
-        for (Index rest = k; rest < a.cols; ++rest) sum += row[rest] * S(columns[j][rest]);
+        if (k < a.cols) {
+          sums[j] +=
+              load_padded<S>(row + k, a.cols - k) * load_padded<S>(columns[j] + k, a.cols - k);
+        }
+        const S sum = sum_lanes<S>(sums[j]);
         c(i, col + j) = write == Write::kAdd ? c(i, col + j) + sum : sum;
       }
     }

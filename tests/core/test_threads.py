@@ -33,4 +33,5 @@ with using_threads(None):
     blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
     print(thread_count() == 1, blas[0]["num_threads"] == 1)
 """
-    assert python(program, OMP_NUM_THREADS="").split() == [str(limited)] * 2
+    printed = python(program, OMP_NUM_THREADS="", OPENBLAS_NUM_THREADS="")
+    assert printed.split() == [str(limited)] * 2

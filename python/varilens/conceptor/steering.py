@@ -12,7 +12,7 @@ from varilens.core.arrays import Matrix, Vector, reciprocal
 from varilens.core.basis import Basis
 from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.errors import InputError
-from varilens.core.frames import Axis
+from varilens.core.frames import Axis, check_owner
 from varilens.core.products import matmul
 from varilens.core.rows import Rows, as_rows, check_same_place
 
@@ -111,7 +111,7 @@ def edits_of(
         if not isinstance(steer, Steer):
             raise InputError(f"steer takes Steer objects, not {type(steer).__name__}")
         if isinstance(steer.by, Axis):
-            steer.by.frame.check(model, basis, width)
+            check_owner(steer.by, model, basis, width)
         check_same_place(steer.by, Rows(np.zeros(0), model=model), layers=False)
         keep, read, write, shift = _in_trained_coordinates(steer)
         if len(shift) != width:
@@ -131,9 +131,7 @@ def _in_trained_coordinates(steer: Steer) -> tuple[float, Matrix, Matrix, Vector
     """The rule as a `Change`'s keep, read (d × k), write (k × d) and shift (d)."""
     t, by = float(steer.strength), steer.by
     if isinstance(by, Axis):
-        reader = by.frame.projection[:, by.number]
-        offset = float(by.frame.mean @ reader)
-        return _along(steer.rule, t, by.frame.directions[by.number], reader, offset)
+        return _along(steer.rule, t, by.direction, by.reader, float(by.mean @ by.reader))
     if not isinstance(by, Conceptor):
         arrow = as_rows(by).trained()[0].astype(np.float64)
         return _along(steer.rule, t, arrow, arrow * reciprocal(arrow @ arrow), 0)

@@ -35,38 +35,49 @@ class Frame:
         """n × k, for n × d states in the trained coordinates."""
         return matmul(states - self.mean, self.projection)
 
-    def check(self, model: str | None, basis: Basis | None, width: int) -> None:
-        """Refuse a model that these axes do not belong to. Its fingerprint may be unknown."""
-        if width != len(self.mean) or (model and self.model and model != self.model):
-            raise InputError(
-                f"these axes belong to another model or revision ({self.model or 'unknown'}, of "
-                f"width {len(self.mean)}) than this one ({model or 'unknown'}, of width {width}); "
-                "load the one that they were found in, or find this one's axes"
-            )
-        if self.only_basis not in (None, basis_name(basis)):
-            raise InputError(
-                f"this lens was fitted to the model in {self.only_basis}, and this model is in "
-                f"{basis_name(basis)}; use the model that it was fitted to"
-            )
+    def axis(self, number: int) -> "Axis":
+        direction, reader = self.directions[number], self.projection[:, number]
+        return Axis(number, self.mean, reader, direction, self.layer, self.model, self.only_basis)
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """One axis of a frame, to steer along."""
+    """One axis of a lens, layer or table, to steer along. Its vectors are of length d.
 
-    frame: Frame
+    Attributes:
+        number: From 0.
+        mean: A state h scores (h − mean) @ reader, in the trained coordinates.
+        direction: One standard deviation along the axis.
+        layer: The layer that it reads.
+        model: The fingerprint of its model, if known.
+        only_basis: A phrase that names the basis which that model must be in, if any.
+    """
+
     number: int
-
-    @property
-    def model(self) -> str | None:
-        return self.frame.model
-
-    @property
-    def layer(self) -> int:
-        return self.frame.layer
+    mean: Vector
+    reader: Vector
+    direction: Vector
+    layer: int
+    model: str | None
+    only_basis: str | None
 
     def __repr__(self) -> str:
         return f"<axis {self.number} of layer {self.layer}>"
+
+
+def check_owner(axes: Frame | Axis, model: str | None, basis: Basis | None, width: int) -> None:
+    """Refuse a model that the axes do not belong to. Its fingerprint may be unknown."""
+    if width != len(axes.mean) or (model and axes.model and model != axes.model):
+        raise InputError(
+            f"these axes belong to another model or revision ({axes.model or 'unknown'}, of "
+            f"width {len(axes.mean)}) than this one ({model or 'unknown'}, of width {width}); "
+            "load the one that they were found in, or find this one's axes"
+        )
+    if axes.only_basis not in (None, basis_name(basis)):
+        raise InputError(
+            f"this lens was fitted to the model in {axes.only_basis}, and this model is in "
+            f"{basis_name(basis)}; use the model that it was fitted to"
+        )
 
 
 def scaled_frame(

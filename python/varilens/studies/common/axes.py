@@ -10,7 +10,7 @@ from varilens.conceptor.steering import AXIS_RULES, AxisRule, Positions, Steer
 from varilens.core.arrays import Vector
 from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.errors import InputError, warn
-from varilens.core.frames import Axis, Frame
+from varilens.core.frames import Frame, check_owner
 from varilens.models.model import Model
 from varilens.report.parts import listed
 from varilens.studies.common.study import Study
@@ -87,7 +87,7 @@ class AxesStudy(Study):
             )
         number = whole_number(axis, "axis", 0, len(frame.directions) - 1)
         strength = 1.0 if rule == "ablate" else real_number(value, "value")
-        return Steer(rule, Axis(frame, number), strength, frame.layer, positions, keep_first)
+        return Steer(rule, frame.axis(number), strength, frame.layer, positions, keep_first)
 
 
 def layers_of(study: AxesStudy) -> Sequence[int]:
@@ -106,7 +106,7 @@ def axes_at(study: AxesStudy, layer: int, model: Model | None = None) -> Labelle
         study._found_axes[key] = study._find_axes(layer, model)
     axes = study._found_axes[key]
     if model is not None:
-        axes.frame.check(model.fingerprint, model.basis, model.width)
+        check_owner(axes.frame, model.fingerprint, model.basis, model.width)
     return axes
 
 

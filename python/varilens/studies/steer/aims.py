@@ -7,7 +7,6 @@ from varilens.conceptor.concept import Concept
 from varilens.conceptor.steering import Positions, Rule, Steer
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError, warn
-from varilens.core.frames import Axis
 from varilens.models.model import Model
 from varilens.report.parts import Names, listed
 from varilens.studies.common.axes import AxesStudy, axes_at, layers_of
@@ -63,6 +62,6 @@ def aim_at_axis(
         warn(f"axis {number} is noise at layer {listed(noisy)}, so it may stand for nothing")
 
     def steers(t: float) -> list[Steer]:
-        return [Steer(rule, Axis(axes.frame, number), t, positions=positions) for axes in found]
+        return [Steer(rule, axes.frame.axis(number), t, positions=positions) for axes in found]
 
     return Aim(named_labels(found[0], names)[number], tuple(layers), steers, axis=number)
