@@ -16,7 +16,8 @@ from varilens.studies.lens import turning
 
 COLUMNS = [
     "Power of length",
-    "Steps",
+    "Varimax steps",
+    "Log-cosh steps",
     "CPU s",
     "Kurtosis",
     "Lower quartile",
@@ -25,13 +26,25 @@ COLUMNS = [
 ]
 
 
-def variant(name: str, power: float, steps: int) -> Dictionary:
+# The power of a row's length that it is divided by, steps of varimax, and steps of log cosh.
+VARIANTS = (
+    (0.5, 20, 4),
+    (0, 20, 4),
+    (1, 20, 4),
+    (0.5, 1, 4),
+    (0.5, 60, 4),
+    (0.5, 20, 0),
+    (0.5, 20, 12),
+)
+
+
+def variant(name: str, power: float, steps: int, polishing: int) -> Dictionary:
     def prepare() -> Callable[[], Dictionary]:
         earlier, chosen = layer_before(name), books(name).fitted
-        scaled = patch.object(turning, "LENGTH_POWER", power)
-        return scaled(lambda: lens(name, chosen, earlier, steps))
+        varied = patch.multiple(turning, LENGTH_POWER=power, POLISHING_STEPS=polishing)
+        return varied(lambda: lens(name, chosen, earlier, steps))
 
-    return timed_fit(f"{name}-lens-power-{power}-{steps}", prepare)
+    return timed_fit(f"{name}-lens-power-{power}-{steps}-{polishing}", prepare)
 
 
 def results(name: str) -> Iterator[list[Any]]:
@@ -40,12 +53,13 @@ def results(name: str) -> Iterator[list[Any]]:
 
     reviews = other_text(name, "uci_sentiment/imdb_labelled.txt")
     default = over_counts(probed(name, fitted(name, "lens"), FOR_DEFAULTS))
-    for power, steps in ((0, 20), (0.5, 5), (0.5, 10), (0.5, 20), (0.5, 60), (1, 20)):
-        found = variant(name, power, steps)
+    for power, steps, polishing in VARIANTS:
+        found = variant(name, power, steps, polishing)
         probes = probed(name, found, FOR_DEFAULTS)
         yield [
             str(power),
             int(found.steps),
+            polishing,
             f"{found.seconds:.1f}",
             *(f"{x:.1f}" for x in np.quantile(kurtosis(found, reviews), [0.5, 0.25])),
             *map(with_interval, probes.values()),

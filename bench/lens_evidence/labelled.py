@@ -81,4 +81,4 @@ def sample(name: str, which: str) -> Sample:
             parts += [rows[-1:] if which in WORDS else rows[1:] for rows in each]
         return Sample(np.concatenate(parts), np.array([len(rows) for rows in parts]))._asdict()
 
-    return Sample(**kept(f"{name}-{which}", compute))
+    return Sample(**kept(f"{name}-labelled-{which}", compute))

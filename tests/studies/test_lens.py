@@ -11,6 +11,7 @@ from tests.support import run
 from varilens.studies.lens import analysis
 from varilens.studies.lens.fitting import Earlier, fit_layer
 from varilens.studies.lens.reading import kurtosis_and_null
+from varilens.studies.lens.turning import polished
 
 ROWS = 8000
 
@@ -50,6 +51,17 @@ def test_sparse_sources_are_recovered_from_any_mixture_with_their_sign(rng):
     assert correlations(sources, scores_of(rows, fit)).max(axis=1).min() > 0.98
     unrotated = (rows - fit.whitening.mean) @ fit.whitening.live
     assert np.abs(correlations(sources, unrotated)).max(axis=1).min() < 0.8
+
+
+def test_polishing_is_a_step_of_fastica_and_draws_near_the_sources(rng):
+    from sklearn.decomposition import FastICA
+
+    sources = rng.laplace(size=(ROWS, 6)) / 2**0.5
+    start = np.linalg.qr(np.eye(6) + 0.1 * rng.normal(size=(6, 6)))[0]
+    after = polished(sources, start)
+    peer = FastICA(whiten=False, w_init=start.T, max_iter=1, tol=1).fit(sources)
+    np.testing.assert_allclose(after, -peer.components_.T, atol=1e-10)
+    assert np.abs(np.diag(after)).min() > 0.99 > np.abs(np.diag(start)).min()
 
 
 @given(width=st.integers(2, 12), flat=st.integers(0, 12), seed=st.integers(0, 99))

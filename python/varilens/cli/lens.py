@@ -14,7 +14,7 @@ from varilens.cli import flags, running
 @flags.corpus_files
 @click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 65536]")
 @flags.window
-@click.option("--steps", type=int, help="Of rotation, for each layer.  [default: 20]")
+@click.option("--steps", type=int, help="Of varimax, for each layer.  [default: 20]")
 @flags.options(flags.model, flags.names, flags.output)
 def command(model: str, **arguments: Any) -> None:
     """Find readable axes for every layer. If it is stopped, run it again to go on."""

@@ -85,7 +85,7 @@ def study_lens(
         tokens: How many to take from the corpus: 65,536 by default, or 16 for each axis if that is
             more. An eighth is held out. At least 10 for each axis are needed.
         window: How many the model reads at a time; 128 by default, or of a chat its first 1,024.
-        steps: The most steps of rotation for each layer, which starts from the answer for the one
+        steps: The most steps of varimax for each layer, which starts from the answer for the one
             before. The first takes twice as many.
         seed: Of the model's own text, the search and the null.
         revision: As for `load_model`, and likewise `backend` and `device`.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
+from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_lengths
 from varilens.core.products import matmul
 from varilens.rotation.criteria import criterion_of
 from varilens.rotation.search import search
@@ -16,6 +16,8 @@ _COLD_STEPS_FACTOR = 2  # the first layer has no neighbour to start from
 # Each row is divided by this power of its length. At 0 a few long rows own the criterion. At 1,
 # which is Kaiser's normalisation, skewed sources are bent away from their true directions.
 LENGTH_POWER = 0.5
+# Fourth powers find axes fast, but follow a few extreme tokens. Log cosh hears the rest.
+POLISHING_STEPS = 4
 
 
 class Turn(NamedTuple):
@@ -24,12 +26,12 @@ class Turn(NamedTuple):
 
 
 def turn(whitened: Matrix, overlap: Matrix | None, steps: int, seed: int) -> Turn:
-    """Varimax, from the rotation whose axes are most like the layer before's.
+    """Varimax, from the rotation whose axes are most like the layer before's, and then polished.
 
     Args:
         whitened: n × r.
         overlap: r × d, the correlations of its columns with the axes of the layer before, if any.
-        steps: The most to take from such a start.
+        steps: The most steps of varimax to take from such a start.
         seed: For the search.
     """
     if whitened.shape[1] < 2:
@@ -49,8 +51,21 @@ def turn(whitened: Matrix, overlap: Matrix | None, steps: int, seed: int) -> Tur
     )
     if error:
         raise error
-    best = solutions[0]
-    return Turn(best.transform, len(best.history) - 1)
+    transform = solutions[0].transform
+    for _ in range(POLISHING_STEPS):
+        transform = polished(whitened, transform)
+    return Turn(transform, len(solutions[0].history) - 1)
+
+
+def polished(whitened: Matrix, transform: Matrix) -> Matrix:
+    """One step of Hyvärinen's fixed-point iteration for log cosh, on all axes at once."""
+    axes = transform.astype(whitened.dtype)
+    pull, squares = np.zeros(transform.shape), np.zeros(len(transform))
+    for block in row_blocks(*whitened.shape):
+        slopes = np.tanh(matmul(whitened[block], axes))
+        pull += matmul(whitened[block].T, slopes)
+        squares += np.einsum("ij,ij->j", slopes, slopes)
+    return _polar(transform * (len(whitened) - squares) - pull)
 
 
 def kept_numbers(overlap: Matrix, transform: Matrix) -> tuple[Indices, Vector]:
@@ -67,5 +82,9 @@ def _nearest_rotation(overlap: Matrix) -> Matrix:
     """Procrustes, to as many of the earlier axes as there is room for: those best explained."""
     explained = np.square(overlap).sum(axis=0)
     chosen = np.sort(np.argsort(-explained, kind="stable")[: len(overlap)])
-    left, _, right = np.linalg.svd(overlap[:, chosen])
+    return _polar(overlap[:, chosen])
+
+
+def _polar(square: Matrix) -> Matrix:
+    left, _, right = np.linalg.svd(square)
     return matmul(left, right)
