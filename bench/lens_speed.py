@@ -84,7 +84,7 @@ def full_fastica(fitted: Matrix, held: Matrix) -> dict[str, Any]:
         found = methods.fitted("gpt2", "FastICA")  # the evidence's, which is on the same states
         kurtosis = median_kurtosis(found.scores(held))
         path.write_text(
-            json.dumps({"rows": len(fitted), "steps": found.steps, "kurtosis": kurtosis})
+            json.dumps({"rows": len(fitted), "steps": int(found.steps), "kurtosis": kurtosis})
         )
     if (kept := json.loads(path.read_text()))["rows"] != len(fitted):
         raise SystemExit(f"{path} is a run on other states; delete it to have it made again")

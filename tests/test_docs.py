@@ -14,6 +14,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLER = {
     "layer=8": "layer=2",
     "--layer 8": "--layer 2",
+    "628": "4",
+    '" song"': '" a"',
+    '" word"': '" the"',
     "768": str(tiny.WIDTH),
     "factors=30": "factors=5",
     "--factors 30": "--factors 5",

@@ -96,5 +96,5 @@ def _overlap(whitened: Matrix, sample: Vector, earlier: Earlier) -> Matrix:
     products = np.zeros((whitened.shape[1], len(earlier.mean)))
     for rows, places in selected(earlier.chunks, shared):
         rows -= earlier.mean.astype(rows.dtype)
-        products += matmul(whitened[row_of[places]].T, rows)
+        products += whitened[row_of[places]].T @ rows
     return matmul(products, earlier.projection) / max(shared.sum(), 1)
