@@ -14,7 +14,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLER = {
     "layer=8": "layer=2",
     "--layer 8": "--layer 2",
-    "628": "4",
+    "--layer 6,8": "--layer 1,2",
+    "706": "4",
     '" song"': '" a"',
     '" word"': '" the"',
     "768": str(tiny.WIDTH),

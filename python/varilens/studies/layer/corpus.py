@@ -105,5 +105,5 @@ def _shared_opening(windows: list[Indices], keep_first: bool) -> int:
             f"the chats do not differ in their first {shared:,} tokens; give a longer window"
         )
     if shared > 1 and not keep_first:
-        note(f"left out the {shared:,} tokens with which every chat begins")
+        note(f"the chats: left out the {shared:,} tokens with which every chat begins")
     return max(shared, 1)

@@ -66,7 +66,7 @@ def analyse_lens(
             earlier = Earlier(chunks, usable & ~held, layers[layer].mean, layers[layer].projection)
             bar.update()
     if most := max(found.outliers for found in layers.values()):
-        note(f"left up to {most:,} states of a layer out of its fit as outliers, {OUTLIER_RULE}")
+        note(f"the layers: left out up to {most:,} states of each as outliers, {OUTLIER_RULE}")
     vocabulary = tuple(text.vocabulary)
     return LensFindings(
         model.fingerprint, basis_name(model.basis), states.about, vocabulary, layers

@@ -11,6 +11,6 @@ def fluency(strengths: Sequence[float], perplexities: Sequence[float], plain: fl
     plot.plot(strengths, perplexities, "o-", color=BLUE, label="steered")
     plot.axhline(plain, color=MUTED, linestyle="--", label="plain")
     plot.set(xlabel="Strength", ylabel="Perplexity under the plain model", xticks=strengths)
-    plot.set_ylim(bottom=0)
-    plot.legend(loc="upper left")
+    plot.set_ylim(0, 1.1 * max(plain, *perplexities))
+    plot.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
