@@ -2,16 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from varilens.conceptor.classes import ClassMoments, contrasting_conceptors
 from varilens.conceptor.conceptor import Conceptor
-from varilens.conceptor.steering import RULES, Positions, Rule, Steer
-from varilens.core.checks import one_of, real_number
+from varilens.conceptor.erasure import fit_eraser
+from varilens.conceptor.operands import Operands
+from varilens.conceptor.positions import Positions
+from varilens.conceptor.steering import RULES, Rule, Steer
+from varilens.conceptor.usual import USUAL_POSITIONS, USUAL_STRENGTH, positions_for, strength_for
+from varilens.core.checks import one_of
 from varilens.core.errors import InputError
 from varilens.core.rows import Rows
 from varilens.store import schemas
 from varilens.store.layout import stored_as
+
+ONE_CLASS_RULES = ("amplify", "filter", "interpolate", "replace")
+TOKEN_RULES = ("difference", "erase")  # these are fitted to every token of the examples
 
 
 @stored_as(schemas.CONCEPT_LAYER)
@@ -22,12 +32,42 @@ class ConceptLayer:
     Attributes:
         arrow: The first contrasted class's mean less the second's, of length d.
         pooled: The conceptor of those two classes together.
-        classes: Each label's own conceptor.
+        classes: Each label's own conceptor. Like those above, it is of the examples' last tokens.
+        tokens: Each label's moments over all its tokens but the first. None if they were not kept.
     """
 
     arrow: Rows
     pooled: Conceptor
     classes: dict[str, Conceptor]
+    tokens: dict[str, ClassMoments] | None = None
+
+    @cached_property
+    def _fitted(self) -> dict[tuple[str, ...], Operands]:
+        return {}
+
+    def _operands(self, rule: Rule, toward: str, away: str) -> Operands:
+        """Each is fitted once, since a sweep asks for it at every strength."""
+        if (rule, toward) not in self._fitted:
+            self._fitted[rule, toward] = self._fit(rule, toward, away)
+        return self._fitted[rule, toward]
+
+    def _fit(self, rule: Rule, toward: str, away: str) -> Operands:
+        if rule in ONE_CLASS_RULES:
+            conceptor = self.classes.get(toward, self.pooled)
+            return conceptor._uncentered() if rule in ("interpolate", "replace") else conceptor
+        target, source = self.classes[toward], self.classes[away]
+        if rule == "add":
+            return replace(self.arrow, values=target.center - source.center)
+        if rule == "affine":
+            return target, source
+        if not (self.tokens and toward in self.tokens):
+            raise InputError(
+                f'"{rule}" needs the states of every token, which this concept lacks: release 1 '
+                "did not keep them, and a study of many wide layers does not. Refit it with "
+                f"`varilens steer MODEL --examples FILE --layer {self.arrow.layer} --rule {rule}`"
+            )
+        classes = self.tokens[toward], self.tokens[away]
+        return fit_eraser(classes) if rule == "erase" else contrasting_conceptors(*classes)
 
 
 @stored_as(schemas.CONCEPT)
@@ -48,44 +88,47 @@ class Concept:
     def steer(
         self,
         rule: Rule = "add",
-        strength: float = 1.0,
+        strength: float = USUAL_STRENGTH,
         *,
         toward: str | None = None,
         layer: int | None = None,
-        positions: Positions = "all",
+        positions: Positions = USUAL_POSITIONS,
+        hold: "Sequence[Concept | Rows | ArrayLike]" = (),
     ) -> Steer:
         """Make a steering rule toward a label.
 
         Args:
-            rule: "add" follows the arrow, and "amplify" and "filter" use the label's own conceptor
-                and centre. "interpolate" and "replace" have no centre, so they use its uncentred
-                conceptor.
-            strength: As for `Steer`.
-            toward: A label; by default the first of `contrast`. "pooled" uses the conceptor of
-                both classes, which has no direction, and so does not suit "add".
+            rule: "add", "difference" and "affine" lead from the other class of `contrast` to the
+                label, and "erase" makes the two alike. "amplify" and "filter" use the label's own
+                conceptor and centre, and "interpolate" and "replace" its uncentred conceptor.
+            strength: As for `Steer`. If it is not given, "difference" has 3.
+            toward: A label; by default the first of `contrast`. For the last four rules, "pooled"
+                uses the conceptor of both classes, which has no direction.
             layer: By default the recommended one.
-            positions: As for `Steer`.
+            positions: As for `Steer`. If they are not given, "affine" has "last".
+            hold: Other concepts, or their arrows at that layer, to keep as they are.
 
         Returns:
             A `Steer` to give to a model.
         """
         one_of(rule, "rule", RULES)
         layer = self.layer if layer is None else layer
-        if layer not in self.layers:
-            raise InputError(f"choose a layer that the concept holds: {sorted(self.layers)}")
-        found = self.layers[layer]
+        found = self._at(layer)
         if rule in ("ablate", "clamp"):
             raise InputError(f'"{rule}" is for an axis of a lens, table or layer, not a concept')
-        label = self.label(toward, pooled=rule != "add")
-        if rule == "add":
-            away = self.contrast[1] if label == self.contrast[0] else self.contrast[0]
-            arrow = found.classes[label].center - found.classes[away].center
-            by = replace(found.arrow, values=arrow)
-            return Steer(rule, by, real_number(strength, "strength"), layer, positions)
-        conceptor = found.classes.get(label, found.pooled)
-        if rule in ("interpolate", "replace"):
-            conceptor = conceptor._uncentered()
-        return Steer(rule, conceptor, strength, layer, positions)
+        label = self.label(toward, pooled=rule in ONE_CLASS_RULES)
+        by = found._operands(rule, label, opposite(self.contrast, label))
+        held = [
+            one._at(layer).arrow if isinstance(one, Concept) else one
+            for one in ([hold] if isinstance(hold, Concept) else hold)
+        ]
+        strength, positions = strength_for(rule, strength), positions_for(rule, positions)
+        return Steer(rule, by, strength, layer, positions, hold=np.vstack(held) if held else None)
+
+    def _at(self, layer: int | None) -> ConceptLayer:
+        if layer not in self.layers:
+            raise InputError(f"choose a layer that the concept holds: {sorted(self.layers)}")
+        return self.layers[layer]
 
     def label(self, asked: str | None, *, pooled: bool = False) -> str:
         """Look up a label, whatever its case.
@@ -106,7 +149,17 @@ class Concept:
         return one_of(spellings.get(asked.casefold(), asked), "toward", known)
 
 
-def fit_layer(rows: Rows, labels: Sequence[str], contrast: Sequence[str]) -> ConceptLayer:
+def opposite(contrast: Sequence[str], label: str) -> str:
+    """The class that steering toward a label leads away from."""
+    return contrast[1] if label == contrast[0] else contrast[0]
+
+
+def fit_layer(
+    rows: Rows,
+    labels: Sequence[str],
+    contrast: Sequence[str],
+    tokens: dict[str, ClassMoments] | None = None,
+) -> ConceptLayer:
     """Fit the arrow and conceptors to one layer's rows, which have a label each."""
     rows = replace(rows, values=rows.trained().astype(np.float64), basis=None)
     names = np.array(labels)
@@ -120,4 +173,4 @@ def fit_layer(rows: Rows, labels: Sequence[str], contrast: Sequence[str]) -> Con
             ) from None
     arrow = classes[contrast[0]].center - classes[contrast[1]].center
     pooled = Conceptor.fit(rows[np.isin(names, contrast)])
-    return ConceptLayer(replace(rows, values=arrow), pooled, classes)
+    return ConceptLayer(replace(rows, values=arrow), pooled, classes, tokens)

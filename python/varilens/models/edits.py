@@ -3,14 +3,27 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from varilens.conceptor.positions import out_of_reach
 from varilens.conceptor.steering import Change
 from varilens.core.arrays import Indices, Matrix
+from varilens.core.errors import warn
 from varilens.models.interface import Edits
 
 
 def batch_edits(changes: Mapping[int, Sequence[Change]], prompt_lengths: Indices) -> Edits:
     """Each steered layer's edit, for a batch whose prompts have these lengths."""
     return {layer: partial(_edit, steps, prompt_lengths) for layer, steps in changes.items()}
+
+
+def warn_of_missing_positions(
+    changes: Mapping[int, Sequence[Change]], prompt_length: int, tokens_read: int
+) -> None:
+    asked = [change.positions for steps in changes.values() for change in steps]
+    if missing := [n for one in asked for n in out_of_reach(one, prompt_length, tokens_read)]:
+        warn(
+            f"position {missing[0]} is out of reach after a prompt of {prompt_length:,} tokens, "
+            "so nothing is steered there"
+        )
 
 
 def _edit(
@@ -21,5 +34,5 @@ def _edit(
     owners: Indices,
 ) -> None:
     for change in changes:
-        chosen = positions >= change.first_position(prompt_lengths[owners])
+        chosen = change.chosen(positions, prompt_lengths[owners])
         stream[chosen] = change.apply(stream[chosen])

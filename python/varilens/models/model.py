@@ -17,7 +17,7 @@ from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.arguments import Ids, Text, as_batch, valid_ids, valid_layers
 from varilens.models.chat import Chat, Purpose, is_chat
-from varilens.models.edits import batch_edits
+from varilens.models.edits import batch_edits, warn_of_missing_positions
 from varilens.models.generation import Sampling, continue_prompts
 from varilens.models.interface import Backend, Precision
 from varilens.models.native.backend import NativeBackend
@@ -114,7 +114,9 @@ class Model:
             True
         """
         ids = self._ids(text, "the text")
-        edits = batch_edits(self._changes(steer), np.array([len(ids)]))
+        changes = self._changes(steer)
+        warn_of_missing_positions(changes, len(ids), len(ids))
+        edits = batch_edits(changes, np.array([len(ids)]))
         logits = self._backend.logits(ids, edits, last)
         return logits[0] if last else logits
 
@@ -271,7 +273,8 @@ class Model:
             None if top_k is None else whole_number(top_k, "top_k", 1, 10**9),
             valid_seed(seed),
         )
-        changes = self._changes(steer)
+        changes, shortest = self._changes(steer), min(map(len, sequences))
+        warn_of_missing_positions(changes, shortest, shortest + count - 1)
         with progress_bar("writing", count * len(sequences), progress) as bar:
             written = continue_prompts(
                 self._backend, sequences, count, sampling, changes, bar.update

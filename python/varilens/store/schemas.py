@@ -68,7 +68,13 @@ CONCEPTOR = Record(
     model=JSON,
     layer=JSON,
 )
-CONCEPT_LAYER = Record(arrow=ROWS, pooled=CONCEPTOR, classes=Map(str, CONCEPTOR))
+CLASS_MOMENTS = Record(count=JSON, mean=TENSOR, triangle=TENSOR, model=JSON, layer=JSON)
+CONCEPT_LAYER = Record(
+    arrow=ROWS,
+    pooled=CONCEPTOR,
+    classes=Map(str, CONCEPTOR),
+    tokens=Added(Map(str, CLASS_MOMENTS), version=2),
+)
 CONCEPT = Record(contrast=LIST, layers=Map(int, CONCEPT_LAYER), layer=JSON)
 COORDINATES = Record(basis=BASIS, fingerprint=JSON, mean_free=JSON, config=JSON)
 

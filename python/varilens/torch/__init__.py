@@ -25,7 +25,8 @@ def steering(
     """Steer every forward pass and `generate` of a PyTorch model inside the `with` block.
 
     Position 0 is each text's first real token, whatever its padding. "New" positions are those
-    that `generate` adds to its prompt; outside `generate`, those that follow a filled cache.
+    that `generate` adds to its prompt; outside `generate`, those that follow a filled cache,
+    and a pass with no such cache is all prompt.
     Steering that is known to come from another model gets a warning; an axis of one is refused.
 
     Args:
@@ -68,7 +69,7 @@ def _changed(stream: Any, change: Change) -> Any:
     wide = torch.promote_types(stream.dtype, torch.float32)
     read, write, shift = (
         torch.as_tensor(part, dtype=wide, device=stream.device)
-        for part in (change.read, change.write, change.shift)
+        for part in (change.map.read, change.map.write, change.map.shift)
     )
     rows = stream.to(wide)
-    return (change.keep * rows + rows @ read @ write + shift).to(stream.dtype)
+    return (change.map.keep * rows + rows @ read @ write + shift).to(stream.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from varilens.conceptor.steering import Steer
+from varilens.conceptor.steering import Steer, sources_of
 from varilens.core.errors import InputError, warn
 from varilens.core.frames import Axis
 from varilens.models.families.registry import known_families
@@ -24,7 +24,7 @@ _found: WeakKeyDictionary[Any, dict[str, str | None]] = WeakKeyDictionary()
 def check_sources(parts: Parts, steers: Iterable[Steer]) -> None:
     """Warn of steering that is known to come from another model. An axis of one is refused."""
     model = parts.stock
-    sources = ((getattr(each.by, "model", None), isinstance(each.by, Axis)) for each in steers)
+    sources = ((one.model, isinstance(one, Axis)) for each in steers for one in sources_of(each))
     for source, is_axis in dict.fromkeys(sources):
         if source and _FINGERPRINT.fullmatch(source) and _differs(parts, source):
             problem = (

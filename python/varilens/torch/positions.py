@@ -53,12 +53,14 @@ class PositionTracker:
     def chosen(self, change: Change, stream: Any) -> Any:
         """Where to apply a change to a stream of batch × tokens × width, as a mask for it."""
         columns = self._past + torch.arange(stream.shape[1], device=stream.device)
-        if not change.new_only:
-            return (self._positions(columns) >= change.first_position(0))[..., None]
+        positions = self._positions(columns)
         if self._prompt_columns is not None:
-            return (columns >= self._prompt_columns)[..., None]
-        # In a loop of the caller's own, what follows a filled cache is new.
-        return torch.tensor(self._past > self._virtual_tokens, device=stream.device)
+            prompt_lengths = self._prompt_columns - (columns - positions)  # less any padding
+        elif self._past > self._virtual_tokens:
+            prompt_lengths = 0  # in a loop of the caller's own, what follows a filled cache is new
+        else:
+            prompt_lengths = positions.amax(-1, keepdim=True) + 1
+        return change.chosen(positions, prompt_lengths)[..., None]
 
     def _positions(self, columns: Any) -> Any:
         """Batch × tokens, or tokens alone: zero at the first real token of each text."""

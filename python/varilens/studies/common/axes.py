@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from varilens.conceptor.steering import AXIS_RULES, AxisRule, Positions, Steer
+from varilens.conceptor.positions import Positions
+from varilens.conceptor.steering import AXIS_RULES, AxisRule, Steer
 from varilens.core.arrays import Vector
 from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.errors import InputError, warn

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from varilens.conceptor.classes import ClassMoments
 from varilens.conceptor.concept import Concept, fit_layer
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, reciprocal, unit_rows
@@ -41,6 +42,7 @@ class ExampleStates:
     design: Design
     repeats: int  # exact copies that the two contrasted classes had
     rows: dict[int, Rows]
+    tokens: dict[int, dict[str, ClassMoments] | None] = field(default_factory=dict)
 
     def contrasted(self, layer: int) -> Matrix:
         """The states of the two contrasted classes, in the trained coordinates."""
@@ -78,7 +80,9 @@ def analyse_concept(
     states, readings, references, fitted = {}, {}, {}, {}
     with progress_bar("reading the layers", len(chunks), options.progress) as bar:
         for layer, source in chunks.items():
-            fitted[layer] = fit_layer(main.rows[layer], main.labels, main.design.contrast)
+            fitted[layer] = fit_layer(
+                main.rows[layer], main.labels, design.contrast, main.tokens.get(layer)
+            )
             states[layer] = States(source, corpus, corpus.kept, main.rows[layer])
             reference = (
                 States(source, corpus, alike, main.rows[layer]) if matched else states[layer]

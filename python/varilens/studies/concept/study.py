@@ -26,6 +26,7 @@ from varilens.studies.common.study import Study
 from varilens.studies.concept.analysis import ConceptOptions, ExampleStates, analyse_concept
 from varilens.studies.concept.design import Design, choose_contrast, shuffle_bytes
 from varilens.studies.concept.findings import ConceptFindings
+from varilens.studies.concept.reading import affordable_labels, read_classes
 from varilens.studies.concept.report import report
 from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states
 
@@ -136,7 +137,7 @@ def study_concept(
             progress=progress,
         )
         concepts = [
-            _run_examples(model, one, design, depths, progress)
+            _run_examples(model, one, design, depths, progress, main=one is sets[0])
             for one, design in zip(sets, designs, strict=True)
         ]
         with corpus_states(model, request, depths, seed, progress) as states:
@@ -164,14 +165,17 @@ def _design(examples: Examples, asked: Sequence[str] | None) -> Design:
 
 
 def _run_examples(
-    model: Model, examples: Examples, design: Design, layers: list[int], progress: bool
+    model: Model, examples: Examples, design: Design, layers: list[int], progress: bool, main: bool
 ) -> ExampleStates:
-    ids = example_ids(model, examples)
+    ids, labels = example_ids(model, examples), [row.label for row in examples.rows]
+    kept = affordable_labels(labels, design.contrast, model.width, len(layers)) if main else ()
+    states = read_classes(model, ids, labels, layers, kept, progress)
     return ExampleStates(
         name=examples.name,
-        labels=[row.label for row in examples.rows],
+        labels=labels,
         last_tokens=np.array([sequence[-1] for sequence in ids]),
         design=design,
         repeats=sum(examples.repeats[label] for label in design.contrast),
-        rows=model.residuals(ids, layers, progress=progress),
+        rows={layer: found.last for layer, found in states.items()},
+        tokens={layer: found.tokens for layer, found in states.items()},
     )

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from varilens.conceptor.concept import Concept
-from varilens.conceptor.steering import Positions, Rule, Steer
+from varilens.conceptor.positions import Positions
+from varilens.conceptor.steering import Rule, Steer
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError, warn
 from varilens.models.model import Model

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from varilens.conceptor.concept import Concept
-from varilens.conceptor.steering import Positions, Rule
+from varilens.conceptor.positions import Positions
+from varilens.conceptor.steering import Rule
 from varilens.core.checks import one_of, real_number
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes

@@ -1,0 +1,42 @@
+"""Which tokens a change is made at."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, get_args
+
+from varilens.core.checks import whole_number
+from varilens.core.errors import InputError
+
+NamedPositions = Literal["all", "new", "last"]
+Positions = NamedPositions | Sequence[int]
+_MOST = 10**7
+
+
+def checked_positions(asked: object) -> Positions:
+    """One of the names, or a tuple of different whole numbers."""
+    if isinstance(asked, str) and asked in get_args(NamedPositions):
+        return asked  # type: ignore[return-value]
+    is_list = isinstance(asked, Iterable) and not isinstance(asked, str)
+    if not (places := list(asked) if is_list else []):  # type: ignore[call-overload]
+        raise InputError(
+            f"positions must be one of all, new, last, or a list such as [3, 4]; not {asked!r}"
+        )
+    return tuple(dict.fromkeys(whole_number(n, "a position", -_MOST, _MOST) for n in places))
+
+
+def chosen(asked: Positions, keep_first: bool, positions: Any, prompt_lengths: Any) -> Any:
+    """Whether each token is steered, given its position and the length of its prompt.
+
+    These may be NumPy's arrays or PyTorch's, so that every backend follows one definition.
+    """
+    if asked == "all":
+        return positions >= (0 if keep_first else 1)
+    if asked == "new":
+        return positions >= prompt_lengths
+    places = (-1,) if isinstance(asked, str) else asked
+    return sum(positions == (n if n >= 0 else prompt_lengths + n) for n in places) > 0
+
+
+def out_of_reach(asked: Positions, prompt_length: int, tokens_read: int) -> list[int]:
+    """The listed positions that a text does not have."""
+    listed = () if isinstance(asked, str) else asked
+    return [n for n in listed if not -prompt_length <= n < tokens_read]

@@ -1,0 +1,74 @@
+"""One pass over labelled texts, for all that a concept is fitted to."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from varilens.conceptor.classes import ClassMoments, moments_of, pooled, rounded
+from varilens.core.arrays import Indices, Matrix, row_lengths
+from varilens.core.memory import require_memory
+from varilens.core.progress import progress_bar
+from varilens.core.rows import Rows
+from varilens.models.model import Model
+from varilens.models.scoring import Passage, passage_states
+from varilens.studies.layer.outliers import OUTLIER_RATIO
+
+_MOST_MOMENT_BYTES = 1e9
+
+
+class ClassStates(NamedTuple):
+    last: Rows  # each text's last token
+    tokens: dict[str, ClassMoments] | None  # by label
+
+
+def affordable_labels(
+    labels: Sequence[str], contrast: Sequence[str], width: int, layers: int
+) -> Collection[str]:
+    """Whose moments to keep though no rule has asked for them: all, the contrast's, or none."""
+    choices = (set(labels), contrast, ())
+    return next(one for one in choices if _bytes(len(one), width, layers) <= _MOST_MOMENT_BYTES)
+
+
+def read_classes(
+    model: Model,
+    sequences: Sequence[Indices],
+    labels: Sequence[str],
+    layers: Sequence[int],
+    with_moments: Collection[str],
+    progress: bool,
+) -> dict[int, ClassStates]:
+    """Moments leave out position 0 and the outliers of each batch, which would swamp them."""
+    last_bytes = 2 * 8 * len(sequences) * len(layers) * model.width
+    moment_bytes = _bytes(len(with_moments), model.width, len(layers))
+    require_memory(last_bytes + moment_bytes, "keeping the examples' states")
+    last: dict[int, list[Matrix]] = {layer: [] for layer in layers}
+    moments: dict[int, dict[str, ClassMoments]] = {layer: {} for layer in layers}
+
+    def as_rows(states: Matrix, layer: int) -> Rows:
+        return Rows(states, model.basis, model.fingerprint, layer)
+
+    passages = [Passage(ids, len(ids)) for ids in sequences]
+    with progress_bar("reading", len(sequences) * len(layers), progress) as bar:
+        for batch, layer, texts in passage_states(model, passages, layers):
+            last[layer].append(np.vstack([text[-1] for text in texts]))
+            tokens = as_rows(np.vstack([text[1:] for text in texts]), layer)
+            owners = np.repeat(labels[batch], [len(text) - 1 for text in texts])
+            lengths = row_lengths(tokens.trained())
+            usual = lengths <= OUTLIER_RATIO * np.median(lengths)
+            for label in dict.fromkeys(owners[usual].tolist()):
+                if label in with_moments:
+                    new = moments_of(as_rows(tokens.values[usual & (owners == label)], layer))
+                    earlier = moments[layer].get(label)
+                    moments[layer][label] = pooled([earlier, new]) if earlier else new
+            bar.update(len(texts))
+    found = {}
+    for layer in layers:
+        rows = as_rows(np.vstack(last.pop(layer)), layer)
+        kept = {name: rounded(one, rows.values.dtype) for name, one in moments.pop(layer).items()}
+        found[layer] = ClassStates(rows, kept or None)
+    return found
+
+
+def _bytes(labels: int, width: int, layers: int) -> int:
+    return labels * layers * 8 * width * (width + 1) // 2
