@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from varilens.core.errors import VarilensWarning as VarilensWarning
     from varilens.core.rows import Rows as Rows
     from varilens.core.threads import using_threads as using_threads
+    from varilens.exchange.exporting import export as export
     from varilens.models.loading import from_torch as from_torch
     from varilens.models.loading import load_model as load_model
     from varilens.models.model import Model as Model
     from varilens.paper.reproduce import reproduce as reproduce
+    from varilens.readers.control_vectors import read_vector as read_vector
     from varilens.rotation.bifactor import bifactor as bifactor
     from varilens.rotation.congruence import match_columns as match_columns
     from varilens.rotation.criteria import CrawfordFerguson as CrawfordFerguson
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from varilens.studies.steer.study import steer as steer
     from varilens.studies.table.study import study_table as study_table
     from varilens.studies.table.words import word_intrusion as word_intrusion
+    from varilens.studies.vector.study import study_vector as study_vector
 
 _PUBLIC = {
     "conceptor.conceptor": ["Conceptor", "ConceptorFitter"],
@@ -54,9 +57,11 @@ _PUBLIC = {
     "core.errors": ["InputError", "VarilensWarning"],
     "core.rows": ["Rows"],
     "core.threads": ["using_threads"],
+    "exchange.exporting": ["export"],
     "models.loading": ["from_torch", "load_model"],
     "models.model": ["Model"],
     "paper.reproduce": ["reproduce"],
+    "readers.control_vectors": ["read_vector"],
     "rotation.bifactor": ["bifactor"],
     "rotation.congruence": ["match_columns"],
     "rotation.criteria": ["CrawfordFerguson", "Geomin", "Oblimin", "Promax", "Target"],
@@ -77,6 +82,7 @@ _PUBLIC = {
     "studies.steer.study": ["steer"],
     "studies.table.study": ["study_table"],
     "studies.table.words": ["word_intrusion"],
+    "studies.vector.study": ["study_vector"],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -12,6 +12,7 @@ from varilens.cli import (
     compare,
     concept,
     explain,
+    export,
     layer,
     lens,
     rebase,
@@ -20,6 +21,7 @@ from varilens.cli import (
     rotate,
     steer,
     table,
+    vector,
 )
 from varilens.core.errors import InputError
 from varilens.core.version import __version__
@@ -79,6 +81,8 @@ for _module in (
     compare,
     concept,
     steer,
+    export,
+    vector,
     reproduce,
     report,
     cache,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from varilens.conceptor.conceptor import Conceptor
 from varilens.conceptor.spectrum import Spectrum
@@ -56,7 +57,7 @@ def pooled(classes: Sequence[ClassMoments]) -> ClassMoments:
     return reduce(_pool, classes)
 
 
-def rounded(moments: ClassMoments, dtype: np.dtype) -> ClassMoments:  # type: ignore[type-arg]
+def rounded(moments: ClassMoments, dtype: DTypeLike) -> ClassMoments:
     """For storing: the covariance is no more precise than the states were."""
     return replace(moments, triangle=moments.triangle.astype(dtype))
 

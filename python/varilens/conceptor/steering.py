@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from varilens.conceptor.conceptor import Conceptor
+from varilens.conceptor.erasure import Eraser
 from varilens.conceptor.operands import Operand, checked_operands, each_operand
 from varilens.conceptor.positions import Positions, checked_positions, chosen
 from varilens.conceptor.rules import Affine, affine_of
@@ -72,7 +73,7 @@ class Steer:
     """
 
     rule: Rule
-    by: Conceptor | Rows | Axis | ArrayLike | Sequence[Conceptor | Rows | ArrayLike]
+    by: Conceptor | Rows | Axis | Eraser | ArrayLike | Sequence[Conceptor | Rows | ArrayLike]
     strength: float = 1.0
     layer: int | None = None
     positions: Positions = "all"

@@ -93,7 +93,7 @@ def from_torch(model: object, tokenizer: object = None) -> Model:
         >>> model.residuals([5, 6, 7], layer=2).shape == (1, model.width)
         True
     """
-    _require_torch()
+    require_torch()
     from varilens.models.pytorch.backend import TorchBackend
     from varilens.models.pytorch.hashing import commit_of, fingerprint_of
     from varilens.models.pytorch.parts import parts_of
@@ -146,7 +146,7 @@ def _load_torch(
 ) -> Model:
     if read_coordinates(checkpoint):
         raise _rebased(checkpoint.name)
-    _require_torch()
+    require_torch()
     from varilens.models.pytorch.backend import TorchBackend
     from varilens.models.pytorch.hashing import native_fingerprint, sampled_fingerprint
     from varilens.models.pytorch.opening import open_model
@@ -158,7 +158,7 @@ def _load_torch(
     return Model(checkpoint.name, checkpoint.revision, fingerprint, None, backend, tokenizer)
 
 
-def _require_torch() -> None:
+def require_torch() -> None:
     if not find_spec("torch"):
         raise InputError("PyTorch is not installed; run `pip install torch`")
 

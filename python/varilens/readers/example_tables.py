@@ -23,22 +23,26 @@ Classes = Mapping[Any, Any]  # from each label to its texts
 
 
 def table_in_file(path: Path, columns: Columns, several: bool) -> Records | Classes:
-    suffix = path.suffix.lower()
-    if suffix in WORKBOOKS:
-        table = workbook_records(existing_file(path), columns.header_score)
-    else:
-        text = read_verbatim(path)
-        opening = r'\s*\{\s*"' if suffix else r'\s*[\[{]\s*["{\[]'  # a pipe has no suffix
-        if suffix in (".json", ".jsonl", ".ndjson") or re.match(opening, text):
-            return table_in_json(_parsed(text, path), str(path), columns)
-        may_be_class = several and suffix not in (".csv", ".tsv")
-        table = _table_in_lines(lines_of(text), path, columns, may_be_class)
+    table = find_table(path, columns, several)
     if table is None:
         raise InputError(
             f"{path} has no header with text and label columns; add one, name its columns with "
             f"{OPTIONS}, or give one plain text file for each class"
         )
     return table
+
+
+def find_table(path: Path, columns: Columns, several: bool) -> Records | Classes | None:
+    """None if it needs a header, and has none with those columns."""
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS:
+        return workbook_records(existing_file(path), columns.header_score)
+    text = read_verbatim(path)
+    opening = r'\s*\{\s*"' if suffix else r'\s*[\[{]\s*["{\[]'  # a pipe has no suffix
+    if suffix in (".json", ".jsonl", ".ndjson") or re.match(opening, text):
+        return table_in_json(_parsed(text, path), str(path), columns)
+    may_be_class = several and suffix not in (".csv", ".tsv")
+    return _table_in_lines(lines_of(text), path, columns, may_be_class)
 
 
 def table_in_frame(frame: Any) -> Records:

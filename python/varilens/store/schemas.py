@@ -268,6 +268,14 @@ CONCEPT_STUDY = Record(
 # steer
 
 CONTINUATION = Record(prompt=JSON, strength=JSON, text=JSON, perplexity=JSON)
+ESTIMATE = Record(value=JSON, low=JSON, high=JSON)
+TRIAL = Record(
+    rule=JSON, strength=JSON, random=JSON, effect=ESTIMATE, perplexity=ESTIMATE, repetition=JSON
+)
+SWEEP = Record(measure=JSON, texts=JSON, max_cost=JSON, trials=Many(TRIAL), recommended=TRIAL)
+ERASURE = Record(method=JSON, accuracy=ESTIMATE, final_accuracy=ESTIMATE, added_loss=ESTIMATE)
+LEAK = Record(concept=JSON, cosine=JSON, free=ESTIMATE, held=ESTIMATE)
+TASK_SCORE = Record(method=JSON, layer=JSON, strength=JSON, accuracy=ESTIMATE, random=ESTIMATE)
 STEER_STUDY = Record(
     concept=CONCEPT,
     rule=JSON,
@@ -275,8 +283,21 @@ STEER_STUDY = Record(
     layers=LIST,
     continuations=Many(CONTINUATION),
     axis=Added(JSON, version=2),
+    strength=Added(JSON, version=2),
+    held=Added(Map(int, ROWS), version=2),
+    sweep=Added(SWEEP, version=2),
+    erasures=Added(Many(ERASURE), version=2),
+    leaks=Added(Many(LEAK), version=2),
+    task=Added(Many(TASK_SCORE), version=2),
     provenance=JSON,
 )
+
+# vector
+
+VECTOR_READING = Record(
+    scores=TENSOR, labels=TEXTS, fingerprint=JSON, inside=JSON, top_share=JSON, null_share=JSON
+)
+VECTOR_STUDY = Record(layers=Map(int, VECTOR_READING), provenance=JSON)
 
 # compare
 
@@ -339,6 +360,7 @@ KINDS: dict[str, Layout] = {
     "explain": EXPLANATION,
     "concept": CONCEPT_STUDY,
     "steer": STEER_STUDY,
+    "vector": VECTOR_STUDY,
     "compare": COMPARE_STUDY,
     "rebase": REBASE_STUDY,
     "unfinished": UNFINISHED,

@@ -16,6 +16,7 @@ from varilens.studies.matrix.study import MatrixStudy
 from varilens.studies.rebase.study import RebaseStudy
 from varilens.studies.steer.study import SteerStudy
 from varilens.studies.table.study import TableStudy
+from varilens.studies.vector.study import VectorStudy
 
 AnyStudy = (
     MatrixStudy
@@ -27,6 +28,7 @@ AnyStudy = (
     | RebaseStudy
     | Explanation
     | CompareStudy
+    | VectorStudy
 )
 
 
@@ -49,7 +51,11 @@ def load(folder: PathLike) -> AnyStudy:
     study = load_study(folder, get_args(AnyStudy))
     if study is None:
         kind = read_summary(folder)[0]
-        cures = {UNFINISHED: "go on from it with --start", "model": "open it with load_model"}
+        cures = {
+            UNFINISHED: "go on from it with --start",
+            "model": "open it with load_model",
+            "saelens": "open it with SAELens",
+        }
         raise InputError(
             f"{folder} holds no finished study ({kind}); {cures.get(kind, 'see its report')}"
         )

@@ -23,19 +23,24 @@ _CURE = "load it yourself with transformers, and give it to vl.from_torch"
 _REFUSED_OPTIONS = ("quantization_config", "transformers_weights", "configuration_files")
 
 
-def open_model(checkpoint: Checkpoint, dtype: RunningPrecision, device: str | None) -> Any:
+def open_model(
+    checkpoint: Checkpoint, dtype: RunningPrecision, device: str | None, *, classifier: bool = False
+) -> Any:
     _require_plain(checkpoint)
     place = _usable_device(device or "cpu", dtype)
     folder = Path(checkpoint.find(CONFIG) or "").parent
     safely = {"local_files_only": True, "trust_remote_code": False}
     with _calling_transformers(checkpoint):
         config = transformers.AutoConfig.from_pretrained(folder, **safely)
-        require_one_stream(config, checkpoint.name)
+        if not classifier:
+            require_one_stream(config, checkpoint.name)
         size = _fetch_weights(checkpoint) * getattr(torch, dtype).itemsize
         require_memory(size, f"{checkpoint.name} in {dtype}")
         checkpoint.optional("generation_config.json")
-        writes = _writes(config)
+        writes = _writes(config) and not classifier
         kind = transformers.AutoModelForCausalLM if writes else transformers.AutoModel
+        if classifier:
+            kind = transformers.AutoModelForSequenceClassification
         # The faster products of a mixture of experts have no float64.
         options = {"experts_implementation": "eager"} if dtype == "float64" else {}
         model, report = kind.from_pretrained(
@@ -48,11 +53,14 @@ def open_model(checkpoint: Checkpoint, dtype: RunningPrecision, device: str | No
             **options,
         )
         # transformers fills what is missing with random numbers. A pooler follows the last layer.
-        missing = sorted(key for key in report["missing_keys"] if "pooler." not in key)
+        missing = sorted(
+            key for key in report["missing_keys"] if classifier or "pooler." not in key
+        )
         if writes and missing and not any(model.base_model_prefix + "." in key for key in missing):
             model, missing = model.base_model, []  # saved without its head
         if missing:
-            raise InputError(f"{checkpoint.name} lacks the tensor {missing[0]}")
+            so = ", so it is not a text classifier" if classifier else ""
+            raise InputError(f"{checkpoint.name} lacks the tensor {missing[0]}{so}")
         if unused := sorted(report["unexpected_keys"]):
             note(f"{checkpoint.name}: tensors left unused: {len(unused):,}, such as {unused[0]}")
         return model.to(place)

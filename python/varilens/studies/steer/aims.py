@@ -1,13 +1,17 @@
-"""What to steer toward, a concept or an axis, as the steering for any strength."""
+"""What to steer toward, a concept, an axis or a vector, as the steering for any strength."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from varilens.conceptor.concept import Concept
+import numpy as np
+
+from varilens.conceptor.concept import ONE_CLASS_RULES, Concept
 from varilens.conceptor.positions import Positions
 from varilens.conceptor.steering import Rule, Steer
+from varilens.conceptor.usual import USUAL_POSITIONS, positions_for
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError, warn
+from varilens.core.rows import Rows
 from varilens.models.model import Model
 from varilens.report.parts import Names, listed
 from varilens.studies.common.axes import AxesStudy, axes_at, layers_of
@@ -15,34 +19,67 @@ from varilens.studies.common.inputs import layer_list
 from varilens.studies.lens.sources import named_labels
 
 Layers = int | Sequence[int] | None
+Strengths = Mapping[Rule, tuple[float, ...]]
+
+# What is shown when no strengths are given. docs/steering-evidence.md says what each does.
+CONCEPT_STRENGTHS: Strengths = {
+    "add": (0.5, 1.0, 2.0),
+    "difference": (1.5, 3.0, 4.5),
+    "affine": (1.0,),
+    "erase": (1.0,),
+    "amplify": (0.5, 1.0),
+    "filter": (0.25, 0.5),
+    "interpolate": (0.25, 0.5),
+    "replace": (1.0, 1.5),
+}
+AXIS_STRENGTHS: Strengths = {"clamp": (3.0, 6.0, 12.0), "add": (3.0, 6.0, 12.0), "ablate": (1.0,)}
+VECTOR_STRENGTHS: Strengths = {"add": (0.5, 1.0, 2.0)}
 
 
 @dataclass(frozen=True, eq=False)
 class Aim:
     toward: str
     layers: tuple[int, ...]
-    steers: Callable[[float], list[Steer]]
+    steers: Callable[[Rule, float], list[Steer]]
     concept: Concept | None = None
     axis: int | None = None
+    held: dict[int, Rows] | None = None
+
+
+def concept_layers(model: Model, concept: Concept, layer: Layers) -> list[int]:
+    if layer is None and concept.layer is None:
+        raise InputError(f"the concept recommends no layer; choose from {sorted(concept.layers)}")
+    return layer_list(model, concept.layer if layer is None else layer)
+
+
+def held_arrows(others: Sequence[Concept]) -> dict[int, Rows] | None:
+    if not others:
+        return None
+    arrows = {n: [other.layers[n].arrow for other in others] for n in others[0].layers}
+    return {
+        n: replace(rows[0], values=np.array([r.values for r in rows])) for n, rows in arrows.items()
+    }
 
 
 def aim_at_concept(
-    model: Model,
     concept: Concept,
-    layer: Layers,
+    layers: Sequence[int],
     rule: Rule,
     toward: str | None,
     positions: Positions,
+    held: dict[int, Rows] | None = None,
 ) -> Aim:
-    if layer is None and concept.layer is None:
-        raise InputError(f"the concept recommends no layer; choose from {sorted(concept.layers)}")
-    layers = layer_list(model, concept.layer if layer is None else layer)
-    label = concept.label(toward, pooled=rule != "add")
+    label = concept.label(toward, pooled=rule in ONE_CLASS_RULES)
 
-    def steers(t: float) -> list[Steer]:
-        return [concept.steer(rule, t, toward=label, layer=n, positions=positions) for n in layers]
+    def steers(rule: Rule, t: float) -> list[Steer]:
+        return [
+            concept.steer(
+                rule, t, toward=label, layer=n, positions=positions, hold=[held[n]] if held else ()
+            )
+            for n in layers
+        ]
 
-    return Aim(label, tuple(layers), steers, concept)
+    return Aim(label, tuple(layers), steers, concept, held=held)
 
 
 def aim_at_axis(
@@ -51,7 +88,6 @@ def aim_at_axis(
     names: Names,
     axis: int | None,
     layer: Layers,
-    rule: Rule,
     positions: Positions,
 ) -> Aim:
     if layer is None and len(layers_of(study)) > 1:
@@ -62,7 +98,21 @@ def aim_at_axis(
     if noisy := [axes.frame.layer for axes in found if axes.noise[number]]:
         warn(f"axis {number} is noise at layer {listed(noisy)}, so it may stand for nothing")
 
-    def steers(t: float) -> list[Steer]:
-        return [Steer(rule, axes.frame.axis(number), t, positions=positions) for axes in found]
+    def steers(rule: Rule, t: float) -> list[Steer]:
+        where = positions_for(rule, positions)
+        return [Steer(rule, axes.frame.axis(number), t, positions=where) for axes in found]
 
     return Aim(named_labels(found[0], names)[number], tuple(layers), steers, axis=number)
+
+
+def aim_at_vector(
+    model: Model, vector: Sequence[Steer], layer: Layers, positions: Positions
+) -> Aim:
+    has = [steer.layer or 0 for steer in vector]
+    layers = layer_list(model, has if layer is None else layer)
+    if not set(layers) <= set(has):
+        raise InputError(f"choose a layer that the vector has: {listed(has)}")
+    chosen = [steer for steer in vector if steer.layer in layers]
+    if positions is not USUAL_POSITIONS:
+        chosen = [replace(steer, positions=positions) for steer in chosen]
+    return Aim("the vector", tuple(layers), lambda _, t: [replace(s, strength=t) for s in chosen])

@@ -1,61 +1,66 @@
-"""Continuations over a range of strengths, and what each costs in fluency."""
+"""Fitting a concept to steer with, and what the model then writes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from varilens.conceptor.concept import Concept, fit_layer
-from varilens.conceptor.steering import Steer
+from varilens.conceptor.concept import TOKEN_RULES, Concept, fit_layer
+from varilens.conceptor.steering import Rule, Steer
 from varilens.core.progress import progress_bar
 from varilens.models.access import continuation, token_ids
 from varilens.models.chat import Conversation
 from varilens.models.model import Model
+from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import Examples
 from varilens.studies.common.inputs import example_ids
 from varilens.studies.concept.design import choose_contrast
+from varilens.studies.concept.reading import affordable_labels, read_classes
 from varilens.studies.steer.findings import Continuation
 
 
-def perplexity(model: Model, prompt: list[int], written: list[int]) -> float | None:
-    if not written:
-        return None
-    logits = model.logits(prompt + written)[len(prompt) - 1 : -1]
-    logits -= logits.max(axis=1, keepdims=True)
-    chosen = logits[np.arange(len(logits)), written]
-    return float(np.exp(np.mean(np.log(np.exp(logits).sum(axis=1)) - chosen, dtype=np.float64)))
+def prompt_ids(model: Model, prompts: Sequence[str | Conversation]) -> list[list[int]]:
+    return [
+        token_ids(model, text, f"the prompt {str(text)[:30]!r}", room=1).tolist()
+        for text in prompts
+    ]
 
 
 def continuations(
     model: Model,
-    prompts: Sequence[str | Conversation],
+    prompts: Sequence[object],
+    ids: Sequence[list[int]],
     steers: dict[float, list[Steer]],
     progress: bool,
     **generation: Any,
 ) -> tuple[Continuation, ...]:
     """Every strength draws the same random numbers, so that differences are the steering's."""
-    ids = {
-        text: token_ids(model, text, f"the prompt {str(text)[:30]!r}", room=1).tolist()
-        for text in prompts
-    }
-    found: dict[str | Conversation, list[Continuation]] = {prompt: [] for prompt in prompts}
+    found: list[list[Continuation]] = [[] for _ in prompts]
     with progress_bar("steering", len(steers) + 1, progress) as bar:
         for strength, steer in [(None, None), *steers.items()]:
-            written = model.generate(list(ids.values()), steer=steer, **generation)
-            for prompt, new in zip(prompts, written, strict=True):
-                text, cost = (
-                    continuation(model, ids[prompt], new),
-                    perplexity(model, ids[prompt], new),
-                )
-                found[prompt].append(Continuation(str(prompt), strength, text, cost))
+            written = model.generate(ids, steer=steer, **generation)
+            costs = np.exp(losses(model, list(map(Passage.of, ids, written))))
+            for n, new in enumerate(written):
+                text, cost = continuation(model, ids[n], new), float(costs[n]) if new else None
+                found[n].append(Continuation(str(prompts[n]), strength, text, cost))
             bar.update()
-    return tuple(row for rows in found.values() for row in rows)
+    return tuple(row for rows in found for row in rows)
 
 
 def fit_concept(
-    model: Model, examples: Examples, layers: list[int], asked: Sequence[str] | None
+    model: Model,
+    examples: Examples,
+    layers: Sequence[int],
+    asked: Sequence[str] | None = None,
+    rules: Sequence[Rule] = (),
+    progress: bool = False,
 ) -> Concept:
+    """It serves `rules` whatever that takes, and all the others if that is cheap."""
     labels = [row.label for row in examples.rows]
     contrast = choose_contrast(labels, asked)
-    rows = model.residuals(example_ids(model, examples), layers)
-    return Concept(contrast, {n: fit_layer(rows[n], labels, contrast) for n in layers}, layers[0])
+    kept = affordable_labels(labels, contrast, model.width, len(layers))
+    if not kept and any(rule in TOKEN_RULES for rule in rules):
+        kept = contrast
+    states = read_classes(model, example_ids(model, examples), labels, layers, kept, progress)
+    fitted = {n: fit_layer(states[n].last, labels, contrast, states[n].tokens) for n in layers}
+    return Concept(contrast, fitted, layers[0])

@@ -1,9 +1,10 @@
-"""What a steered model wrote."""
+"""What a steered model wrote, and what was measured of it."""
 
 from dataclasses import dataclass
 
 from varilens.conceptor.concept import Concept
 from varilens.conceptor.steering import Rule
+from varilens.core.rows import Rows
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 
@@ -26,17 +27,132 @@ class Continuation:
     perplexity: float | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class SteerFindings:
-    """Continuations over a range of strengths.
+@stored_as(schemas.ESTIMATE)
+@dataclass(frozen=True)
+class Estimate:
+    """A `value`, with its 95% interval from `low` to `high`."""
+
+    value: float
+    low: float
+    high: float
+
+
+@stored_as(schemas.TRIAL)
+@dataclass(frozen=True)
+class Trial:
+    """One setting of a sweep.
 
     Attributes:
-        concept: The arrows and conceptors that were used; None for an axis.
+        rule: None for the plain model.
+        strength: As for `Steer`.
+        random: Whether it is the control: the same rule and strength, in random directions.
+        effect: As the sweep's `measure` says.
+        perplexity: Of the steered text, under the plain model.
+        repetition: The share of that text's runs of three tokens that it has used before.
+    """
+
+    rule: Rule | None
+    strength: float
+    random: bool
+    effect: Estimate
+    perplexity: Estimate
+    repetition: float
+
+
+@stored_as(schemas.SWEEP)
+@dataclass(frozen=True)
+class Sweep:
+    """Effect against fluency, on text that the steering was not fitted to.
+
+    Attributes:
+        measure: A phrase that says what the effect is.
+        texts: How many were generated for each trial.
+        max_cost: The rise in perplexity that was allowed, as a share of the plain model's.
+        trials: The plain model's first.
+        recommended: The strongest effect within that cost that beats the plain model and its own
+            control, and does not repeat itself. None if there is none.
+    """
+
+    measure: str
+    texts: int
+    max_cost: float
+    trials: tuple[Trial, ...]
+    recommended: Trial | None
+
+
+@stored_as(schemas.ERASURE)
+@dataclass(frozen=True)
+class Erasure:
+    """What is left of a concept in held-out examples, and at what cost.
+
+    Attributes:
+        method: What was done to the stream.
+        accuracy: Of a linear probe, refitted to the changed states at the last steered layer.
+            It is balanced, so chance is 0.5.
+        final_accuracy: The same at the model's last layer.
+        added_loss: In nats a token.
+    """
+
+    method: str
+    accuracy: Estimate
+    final_accuracy: Estimate
+    added_loss: Estimate
+
+
+@stored_as(schemas.LEAK)
+@dataclass(frozen=True)
+class Leak:
+    """How far steering moves one concept: the shift in its likelihood gap, in nats a token.
+
+    Attributes:
+        concept: Its examples' name, and its two labels.
+        cosine: Of its arrow with that of the steered concept, at the first steered layer.
+        free: With nothing held.
+        held: With the other concepts held.
+    """
+
+    concept: str
+    cosine: float
+    free: Estimate
+    held: Estimate
+
+
+@stored_as(schemas.TASK_SCORE)
+@dataclass(frozen=True)
+class TaskScore:
+    """How often the likeliest token begins the right answer, for words that were held out.
+
+    Attributes:
+        method: A rule and its positions, or a baseline.
+        layer: The best on other words, and likewise `strength`. None for a baseline.
+        accuracy: From 0 to 1.
+        random: That of the same setting in random directions.
+    """
+
+    method: str
+    layer: int | None
+    strength: float | None
+    accuracy: Estimate
+    random: Estimate | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SteerFindings:
+    """Continuations over a range of strengths. What was not asked for is None.
+
+    Attributes:
+        concept: The arrows and conceptors that were used; None for an axis or a vector.
         rule: See `Steer`.
         toward: The label, of the class or of the axis.
         layers: Where the stream was changed.
         continuations: For each prompt, the plain model's and then each strength's.
         axis: The number of the axis, if one was steered.
+        strength: The one that a sweep or a task chose.
+        held: By layer, the arrows of the concepts that were held, k × d.
+        sweep: Each rule and strength that was tried.
+        erasures: With the rule "erase", it and its baselines.
+        leaks: With `hold`, the steered concept if its examples were given, and then the others.
+        task: With `pairs`, each rule's score.
     """
 
     concept: Concept | None
@@ -44,4 +160,10 @@ class SteerFindings:
     toward: str
     layers: tuple[int, ...]
     continuations: tuple[Continuation, ...]
-    axis: int | None
+    axis: int | None = None
+    strength: float | None = None
+    held: dict[int, Rows] | None = None
+    sweep: Sweep | None = None
+    erasures: tuple[Erasure, ...] | None = None
+    leaks: tuple[Leak, ...] | None = None
+    task: tuple[TaskScore, ...] | None = None

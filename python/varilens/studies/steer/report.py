@@ -1,65 +1,73 @@
 """The report on steering."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import geometric_mean
 
 from varilens.core.visible import visible
 from varilens.report.parts import Report, Section, Table, listed
-from varilens.store.layout import by_stored_key
 from varilens.studies.steer import figures
-from varilens.studies.steer.findings import SteerFindings
+from varilens.studies.steer.findings import Continuation, SteerFindings
+from varilens.studies.steer.measurements import flat_table, measurements
 
 
 def report(found: SteerFindings, source: str) -> Report:
-    rows = found.continuations
-    costs: dict[float | None, list[float]] = {}
-    for row in rows:
-        if row.perplexity:
-            costs.setdefault(row.strength, []).append(row.perplexity)
-    typical = {strength: geometric_mean(values) for strength, values in costs.items()}
-    plain = typical.pop(None, None)
-    steered = {strength: cost for strength, cost in sorted(typical.items()) if strength is not None}
-    aim = f"toward {found.toward!r}"
-    if found.axis is not None:
-        aim = f"axis {found.axis} ({visible(found.toward) or 'noise'})"
-    findings = [f"Steered {aim} by the rule {found.rule}, at layer {listed(found.layers)}."]
-    sections = [
-        Section(
-            f"“{visible(prompt)}”",
-            table=Table(
-                ["Strength", "Perplexity", "Continuation"],
-                [
-                    ["plain" if r.strength is None else f"{r.strength:g}", r.perplexity, r.text]
-                    for r in rows
-                    if r.prompt == prompt
-                ],
-            ),
-        )
-        for prompt in dict.fromkeys(row.prompt for row in rows)
-    ]
+    rows, measured = found.continuations, list(measurements(found))
+    findings = [_headline(found), *(one.finding for one in measured)]
+    sections = [*(one.section for one in measured), *_continuations(rows)]
     terminal = [f"{section.title}\n{section.table.text()}" for section in sections if section.table]
-    if plain and steered:
+    steered = _typical_perplexities(rows)
+    plain = steered.pop(None, None)
+    if plain and steered and not (found.sweep or found.task or found.erasures):
         findings.append(
             f"Perplexity under the plain model is {plain:.1f} for its own text, and from "
             f"{min(steered.values()):.1f} to {max(steered.values()):.1f} when steered."
         )
-        draw = partial(figures.fluency, list(steered), list(steered.values()), plain)
+        strengths = sorted(strength for strength in steered if strength is not None)
+        draw = partial(figures.fluency, strengths, [steered[t] for t in strengths], plain)
         text = (
             "The geometric mean over prompts. Repetitive text has a low perplexity too, so read it."
         )
         sections.append(Section("The cost in fluency", text, draw))
-    cells = [by_stored_key(row) for row in rows]
+    keys = ("rule", "toward", "axis", "layers", "strength", "continuations")
     return Report(
         f"Steering {source}",
         findings,
-        {
-            "rule": found.rule,
-            "toward": found.toward,
-            "axis": found.axis,
-            "layers": found.layers,
-            "continuations": rows,
-        },
+        {key: getattr(found, key) for key in (*keys, "sweep", "erasures", "leaks", "task")},
         "\n\n".join(["\n".join(findings), *terminal]),
         sections,
-        {"continuations": Table(list(cells[0]), [list(row.values()) for row in cells])},
+        {"continuations": flat_table(rows)} | {m.name: flat_table(m.records) for m in measured},
     )
+
+
+def _headline(found: SteerFindings) -> str:
+    where = f"at layer {listed(found.layers)}"
+    if found.rule == "erase":
+        return f"Erased what sets {found.toward!r} apart, {where}."
+    aim = f"toward {found.toward!r}"
+    if found.axis is not None:
+        aim = f"axis {found.axis} ({visible(found.toward) or 'noise'})"
+    elif found.concept is None:
+        aim = "along the vector"
+    elif found.task:
+        aim = "toward the task"
+    return f"Steered {aim} by the rule {found.rule}, {where}."
+
+
+def _continuations(rows: Sequence[Continuation]) -> Iterator[Section]:
+    for prompt in dict.fromkeys(row.prompt for row in rows):
+        cells = [
+            ["plain" if row.strength is None else f"{row.strength:g}", row.perplexity, row.text]
+            for row in rows
+            if row.prompt == prompt
+        ]
+        table = Table(["Strength", "Perplexity", "Continuation"], cells)
+        yield Section(f"“{visible(prompt)}”", table=table)
+
+
+def _typical_perplexities(rows: Sequence[Continuation]) -> dict[float | None, float]:
+    costs: dict[float | None, list[float]] = {}
+    for row in rows:
+        if row.perplexity:
+            costs.setdefault(row.strength, []).append(row.perplexity)
+    return {strength: geometric_mean(values) for strength, values in costs.items()}

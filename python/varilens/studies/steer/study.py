@@ -1,49 +1,46 @@
 """`steer`, and its result."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from varilens.conceptor.concept import Concept
-from varilens.conceptor.positions import Positions
-from varilens.conceptor.steering import Rule
-from varilens.core.checks import one_of, real_number
+from varilens.conceptor.positions import Positions, checked_positions
+from varilens.conceptor.steering import Rule, Steer
+from varilens.conceptor.usual import USUAL_POSITIONS, USUAL_STRENGTH, positions_for
+from varilens.core.checks import one_of, real_number, valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.models.chat import Chat
 from varilens.models.model import Model
+from varilens.readers.control_vectors import read_vector
 from varilens.readers.example_columns import Columns
-from varilens.readers.examples import Examples, ExampleSource, read_examples
-from varilens.report.parts import Names, Report
+from varilens.readers.examples import ExampleSource, read_examples
+from varilens.readers.pairs import PairSource, read_pairs
+from varilens.report.parts import Names, Report, listed
 from varilens.store import schemas
-from varilens.store.folders import load_part
 from varilens.store.layout import stored_as
-from varilens.studies.common.axes import AxesStudy
-from varilens.studies.common.inputs import BackendChoice, layer_list, model_of, prompts_or_chats
+from varilens.studies.common.inputs import BackendChoice, model_of, prompts_or_chats
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
 from varilens.studies.lens.sources import AxesSource, open_axes
-from varilens.studies.steer.aims import aim_at_axis, aim_at_concept
-from varilens.studies.steer.analysis import continuations, fit_concept
+from varilens.studies.steer.aims import aim_at_axis, aim_at_concept, aim_at_vector
 from varilens.studies.steer.findings import SteerFindings
+from varilens.studies.steer.jobs import steer_along, steer_concept, steer_task
 from varilens.studies.steer.report import report
+from varilens.studies.steer.request import (
+    USUAL_STRENGTHS,
+    JudgeSource,
+    Request,
+    concept_of,
+    refuse_what_does_not_apply,
+    source_kind,
+)
 
-# From bench/steering.py: only the arrow steers reliably, and beyond 2 it costs fluency.
-STRENGTHS: dict[Rule, tuple[float, ...]] = {
-    "add": (0.5, 1.0, 2.0),
-    "amplify": (0.5, 1.0),
-    "filter": (0.25, 0.5),
-    "interpolate": (0.25, 0.5),
-    "replace": (1.0, 1.5),
-}
-AXIS_STRENGTHS: dict[Rule, tuple[float, ...]] = {
-    "clamp": (3.0, 6.0, 12.0),
-    "add": (3.0, 6.0, 12.0),
-    "ablate": (1.0,),
-}
 DEFAULT_PROMPTS = ("The film was", "I had dinner there last night, and")
 
 
@@ -53,6 +50,40 @@ class SteerStudy(Study, SteerFindings):
     """What `steer` returns."""
 
     _kind = "steer"
+
+    def steers(
+        self,
+        strength: float | None = None,
+        *,
+        rule: Rule | None = None,
+        layer: int | None = None,
+        toward: str | None = None,
+    ) -> list[Steer]:
+        """Make this study's steering again, with its positions and its held concepts.
+
+        Args:
+            strength: By default the one that a sweep or a task chose for the rule, or else as for
+                `Concept.steer`.
+            rule: By default the study's; likewise `layer` and `toward`.
+
+        Returns:
+            A `Steer` for each layer, to give to a model or to `export`.
+        """
+        if self.concept is None:
+            raise InputError(
+                "this result does not hold the axis or vector that it steered with; use the "
+                "lens, layer, table or file itself"
+            )
+        if layer not in (None, *self.layers):
+            raise InputError(f"choose a layer that was steered: {listed(self.layers)}")
+        rule, layers = rule or self.rule, self.layers if layer is None else [layer]
+        positions = self.provenance["positions"] if rule == self.rule else USUAL_POSITIONS
+        if strength is None:
+            strength = self.strength if rule == self.rule and self.strength else USUAL_STRENGTH
+        aim = aim_at_concept(
+            self.concept, layers, rule, toward or self.toward, positions, self.held
+        )
+        return aim.steers(rule, strength)
 
     def _report(self, names: Names) -> Report:
         return report(self, self.provenance["source"])
@@ -68,6 +99,8 @@ def steer(
     concept: Concept | Study | PathLike | None = None,
     axes: AxesSource | None = None,
     axis: int | None = None,
+    pairs: PairSource | None = None,
+    vector: PathLike | object | None = None,
     layer: int | Sequence[int] | None = None,
     toward: str | None = None,
     contrast: Sequence[str] | None = None,
@@ -75,7 +108,12 @@ def steer(
     label_column: str | None = None,
     rule: Rule = "add",
     strengths: Sequence[float] | None = None,
-    positions: Positions = "all",
+    positions: Positions = USUAL_POSITIONS,
+    hold: Sequence[ExampleSource] = (),
+    sweep: bool = False,
+    judge: JudgeSource | None = None,
+    judge_label: str | None = None,
+    max_cost: float = 0.3,
     max_new_tokens: int = 24,
     temperature: float = 0.8,
     top_k: int | None = 40,
@@ -87,20 +125,30 @@ def steer(
     threads: int | None = None,
     progress: bool = False,
 ) -> SteerStudy:
-    """Show what a model writes with a concept or an axis turned up, over a range of strengths.
+    """Show what a model writes with a concept, an axis or a task turned up, and how far to turn.
 
     Args:
         model: A hub name or folder (run in float32), or a `Model`.
-        prompts: One text or chat, or several, to continue.
+        prompts: One text or chat, or several, to continue. With `pairs`, words to answer.
         examples: As for `study_concept`, with `contrast`, `text_column` and `label_column`; they
             need a `layer`.
         concept: Instead, a result of `study_concept` or `steer`, or its folder.
         axes: Instead, a lens, layer or table, or its folder, with the number of an `axis`.
+        pairs: Instead, a task: a table with the columns input and output, a dict, or a list of
+            pairs. Its best layer and strength are chosen, and its answers are not sampled.
+        vector: Instead, what `read_vector` takes.
         layer: One or several. By default the concept's recommended layer, or the axes' only one.
         toward: A label. By default the first of the contrast, such as "positive".
-        rule: See `Steer`, and likewise `positions`. An axis takes "add", "clamp" or "ablate".
+        rule: See `Concept.steer`, and likewise `positions`. An axis takes "add", "clamp" or
+            "ablate", and a task "add", "affine" or "replace".
         strengths: By default, a few that suit the rule. For an axis they are in standard
             deviations, or with "ablate" the share to remove.
+        hold: Other concepts' examples. Those concepts are held fixed, and the leak is measured.
+        sweep: Try `rule`, "add" and "difference" at rising strengths, and show the best.
+        judge: Sweep with this measure of the effect, not with held-out examples' likelihood: a
+            classifier's hub name or folder, or a function from a list of texts to their scores.
+        judge_label: The classifier's label to raise; by default `toward`.
+        max_cost: The rise in perplexity that a sweep may recommend; 0.3 is 30%.
         max_new_tokens: As for `Model.generate`, and likewise `temperature`, `top_k`, `seed` and
             `progress`.
         threads: As for `using_threads`.
@@ -108,59 +156,69 @@ def steer(
         revision: As for `load_model`, and likewise `backend` and `device`.
 
     Returns:
-        Each prompt's continuation by the plain model and at each strength, with its perplexity.
+        Each prompt's continuation by the plain model and at each strength, with its perplexity,
+        and whatever else was measured.
 
     Example:
         >>> study = vl.steer("gpt2", "The film was", examples="sentiment", layer=2, strengths=[2])
         >>> [row.strength for row in study.continuations]
         [None, 2.0]
     """
-    if sum(source is not None for source in (examples, concept, axes)) != 1:
-        raise InputError(
-            "give either examples and a layer, or a saved concept, or axes and an axis"
-        )
+    kind = source_kind(examples=examples, concept=concept, axes=axes, pairs=pairs, vector=vector)
     if (axes is None) != (axis is None):
         raise InputError("axes and axis go together: a lens, layer or table, and a number in it")
-    if examples is not None and layer is None:
-        raise InputError("examples need a layer; `varilens concept` recommends one")
-    if axes is not None and (toward is not None or contrast):
-        raise InputError("an axis has no labels; for its other end, give negative strengths")
-    usual = STRENGTHS if axes is None else AXIS_STRENGTHS
-    one_of(rule, "rule", list(usual))
-    levels = [real_number(t, "strength") for t in (usual[rule] if strengths is None else strengths)]
-    texts = prompts_or_chats(prompts, chat)
-    source: Concept | Examples | tuple[AxesStudy, Names]
-    if examples is not None:
-        source = read_examples(examples, Columns(text_column, label_column), chat)
-    else:
-        source = _concept_of(concept) if axes is None else open_axes(axes)
-    generation = {
-        "max_new_tokens": max_new_tokens,
-        "temperature": temperature,
-        "top_k": top_k,
-        "seed": seed,
-    }
+    one_set = isinstance(hold, str | os.PathLike | Mapping) or hasattr(hold, "columns")
+    others: Sequence[ExampleSource] = [hold] if one_set else hold
+    columns = Columns(text_column, label_column)
+    source = None if examples is None else read_examples(examples, columns, chat)
+    asked = Request(
+        prompts=prompts_or_chats(prompts, chat),
+        layer=layer,
+        toward=toward,
+        rule=one_of(rule, "rule", list(USUAL_STRENGTHS[kind])),
+        usual=USUAL_STRENGTHS[kind],
+        strengths=None if strengths is None else [real_number(t, "strength") for t in strengths],
+        positions=checked_positions(positions),
+        hold=[
+            read_examples(one, Columns(text_column, label_column, False), chat) for one in others
+        ],
+        sweep=sweep or judge is not None,
+        judge=judge,
+        judge_label=judge_label,
+        max_cost=real_number(max_cost, "max_cost", 0),
+        generation={
+            "max_new_tokens": max_new_tokens,
+            "temperature": temperature,
+            "top_k": top_k,
+            "seed": valid_seed(seed),
+        },
+        progress=progress,
+    )
+    refuse_what_does_not_apply(kind, asked, bool(contrast), chat)
+    # Read now, so that a bad file fails before the model loads.
+    stored = None if concept is None else concept_of(concept)
+    opened = None if axes is None else open_axes(axes)
+    task = None if pairs is None else read_pairs(pairs, text_column, label_column)
+    arrows = [] if vector is None else read_vector(vector)
+
+    positions = asked.positions
     with using_threads(threads):
         model = model_of(model, revision=revision, backend=backend, device=device)
-        if isinstance(source, Examples):
-            source = fit_concept(model, source, layer_list(model, layer), contrast)
-        if isinstance(source, Concept):
-            aim = aim_at_concept(model, source, layer, rule, toward, positions)
+        if task is not None:
+            words = None if prompts is DEFAULT_PROMPTS else asked.prompts
+            found, positions = steer_task(model, task, words, asked)
+        elif fitted := source or stored:
+            found = steer_concept(model, fitted, contrast, asked)
+        elif opened:
+            found = steer_along(model, aim_at_axis(model, *opened, axis, layer, positions), asked)
         else:
-            aim = aim_at_axis(model, *source, axis, layer, rule, positions)
-        steers = {level: aim.steers(level) for level in levels}
-        rows = continuations(model, texts, steers, progress, **generation)
-    recorded = provenance(
-        model.name, model.revision, rule=rule, positions=positions, chat=chat, **generation
-    )
-    return SteerStudy(aim.concept, rule, aim.toward, aim.layers, rows, aim.axis, recorded)
-
-
-def _concept_of(source: Concept | Study | PathLike | None) -> Concept:
-    if isinstance(source, str | os.PathLike):
-        concept = load_part(source, "concept")
-    else:
-        concept = getattr(source, "concept", source)
-    if not isinstance(concept, Concept):
-        raise InputError("that result holds no concept; give one made by `concept` or `steer`")
-    return concept
+            found = steer_along(model, aim_at_vector(model, arrows, layer, positions), asked)
+    settings: dict[str, Any] = {
+        "rule": found.rule,
+        "positions": positions_for(found.rule, positions),
+        "chat": chat,
+    }
+    settings |= asked.generation if task is None else {"seed": seed}
+    if judge is not None:
+        settings["judge"] = getattr(judge, "__name__", "a function") if callable(judge) else judge
+    return SteerStudy(provenance=provenance(model.name, model.revision, **settings), **vars(found))

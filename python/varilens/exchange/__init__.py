@@ -1,0 +1,1 @@
+"""Writing steering and axes for other tools."""

@@ -1,0 +1,54 @@
+"""One layer's axes, as SAELens keeps an autoencoder, and in plain safetensors."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from varilens.core.errors import InputError
+from varilens.core.frames import Frame
+from varilens.store.folders import new_folder
+from varilens.store.records import header, write_tensors
+
+
+def write_axes(frame: Frame, path: Path) -> None:
+    about = header("axes") | {"layer": frame.layer, "model": frame.model}
+    tensors = {"mean": frame.mean, "projection": frame.projection, "directions": frame.directions}
+    narrow = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+    write_tensors(path, narrow, {"varilens": json.dumps(about)})
+
+
+def write_saelens(frame: Frame, folder: Path, model_name: str, overwrite: bool) -> None:
+    """A latent cannot be negative, so axis j is latent j less latent d + j."""
+    width, axes = frame.projection.shape
+    if axes < width:
+        raise InputError(
+            f"saelens needs a full basis to be exact, and these are {axes} axes of {width}; give a "
+            "lens, or choose the format safetensors"
+        )
+    weights = {
+        "W_enc": np.hstack([frame.projection, -frame.projection]),
+        "b_enc": np.zeros(2 * width),
+        "W_dec": np.vstack([frame.directions, -frame.directions]),
+        "b_dec": frame.mean,
+    }
+    hook = f"blocks.{frame.layer - 1}.hook_resid_post" if frame.layer else "blocks.0.hook_resid_pre"
+    config = {
+        "architecture": "standard",
+        "d_in": width,
+        "d_sae": 2 * width,
+        "dtype": "float32",
+        "apply_b_dec_to_input": True,
+        "normalize_activations": "none",
+        "metadata": {
+            "sae_lens_version": "6.0.0",  # of the layout; without it, SAELens assumes an older one
+            "model_name": model_name,
+            "hook_name": hook,
+            # Otherwise TransformerLens takes the mean out of every state.
+            "model_from_pretrained_kwargs": {"center_writing_weights": False},
+        },
+    }
+    with new_folder(folder, "saelens", {"layer": frame.layer}, overwrite) as partial:
+        narrow = {name: tensor.astype(np.float32) for name, tensor in weights.items()}
+        write_tensors(partial / "sae_weights.safetensors", narrow, {"format": "pt"})
+        (partial / "cfg.json").write_text(json.dumps(config, indent=2), encoding="utf-8")

@@ -1,0 +1,134 @@
+"""`export`: what a result holds, in another tool's form."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from varilens.conceptor.concept import Concept
+from varilens.conceptor.steering import Rule, Steer
+from varilens.conceptor.usual import USUAL_STRENGTH
+from varilens.core.checks import one_of
+from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
+from varilens.exchange.axis_files import write_axes, write_saelens
+from varilens.exchange.steering_files import write_steering
+from varilens.report.parts import listed
+from varilens.store.folders import RECORD
+from varilens.studies.common.axes import AxesStudy, axes_at, layers_of
+from varilens.studies.common.study import Study
+from varilens.studies.concept.study import ConceptStudy
+from varilens.studies.loading import load
+from varilens.studies.steer.study import SteerStudy
+
+Format = Literal["gguf", "repeng", "steering-vectors", "saelens", "safetensors"]
+
+
+def export(
+    result: Steer | Sequence[Steer] | Concept | Study | PathLike,
+    path: PathLike,
+    format: Format = "gguf",
+    *,
+    rule: Rule | None = None,
+    strength: float | None = None,
+    layer: int | None = None,
+    toward: str | None = None,
+    axis: int | None = None,
+    overwrite: bool = False,
+) -> str:
+    """Write steering, or a layer's axes, for another tool. It is in the trained coordinates.
+
+    Args:
+        result: One `Steer` or several; a concept; or a result of `steer`, `concept`, `lens`,
+            `layer` or `table`, or its folder.
+        path: The file to write; for "saelens", a folder.
+        format: "gguf" is a control vector for llama.cpp. It, "repeng" and "steering-vectors" hold
+            only the rule "add", and those tools steer position 0 too. "saelens" holds a layer of
+            a lens. "safetensors" holds any rule, or any layer's axes.
+        rule: By default "add", or a steering study's own; likewise `layer` and `toward`.
+        strength: By default the one that a sweep chose, or else as for `Concept.steer`. For an
+            axis it is in standard deviations, and 1 by default.
+        axis: The one to steer. Without it, all of a layer's axes are written.
+        overwrite: Replace what is at `path`.
+
+    Returns:
+        A phrase that says what was written.
+
+    Example:
+        >>> study = vl.steer("gpt2", examples="sentiment", layer=2)
+        >>> vl.export(study, "happy.gguf", strength=2)
+        'add at strength 2 at layer 2'
+    """
+    one_of(format, "format", get_args(Format))
+    path = Path(path)
+    if format != "saelens":
+        _check_file(path, overwrite)
+    source = load(result) if isinstance(result, str | os.PathLike) else result
+    name = str(source.provenance["source"]) if isinstance(source, Study) else "unknown"
+    given = {"rule": rule, "strength": strength, "layer": layer, "toward": toward, "axis": axis}
+    asked = {key for key, value in given.items() if value is not None}
+
+    def allow(what: str, *options: str) -> None:
+        if extra := sorted(asked - set(options)):
+            raise InputError(f"{extra[0]} does not apply to {what}; leave it out")
+
+    if isinstance(source, AxesStudy) and axis is None:
+        if format not in ("saelens", "safetensors"):
+            raise InputError(f"{format} holds one vector; say which axis")
+        allow("a whole layer of axes", "layer")
+        if layer is None and len(layers_of(source)) > 1:
+            raise InputError(f"say which layer to export: one of {listed(layers_of(source))}")
+        frame = axes_at(source, layers_of(source)[0] if layer is None else layer).frame
+        if format == "saelens":
+            write_saelens(frame, path, name, overwrite)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_axes(frame, path)
+        return f"the {len(frame.directions):,} axes of layer {frame.layer}"
+
+    if format == "saelens":
+        raise InputError("saelens holds a whole layer of a lens, and cannot express steering")
+    if isinstance(source, AxesStudy) and axis is not None:
+        allow("an axis", "rule", "strength", "layer", "axis")
+        value = 1.0 if strength is None and rule != "ablate" else strength
+        steers = [source.steer(axis, rule or "add", value, layer=layer)]  # type: ignore[arg-type]
+    elif isinstance(source, Concept | ConceptStudy | SteerStudy):
+        allow("a concept", "rule", "strength", "layer", "toward")
+        steers = _of_concept(source, rule, strength, layer, toward)
+    else:
+        allow("a Steer")
+        steers = _given_steers(source)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_steering(steers, path, format, Path(name).name)
+    return "; ".join(f"{s.rule} at strength {s.strength:g} at layer {s.layer}" for s in steers)
+
+
+def _check_file(path: Path, overwrite: bool) -> None:
+    if path.is_dir() or path.name == RECORD:
+        raise InputError(f"{path} is a folder, or a result's own file; name another file to write")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists; choose another name, or ask to overwrite")
+
+
+def _of_concept(
+    source: Concept | ConceptStudy | SteerStudy,
+    rule: Rule | None,
+    strength: float | None,
+    layer: int | None,
+    toward: str | None,
+) -> list[Steer]:
+    if isinstance(source, SteerStudy):
+        return source.steers(strength, rule=rule, layer=layer, toward=toward)
+    concept = source.concept if isinstance(source, ConceptStudy) else source
+    level = USUAL_STRENGTH if strength is None else strength
+    return [concept.steer(rule or "add", level, toward=toward, layer=layer)]
+
+
+def _given_steers(source: object) -> list[Steer]:
+    steers: list[Any] = list(source) if isinstance(source, Sequence) else [source]
+    if not steers or not all(isinstance(steer, Steer) for steer in steers):
+        raise InputError(
+            f"a {type(source).__name__} holds nothing to export; give a Steer, or a result of "
+            "steer, concept, lens, layer or table"
+        )
+    return steers

@@ -1,0 +1,80 @@
+"""Examples that are kept out of a fit, and how steering changes their likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from varilens.conceptor.steering import Steer
+from varilens.core.arrays import Indices, Vector
+from varilens.models.model import Model
+from varilens.models.scoring import Passage, losses
+from varilens.readers.examples import Examples
+from varilens.studies.common.inputs import example_ids
+from varilens.studies.concept.design import FOLDS, Design
+from varilens.studies.steer.estimates import difference, mean_of
+from varilens.studies.steer.findings import Estimate
+
+_OPENING = 3  # tokens that serve as a prompt, after any that all the examples share
+_MOST_HELD, _MOST_SCORED = 300, 64  # of each class
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    model: Model
+    rest: Examples  # to fit to
+    contrast: tuple[str, ...]
+    passages: Sequence[Passage]
+    positive: Vector  # whether each is of the first class of `contrast`
+    group: Indices  # pairs and copies share one
+
+    @cached_property
+    def scored(self) -> Indices:
+        """Few enough to score at every setting."""
+        return _first_of_each_class(self.positive, _MOST_SCORED)
+
+    def added_losses(self, steers: Sequence[Steer]) -> Vector:
+        return self._losses(steers) - self._plain_losses
+
+    def gap(self, steers: Sequence[Steer]) -> Estimate:
+        """How much likelier steering makes the first class than the second, in nats a token."""
+        added, positive = self.added_losses(steers), self.positive[self.scored]
+        return difference(mean_of(added[~positive]), mean_of(added[positive]))
+
+    @cached_property
+    def _plain_losses(self) -> Vector:
+        return self._losses(())
+
+    def _losses(self, steers: Sequence[Steer]) -> Vector:
+        return losses(self.model, [self.passages[n] for n in self.scored], steers)
+
+
+def hold_out(model: Model, examples: Examples, contrast: Sequence[str], seed: int) -> HeldOut:
+    """Half of the contrasted classes. A pair, or copies of a sentence, stay together."""
+    texts, labels, pairs, _ = zip(*examples.rows, strict=True)
+    design, rng = (
+        Design.of(list(map(str, texts)), labels, pairs, contrast),
+        np.random.default_rng(seed),
+    )
+    held = np.flatnonzero(design.folds(rng) < FOLDS // 2)
+    held = held[
+        np.argsort(rng.permutation(design.group.max() + 1)[design.group[held]], stable=True)
+    ]
+    taken = set(design.rows[held].tolist())
+    rest = tuple(row for n, row in enumerate(examples.rows) if n not in taken)
+
+    held = held[_first_of_each_class(design.positive[held], _MOST_HELD)]
+    rows = tuple(examples.rows[n] for n in design.rows[held])
+    ids = example_ids(model, replace(examples, rows=rows))
+    shortest = min(map(len, ids))
+    starts = np.array([one[:shortest] for one in ids])
+    opening = int((starts == starts[0]).all(axis=0).cumprod().sum()) + _OPENING
+    passages = [Passage(one, min(opening, len(one) - 1)) for one in ids]
+    positive, group = design.positive[held], design.group[held]
+    return HeldOut(model, replace(examples, rows=rest), design.contrast, passages, positive, group)
+
+
+def _first_of_each_class(positive: Vector, most: int) -> Indices:
+    rank = np.where(positive, positive.cumsum(), (~positive).cumsum())
+    return np.flatnonzero(rank <= most)

@@ -1,0 +1,166 @@
+"""Tasks given as pairs of words: steering a bare prompt to do what worked examples would.
+
+A task is a concept. Its classes are the same questions with and without worked pairs before them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from varilens.conceptor.concept import Concept, fit_layer
+from varilens.conceptor.controls import turned_at_random
+from varilens.conceptor.positions import Positions
+from varilens.conceptor.steering import Rule, Steer
+from varilens.conceptor.usual import USUAL_POSITIONS
+from varilens.core.arrays import Indices
+from varilens.core.errors import InputError
+from varilens.core.notes import note
+from varilens.core.progress import progress_bar
+from varilens.models.access import opening_token, plain_ids, token_ids
+from varilens.models.model import Model
+from varilens.models.scoring import likeliest_next
+from varilens.report.parts import listed
+from varilens.studies.steer.aims import Strengths
+from varilens.studies.steer.estimates import share_of
+from varilens.studies.steer.findings import Estimate, TaskScore
+
+TASK_STRENGTHS: Strengths = {"add": (1, 1.5, 2), "affine": (0.5, 1, 2), "replace": (0.75, 1, 1.5)}
+_METHODS: tuple[tuple[Rule, Positions], ...] = (
+    ("add", "all"),
+    ("add", "last"),
+    ("affine", "last"),
+    ("replace", "last"),
+)
+_CONTRAST = ("worked", "bare")
+_WORKED, _PROMPTS = 9, 100  # as in Postmus and Abreu (2024)
+_FEWEST, _MOST_CHOOSING, _MOST_SCORED, _MOST_LAYERS = 30, 64, 128, 6
+
+
+class Setting(NamedTuple):
+    rule: Rule
+    positions: Positions
+    layer: int
+    strength: float
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    concept: Concept  # at the chosen layer only
+    chosen: Setting  # the best of the rule that was asked for
+    scores: tuple[TaskScore, ...]
+    scored_words: Sequence[str]
+
+
+def question(model: Model, word: str, worked: Sequence[tuple[str, str]] = ()) -> Indices:
+    """An opening token keeps the word off position 0, which is not steered."""
+    text = "".join(f" {given}: {answer}\n" for given, answer in worked) + f" {word}:"
+    opening = [] if (token := opening_token(model)) is None else [token]
+    return token_ids(model, [*opening, *plain_ids(model, text)], f"the prompt for {word!r:.30}")
+
+
+def usual_layers(model: Model) -> list[int]:
+    """From the later half, where a task is known and its answer is not yet."""
+    later = np.linspace(max(model.layers // 2, 1), max(model.layers - 1, 1), _MOST_LAYERS)
+    return sorted(set(later.round().astype(int).tolist()))
+
+
+def learn_task(
+    model: Model,
+    pairs: Mapping[str, str],
+    layers: Sequence[int],
+    rule: Rule,
+    strengths: Sequence[float],
+    positions: Positions,
+    seed: int,
+    progress: bool,
+) -> Task:
+    """Fit on some words, choose each method's layer and strength on others, and score the rest."""
+    rng, answers = np.random.default_rng(seed), _first_tokens(model, pairs)
+    words: list[str] = rng.permutation(np.array(list(answers), object)).tolist()
+    third = len(words) // 3
+    scored, choosing = (
+        words[: min(third, _MOST_SCORED)],
+        words[third:][: min(third, _MOST_CHOOSING)],
+    )
+    fitted = sorted(set(words) - {*scored, *choosing})
+    note(
+        f"the task: {len(fitted):,} words fitted, {len(choosing)} to choose settings, "
+        f"{len(scored)} scored"
+    )
+
+    def with_worked_pairs(word: str) -> Indices:
+        drawn = [fitted[n] for n in rng.choice(len(fitted), _WORKED + 1, replace=False)]
+        return question(model, word, [(one, pairs[one]) for one in drawn if one != word][:_WORKED])
+
+    asked = [fitted[n] for n in np.resize(rng.permutation(len(fitted)), _PROMPTS)]
+    prompts = [*map(with_worked_pairs, asked), *(question(model, word) for word in asked)]
+    rows, labels = (
+        model.residuals(prompts, layers, progress=progress),
+        np.repeat(_CONTRAST, _PROMPTS),
+    )
+    concept = Concept(
+        _CONTRAST, {n: fit_layer(rows[n], labels.tolist(), _CONTRAST) for n in layers}, None
+    )
+
+    def steer(one: Setting) -> list[Steer]:
+        return [concept.steer(one.rule, one.strength, layer=one.layer, positions=one.positions)]
+
+    def accuracy(words: Sequence[str], steers: Sequence[Steer], worked: bool = False) -> Estimate:
+        ids = [with_worked_pairs(word) if worked else question(model, word) for word in words]
+        right = likeliest_next(model, ids, steers) == [answers[word] for word in words]
+        return share_of(right.mean(), len(words))
+
+    wanted = (
+        [one for one in _METHODS if one[0] == rule]
+        if positions is USUAL_POSITIONS
+        else [(rule, positions)]
+    )
+    methods, ladders = dict.fromkeys([*_METHODS, *wanted]), {**TASK_STRENGTHS, rule: strengths}
+    scores = [TaskScore("plain", None, None, accuracy(scored, []), None)]
+    best: dict[Setting, float] = {}
+    with progress_bar("choosing settings", len(methods), progress) as bar:
+        for name, where in methods:
+            settings = [Setting(name, where, n, float(t)) for n in layers for t in ladders[name]]
+            tried = {one: accuracy(choosing, steer(one)).value for one in settings}
+            top = max(tried, key=tried.__getitem__)
+            best[top] = tried[top]
+            real, random = (
+                accuracy(scored, s) for s in (steer(top), turned_at_random(steer(top), seed))
+            )
+            scores.append(TaskScore(_method_name(top), top.layer, top.strength, real, random))
+            bar.update()
+    in_context = accuracy(scored, [], worked=True)
+    scores.append(TaskScore("nine worked pairs in the prompt", None, None, in_context, None))
+    chosen = max((one for one in best if one[:2] in wanted), key=best.__getitem__)
+    kept = Concept(_CONTRAST, {chosen.layer: concept.layers[chosen.layer]}, chosen.layer)
+    return Task(kept, chosen, tuple(scores), scored)
+
+
+def _method_name(setting: Setting) -> str:
+    names: dict[object, str] = {
+        "all": "every position",
+        "last": "the last position",
+        "new": "new positions",
+    }
+    where = names.get(setting.positions) or f"positions {listed(setting.positions)}"
+    return f"{setting.rule} at {where}"
+
+
+def _first_tokens(model: Model, pairs: Mapping[str, str]) -> dict[str, int]:
+    """Of each answer. One that begins as its input does is left out: copying would pass for it."""
+
+    def first(word: str) -> int:
+        before, whole = plain_ids(model, "a:"), plain_ids(model, f"a: {word}")
+        return whole[min(len(before), len(whole) - 1)]
+
+    answers = {word: token for word in pairs if (token := first(pairs[word])) != first(word)}
+    if copies := len(pairs) - len(answers):
+        note(f"the answers: left out {copies:,} that begin with the same token as their input")
+    if len(answers) < _FEWEST:
+        raise InputError(
+            f"a task needs {_FEWEST} pairs whose two words begin with different tokens, and this "
+            f"has {len(answers)}"
+        )
+    return answers

@@ -1,0 +1,1 @@
+"""`varilens vector`: a steering vector from another tool, read on our axes."""

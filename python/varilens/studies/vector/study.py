@@ -1,0 +1,85 @@
+"""`study_vector`, and its result."""
+
+import os
+from dataclasses import dataclass
+
+from varilens.conceptor.steering import sources_of, trained_map
+from varilens.core.checks import valid_seed
+from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes, note
+from varilens.core.paths import PathLike
+from varilens.core.rows import check_same_place
+from varilens.core.threads import using_threads
+from varilens.readers.control_vectors import read_vector
+from varilens.report.parts import Names, Report, listed
+from varilens.store import schemas
+from varilens.store.layout import stored_as
+from varilens.studies.common.axes import axes_at, layers_of, reads_any_layer
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.study import Study
+from varilens.studies.lens.sources import AxesSource, open_axes
+from varilens.studies.vector.analysis import read_on
+from varilens.studies.vector.findings import VectorFindings
+from varilens.studies.vector.report import report
+
+
+@stored_as(schemas.VECTOR_STUDY)
+@dataclass(frozen=True, eq=False, repr=False)
+class VectorStudy(Study, VectorFindings):
+    """What `study_vector` returns."""
+
+    _kind = "vector"
+
+    def _report(self, names: Names) -> Report:
+        return report(self, names, self.provenance["source"])
+
+    def _fingerprints(self) -> set[str]:
+        return {reading.fingerprint for reading in self.layers.values()}
+
+
+@remembering_inputs
+@collecting_notes()
+def study_vector(
+    vector: PathLike | object,
+    axes: AxesSource,
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+) -> VectorStudy:
+    """Read a steering vector on the axes of its model.
+
+    Args:
+        vector: What `read_vector` takes. Other tools' files do not say which model they are of,
+            so only their width is checked.
+        axes: A lens, layer or table, or its folder. A table's scores are in the standard
+            deviations of its own rows.
+        seed: Of the null.
+        threads: As for `using_threads`.
+
+    Returns:
+        For each layer, how far the vector moves each axis.
+    """
+    steers, (study, names), seed = read_vector(vector), open_axes(axes), valid_seed(seed)
+    by_layer = {steer.layer or 0: steer for steer in steers}
+    shared = [n for n in by_layer if reads_any_layer(study) or n in layers_of(study)]
+    if not shared:
+        raise InputError(
+            f"the vector is at layer {listed(by_layer)}, and the axes are at layer "
+            f"{listed(layers_of(study))}; find axes at one of the vector's layers"
+        )
+    if missing := sorted(by_layer.keys() - set(shared)):
+        note(f"the axes: none at layer {listed(missing)}, so the vector is not read there")
+    readings = {}
+    with using_threads(threads):
+        for layer in shared:
+            found, arrow = axes_at(study, layer), trained_map(by_layer[layer]).shift
+            check_same_place(sources_of(by_layer[layer])[0], found.frame, layers=False)
+            if len(arrow) != len(found.frame.mean):
+                raise InputError(
+                    f"the vector has length {len(arrow)}, and the axes are of a model of width "
+                    f"{len(found.frame.mean)}"
+                )
+            readings[layer] = read_on(found, names, arrow, seed)
+    source = str(vector) if isinstance(vector, str | os.PathLike) else "the vector"
+    return VectorStudy(readings, provenance(source, model=study.provenance["source"], seed=seed))
