@@ -1,4 +1,4 @@
-"""The word tasks, erasure and held concepts, as `steer` itself measures them."""
+"""Every rule's effect, the word tasks, erasure and held concepts, as `steer` itself measures them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,11 +7,17 @@ import numpy as np
 
 import varilens as vl
 from bench import common
-from bench.steering import MODELS, TEXT, public_sentiment
+from bench.steering import MODELS, TEXT, classes_in, public_sentiment
+from varilens.conceptor.concept import ONE_CLASS_RULES
+from varilens.conceptor.controls import turned_at_random
+from varilens.readers.examples import read_examples
+from varilens.studies.steer.aims import CONCEPT_STRENGTHS
+from varilens.studies.steer.analysis import fit_concept
 from varilens.studies.steer.findings import Estimate
+from varilens.studies.steer.holdout import hold_out
+from varilens.studies.steer.leaks import unit_arrow
 
 TASKS = ("capitalize", "country-capital", "present-past", "singular-plural")
-CONCEPTS = ("sentiment", "tense", "formality")
 
 
 def spelled(found: Estimate, digits: int = 2) -> str:
@@ -45,18 +51,49 @@ def erasure(model: vl.Model, layer: int) -> Iterator[list[Any]]:
 
 
 def holding(model: vl.Model, layer: int) -> Iterator[list[Any]]:
-    for steered in CONCEPTS:
-        others = [name for name in CONCEPTS if name != steered]
-        for leak in vl.steer(
-            model, examples=steered, layer=layer, strengths=[1], hold=others
-        ).leaks:
-            yield [steered, leak.concept, leak.cosine, spelled(leak.free, 3), spelled(leak.held, 3)]
+    """The steered concept is confounded: praise of restaurants, against blame of phones."""
+    files = (TEXT / f"uci_sentiment/{site}_labelled.txt" for site in ("yelp", "amazon_cells"))
+    (good_meal, bad_meal), (good_phone, bad_phone) = (classes_in(file, "10") for file in files)
+    confounded = {"praise": good_meal[:100], "blame": bad_phone[:100]}
+    concept = fit_concept(model, read_examples(confounded), [layer], list(confounded))
+    tone, topic = slice(100, 170), slice(170, 240)
+    clean = {
+        "sentiment": {
+            "positive": good_meal[tone] + good_phone[tone],
+            "negative": bad_meal[tone] + bad_phone[tone],
+        },
+        "topic": {
+            "meals": good_meal[topic] + bad_meal[topic],
+            "phones": good_phone[topic] + bad_phone[topic],
+        },
+    }
+    parts = {name: hold_out(model, read_examples(one), list(one), 0) for name, one in clean.items()}
+    others = {
+        name: fit_concept(model, one.rest, [layer], one.contrast) for name, one in parts.items()
+    }
+    arrow = unit_arrow(concept, "praise", layer)
+    for name in (None, *others):
+        steer = concept.steer(hold=[others[name]] if name else ())
+        cosine = name and arrow @ unit_arrow(others[name], others[name].contrast[0], layer)
+        yield [name or "nothing", cosine, *(spelled(part.gap([steer])) for part in parts.values())]
+
+
+def rules(model: vl.Model, layer: int) -> Iterator[list[Any]]:
+    """Every rule's effect on held-out examples, at one of its usual strengths."""
+    held = hold_out(model, read_examples("sentiment"), ("positive", "negative"), 0)
+    concept = fit_concept(model, held.rest, [layer], held.contrast)
+    for rule in ("add", "difference", *ONE_CLASS_RULES):
+        usual = CONCEPT_STRENGTHS[rule]
+        steer = concept.steer(rule, usual[(len(usual) - 1) // 2])
+        gaps = held.gap([steer]), held.gap(turned_at_random([steer], 0))
+        yield [rule, f"{steer.strength:g}", *map(spelled, gaps)]
 
 
 TABLES = {
+    rules: ["Rule", "Strength", "Effect", "In random directions"],
     tasks: ["Method", *TASKS, "Mean", "Random: mean"],
     erasure: ["Method", "Probe", "At the last layer", "Added loss"],
-    holding: ["Steered", "Measured", "Cosine", "Nothing held", "Held"],
+    holding: ["Held", "Cosine with the arrow", "Effect on sentiment", "On topic"],
 }
 
 

@@ -156,9 +156,10 @@ def plain_edit(folder: Path) -> tuple[vl.Model, vl.Steer, Callable[[Any], Any]]:
 
 
 def nnsight(folder: Path) -> str:
-    from nnsight import LanguageModel
+    from nnsight import TransformersModel
 
-    (model, steer, edit), traced = plain_edit(folder), LanguageModel(GPT2, dispatch=True)
+    model, steer, edit = plain_edit(folder)
+    traced = TransformersModel(GPT2, task="text-generation", dispatch=True)
 
     def logits(ids: Any) -> Any:
         with traced.trace(ids):

@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLER = {
     "layer=8": "layer=2",
     "--layer 8": "--layer 2",
+    "--layers 8": "--layers 2",
     "--layer 6,8": "--layer 1,2",
     "706": "4",
     '" song"': '" a"',

@@ -141,7 +141,8 @@ def test_a_sweep_recommends_only_what_works_within_the_cost(gpt2):
     found = planted_sweep(gpt2, token, 1e9, judged=token)
     best, loop = found.recommended, found.trials[-2]
     assert best.effect.low > found.trials[0].effect.high
-    assert loop.effect.value > best.effect.value and loop.repetition > 0.8  # stronger, but a loop
+    assert loop.effect.value > best.effect.value  # but it is passed over, as it repeats itself
+    assert loop.repetition > 10 * best.repetition
     assert planted_sweep(gpt2, token, 1e9, judged=other).recommended is None
     tight = planted_sweep(gpt2, token, 0, judged=token)
     assert len(tight.trials) < len(found.trials) and tight.recommended is None

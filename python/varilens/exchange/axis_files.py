@@ -44,8 +44,6 @@ def write_saelens(frame: Frame, folder: Path, model_name: str, overwrite: bool) 
             "sae_lens_version": "6.0.0",  # of the layout; without it, SAELens assumes an older one
             "model_name": model_name,
             "hook_name": hook,
-            # Otherwise TransformerLens takes the mean out of every state.
-            "model_from_pretrained_kwargs": {"center_writing_weights": False},
         },
     }
     with new_folder(folder, "saelens", {"layer": frame.layer}, overwrite) as partial:

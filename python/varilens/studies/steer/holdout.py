@@ -27,7 +27,7 @@ class HeldOut:
     contrast: tuple[str, ...]
     passages: Sequence[Passage]
     positive: Vector  # whether each is of the first class of `contrast`
-    group: Indices  # pairs and copies share one
+    folds: Indices  # for cross-validation within them
 
     @cached_property
     def scored(self) -> Indices:
@@ -53,14 +53,11 @@ class HeldOut:
 def hold_out(model: Model, examples: Examples, contrast: Sequence[str], seed: int) -> HeldOut:
     """Half of the contrasted classes. A pair, or copies of a sentence, stay together."""
     texts, labels, pairs, _ = zip(*examples.rows, strict=True)
-    design, rng = (
-        Design.of(list(map(str, texts)), labels, pairs, contrast),
-        np.random.default_rng(seed),
-    )
+    design = Design.of(list(map(str, texts)), labels, pairs, contrast)
+    rng = np.random.default_rng(seed)
     held = np.flatnonzero(design.folds(rng) < FOLDS // 2)
-    held = held[
-        np.argsort(rng.permutation(design.group.max() + 1)[design.group[held]], stable=True)
-    ]
+    group_order = rng.permutation(design.group.max() + 1)
+    held = held[np.argsort(group_order[design.group[held]], stable=True)]
     taken = set(design.rows[held].tolist())
     rest = tuple(row for n, row in enumerate(examples.rows) if n not in taken)
 
@@ -71,8 +68,9 @@ def hold_out(model: Model, examples: Examples, contrast: Sequence[str], seed: in
     starts = np.array([one[:shortest] for one in ids])
     opening = int((starts == starts[0]).all(axis=0).cumprod().sum()) + _OPENING
     passages = [Passage(one, min(opening, len(one) - 1)) for one in ids]
-    positive, group = design.positive[held], design.group[held]
-    return HeldOut(model, replace(examples, rows=rest), design.contrast, passages, positive, group)
+    positive, group = design.positive[held], np.unique(design.group[held], return_inverse=True)[1]
+    folds = replace(design, positive=positive, group=group).folds(rng)
+    return HeldOut(model, replace(examples, rows=rest), design.contrast, passages, positive, folds)
 
 
 def _first_of_each_class(positive: Vector, most: int) -> Indices:

@@ -3,12 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from varilens.conceptor.concept import Concept, opposite
 from varilens.conceptor.positions import Positions
 from varilens.conceptor.steering import Rule
-from varilens.core.arrays import unit_rows
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.models.classifier import load_classifier
@@ -18,8 +15,9 @@ from varilens.studies.common.inputs import layer_list
 from varilens.studies.concept.design import FOLDS
 from varilens.studies.steer.aims import Aim, aim_at_concept, concept_layers, held_arrows
 from varilens.studies.steer.analysis import continuations, fit_concept, prompt_ids
-from varilens.studies.steer.findings import Continuation, Leak, SteerFindings, Sweep
+from varilens.studies.steer.findings import Continuation, SteerFindings, Sweep
 from varilens.studies.steer.holdout import HeldOut, hold_out
+from varilens.studies.steer.leaks import measure_leaks, unit_arrow
 from varilens.studies.steer.probing import probe_erasure
 from varilens.studies.steer.request import Request
 from varilens.studies.steer.sweep import (
@@ -38,9 +36,8 @@ _SHOWN_WORDS = 4
 
 def steer_along(model: Model, aim: Aim, asked: Request) -> SteerFindings:
     """An axis or a vector."""
-    sweep = (
-        _sweep(model, aim, asked, ["add"], _classifier(aim, asked), None) if asked.sweep else None
-    )
+    judge = _classifier(aim, asked)
+    sweep = _sweep(model, aim, asked, ["add"], judge, None) if judge else None
     return _show(model, aim, asked, sweep)
 
 
@@ -54,7 +51,8 @@ def steer_concept(
         concept = fit_concept(model, source, layers, contrast, rules, asked.progress)
     else:
         layers, concept = concept_layers(model, source, asked.layer), source
-        if not all(found.tokens for found in concept.layers.values()):
+        if asked.sweep and not all(found.tokens for found in concept.layers.values()):
+            note('the concept: it lacks what "difference" needs, so the sweep leaves that out')
             rules = [rule for rule in rules if rule != "difference"]
 
     def aim_at(main: Concept, others: Sequence[Concept]) -> Aim:
@@ -66,7 +64,7 @@ def steer_concept(
 
     others = [fit_concept(model, one, layers, progress=asked.progress) for one in asked.hold]
     aim, seed = aim_at(concept, others), asked.generation["seed"]
-    if aim.toward not in concept.layers[next(iter(concept.layers))].classes and asked.sweep:
+    if asked.sweep and aim.toward not in next(iter(concept.layers.values())).classes:
         raise InputError('"pooled" has no direction, so there is no effect to sweep for')
     judge = _classifier(aim, asked)
     own = _own_held_out(model, source, concept, aim.toward, asked)
@@ -86,7 +84,9 @@ def steer_concept(
         found = replace(found, erasures=probe_erasure(own, erasing, seed, asked.progress))
     if parts:
         measured = [*([(own, main)] if own else []), *zip(parts, refitted, strict=True)]
-        found = replace(found, leaks=_leaks(tested, found.rule, strength, measured))
+        arrow = unit_arrow(main, aim.toward, layers[0])
+        leaks = measure_leaks(tested.steers(found.rule, strength), arrow, measured)
+        found = replace(found, leaks=leaks)
     return found
 
 
@@ -138,14 +138,13 @@ def _own_held_out(
     if not (isinstance(source, Examples) and (needed or asked.rule == "erase")):
         return None
     label = toward if toward in {row.label for row in source.rows} else concept.contrast[0]
+    contrast = label, opposite(concept.contrast, label)
     try:
-        return hold_out(
-            model, source, (label, opposite(concept.contrast, label)), asked.generation["seed"]
-        )
+        return hold_out(model, source, contrast, asked.generation["seed"])
     except InputError:
         if needed:
             raise
-        note(f"too few examples to test the erasure: that takes {2 * FOLDS} of each class")
+        note(f"the examples: too few to test the erasure, which takes {2 * FOLDS} of each class")
         return None
 
 
@@ -185,23 +184,3 @@ def _sweep(
 
 def _weakest(asked: Request, rule: Rule) -> float:
     return 1.0 if rule == "difference" else asked.usual[rule][0]
-
-
-def _leaks(
-    aim: Aim, rule: Rule, strength: float, measured: Sequence[tuple[HeldOut, Concept]]
-) -> tuple[Leak, ...]:
-    held, layer = aim.steers(rule, strength), aim.layers[0]
-    free = [replace(steer, hold=None) for steer in held]
-    assert aim.concept is not None
-
-    def leak(part: HeldOut, concept: Concept, steered: Concept) -> Leak:
-        toward = aim.toward if aim.toward in steered.layers[layer].classes else None
-        arrows = (
-            steered.steer(toward=toward, layer=layer),
-            concept.steer(toward=part.contrast[0], layer=layer),
-        )
-        first, second = unit_rows(np.vstack([np.asarray(arrow.by) for arrow in arrows]))
-        name = f"{part.rest.name}: {' over '.join(part.contrast)}"
-        return Leak(name, float(first @ second), part.gap(free), part.gap(held))
-
-    return tuple(leak(part, concept, aim.concept) for part, concept in measured)

@@ -119,7 +119,7 @@ def _erasure(erasures: Sequence[Erasure]) -> Measurement:
 
 def _leaks(leaks: Sequence[Leak], held: int) -> Measurement:
     changes = [
-        f"{visible(leak.concept)}, from {leak.free.value:+z.3f} to {leak.held.value:+z.3f}"
+        f"{visible(leak.concept)} from {leak.free.value:+z.3f} to {leak.held.value:+z.3f}"
         for leak in leaks[-held:]
     ]
     rows = [[k.concept, k.cosine, _range(k.free, 3), _range(k.held, 3)] for k in leaks]

@@ -12,7 +12,6 @@ from varilens.core.arrays import Matrix, unit_rows
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.scoring import passage_states
-from varilens.studies.concept.design import FOLDS
 from varilens.studies.steer.estimates import mean_of, share_of
 from varilens.studies.steer.findings import Erasure, Estimate
 from varilens.studies.steer.holdout import HeldOut
@@ -54,14 +53,13 @@ def _mean_states(
 
 
 def _probe(states: Matrix, held: HeldOut) -> Estimate:
-    """Ridge regression on standardised coordinates, cross-validated over groups."""
+    """Ridge regression on standardised coordinates, cross-validated."""
     columns = unit_rows((states - states.mean(axis=0)).T)
     kernel = columns.T @ columns
     kernel /= np.trace(kernel) / len(kernel) or 1
-    folds = np.unique(held.group, return_inverse=True)[1] % FOLDS
     right = np.zeros(len(states), bool)
-    for fold in range(FOLDS):
-        test = folds == fold
+    for fold in np.unique(held.folds):
+        test = held.folds == fold
         inner, positive = kernel[~test][:, ~test], held.positive[~test]
         weights = np.linalg.solve(inner + np.eye(len(inner)), positive - positive.mean())
         fitted = inner @ weights

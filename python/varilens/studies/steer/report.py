@@ -19,9 +19,10 @@ def report(found: SteerFindings, source: str) -> Report:
     steered = _typical_perplexities(rows)
     plain = steered.pop(None, None)
     if plain and steered and not (found.sweep or found.task or found.erasures):
+        low, high = (f"{pick(steered.values()):.1f}" for pick in (min, max))
         findings.append(
-            f"Perplexity under the plain model is {plain:.1f} for its own text, and from "
-            f"{min(steered.values()):.1f} to {max(steered.values()):.1f} when steered."
+            f"Perplexity under the plain model is {plain:.1f} for its own text, and "
+            f"{low if low == high else f'from {low} to {high}'} when steered."
         )
         strengths = sorted(strength for strength in steered if strength is not None)
         draw = partial(figures.fluency, strengths, [steered[t] for t in strengths], plain)

@@ -66,7 +66,7 @@ def source_kind(**sources: object) -> str:
     return given[0]
 
 
-def refuse_what_does_not_apply(kind: str, request: Request, has_contrast: bool, chat: bool) -> None:
+def refuse_what_does_not_apply(kind: str, request: Request, has_contrast: bool) -> None:
     if kind == "examples" and request.layer is None:
         raise InputError("examples need a layer; `varilens concept` recommends one")
     if kind not in ("examples", "concept"):
@@ -75,6 +75,7 @@ def refuse_what_does_not_apply(kind: str, request: Request, has_contrast: bool, 
             raise InputError(f"{what} has no labels; for its other end, give negative strengths")
         if request.hold:
             raise InputError("hold is for a concept, or its examples")
+    chat = not all(isinstance(prompt, str) for prompt in request.prompts)
     if kind == "pairs" and (chat or request.sweep):
         raise InputError("pairs are plain text and choose their own settings: no chat, no sweep")
     if (kind == "pairs" or request.sweep or request.hold) and not request.levels:

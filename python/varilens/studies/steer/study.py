@@ -194,7 +194,7 @@ def steer(
         },
         progress=progress,
     )
-    refuse_what_does_not_apply(kind, asked, bool(contrast), chat)
+    refuse_what_does_not_apply(kind, asked, bool(contrast))
     # Read now, so that a bad file fails before the model loads.
     stored = None if concept is None else concept_of(concept)
     opened = None if axes is None else open_axes(axes)

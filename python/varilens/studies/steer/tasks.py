@@ -80,10 +80,8 @@ def learn_task(
     rng, answers = np.random.default_rng(seed), _first_tokens(model, pairs)
     words: list[str] = rng.permutation(np.array(list(answers), object)).tolist()
     third = len(words) // 3
-    scored, choosing = (
-        words[: min(third, _MOST_SCORED)],
-        words[third:][: min(third, _MOST_CHOOSING)],
-    )
+    scored = words[: min(third, _MOST_SCORED)]
+    choosing = words[third:][: min(third, _MOST_CHOOSING)]
     fitted = sorted(set(words) - {*scored, *choosing})
     note(
         f"the task: {len(fitted):,} words fitted, {len(choosing)} to choose settings, "
@@ -96,13 +94,9 @@ def learn_task(
 
     asked = [fitted[n] for n in np.resize(rng.permutation(len(fitted)), _PROMPTS)]
     prompts = [*map(with_worked_pairs, asked), *(question(model, word) for word in asked)]
-    rows, labels = (
-        model.residuals(prompts, layers, progress=progress),
-        np.repeat(_CONTRAST, _PROMPTS),
-    )
-    concept = Concept(
-        _CONTRAST, {n: fit_layer(rows[n], labels.tolist(), _CONTRAST) for n in layers}, None
-    )
+    rows = model.residuals(prompts, layers, progress=progress)
+    labels = np.repeat(_CONTRAST, _PROMPTS).tolist()
+    concept = Concept(_CONTRAST, {n: fit_layer(rows[n], labels, _CONTRAST) for n in layers}, None)
 
     def steer(one: Setting) -> list[Steer]:
         return [concept.steer(one.rule, one.strength, layer=one.layer, positions=one.positions)]
@@ -112,11 +106,9 @@ def learn_task(
         right = likeliest_next(model, ids, steers) == [answers[word] for word in words]
         return share_of(right.mean(), len(words))
 
-    wanted = (
-        [one for one in _METHODS if one[0] == rule]
-        if positions is USUAL_POSITIONS
-        else [(rule, positions)]
-    )
+    wanted = [(rule, positions)]
+    if positions is USUAL_POSITIONS:
+        wanted = [method for method in _METHODS if method[0] == rule]
     methods, ladders = dict.fromkeys([*_METHODS, *wanted]), {**TASK_STRENGTHS, rule: strengths}
     scores = [TaskScore("plain", None, None, accuracy(scored, []), None)]
     best: dict[Setting, float] = {}
@@ -126,9 +118,8 @@ def learn_task(
             tried = {one: accuracy(choosing, steer(one)).value for one in settings}
             top = max(tried, key=tried.__getitem__)
             best[top] = tried[top]
-            real, random = (
-                accuracy(scored, s) for s in (steer(top), turned_at_random(steer(top), seed))
-            )
+            real = accuracy(scored, steer(top))
+            random = accuracy(scored, turned_at_random(steer(top), seed))
             scores.append(TaskScore(_method_name(top), top.layer, top.strength, real, random))
             bar.update()
     in_context = accuracy(scored, [], worked=True)
