@@ -1,4 +1,4 @@
-"""Every rule's effect, the word tasks, erasure and held concepts, as `steer` itself measures them."""
+"""Every rule's effect, the word tasks, erasure and held concepts, as `steer` measures them."""
 
 from collections.abc import Iterator
 from typing import Any

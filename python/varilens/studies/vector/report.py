@@ -47,7 +47,7 @@ def report(found: VectorFindings, names: Names, source: str) -> Report:
 
 def _section(layer: int, reading: VectorReading, labels: Sequence[str]) -> Section:
     largest = np.argsort(-np.abs(reading.scores), stable=True)[:_SHOWN]
-    rows = [[str(n), f"{reading.scores[n]:+.3g}", labels[n] or "(noise)"] for n in largest]
+    rows = [[str(n), f"{reading.scores[n]:+z.2f}", labels[n] or "(noise)"] for n in largest]
     text = (
         f"Five axes have {reading.top_share:.0%} of the squared scores, and by chance up to "
         f"{reading.null_share:.0%}. All the axes account for {reading.inside:.0%} of the vector."
