@@ -20,6 +20,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 import varilens as vl
 from bench import common
+from bench.llama_file import write_llama
 from varilens.core.threads import thread_count
 from varilens.models.checkpoint import WEIGHTS, Checkpoint
 
@@ -94,36 +95,13 @@ def print_families() -> None:
     common.print_table(["Model", *heads], every_family())
 
 
-def write_gguf(peer: Any, path: Path) -> None:
-    """A Llama's weights in float32, for timing only: it has no vocabulary."""
-    import gguf
-
-    config, writer = peer.config, gguf.GGUFWriter(path, "llama")
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, tensor in peer.named_parameters():
-        writer.add_tensor(names.get_name(name, (".weight",)), tensor.detach().numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 def print_llama_cpp() -> None:
     if not shutil.which("llama-bench"):
         return common.skip("llama.cpp", "llama-bench is not on the PATH")
     peer, text = real("smollm2"), WINDOWS.ravel()
     with tempfile.TemporaryDirectory() as folder:
         peer.save_pretrained(folder)
-        write_gguf(peer, Path(folder, "model.gguf"))
+        write_llama(peer, Path(folder, "model.gguf"))
         options = ["-p", len(text), "-n", NEW, "-r", _ROUNDS, "-t", thread_count(), "-o", "json"]
         command = ["llama-bench", "-m", Path(folder, "model.gguf"), *map(str, options)]
         reading, writing = (

@@ -6,7 +6,6 @@ llama.cpp (`llama-completion` on the PATH), repeng, steering-vectors, saelens, n
 transformer-lens.
 """
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -18,9 +17,10 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 import varilens as vl
+from bench.llama_file import write_llama
 
 SMOLLM2, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 PROMPTS = ("The film was", "I had dinner there last night, and", "My new bicycle")
@@ -49,43 +49,11 @@ def compare_logits(model: vl.Model, steer: vl.Steer, theirs: Callable[[Any], Any
     return f"logits differ by {error:.1g}; the controls' by at least {min(others):.2g}"
 
 
-def write_llama(name: str, path: Path) -> None:
-    """The model itself as GGUF, in float32."""
-    import gguf
-
-    stock = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
-    config, writer = stock.config, gguf.GGUFWriter(path, "llama")
-    spelling = json.loads(AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str())["model"]
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(sorted(spelling["vocab"], key=spelling["vocab"].get))
-    writer.add_token_merges([" ".join(pair) for pair in spelling["merges"]])
-    writer.add_eos_token_id(config.eos_token_id)
-    writer.add_add_bos_token(False)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for key, tensor in stock.named_parameters():
-        weight = tensor.detach().numpy()
-        if "q_proj" in key or "k_proj" in key:  # llama.cpp turns neighbours, not halves
-            halves = weight.reshape(-1, 2, config.head_dim // 2, config.hidden_size)
-            weight = halves.swapaxes(1, 2).reshape(weight.shape)
-        writer.add_tensor(names.get_name(key, (".weight",)), weight)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 def llama_cpp(folder: Path) -> str:
     model, steer = steering(SMOLLM2, 20)
-    write_llama(SMOLLM2, folder / "model.gguf")
+    write_llama(
+        AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype="float32"), folder / "model.gguf"
+    )
     vl.export(steer, folder / "vector.gguf")
     options = f"-n {_NEW_TOKENS} --temp 0 -no-cnv --no-display-prompt -ctk f32 -ctv f32 -fa off"
     command = ["llama-completion", "-m", "model.gguf", "--control-vector", "vector.gguf"]

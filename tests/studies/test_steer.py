@@ -78,6 +78,18 @@ def test_a_concept_uses_every_token_but_the_first(gpt2, concept, rule, toward, a
     assert_allclose(trained_map(ours).apply(h), trained_map(wanted).apply(h), atol=1e-8)
 
 
+def test_an_opening_that_every_example_shares_is_not_fitted(gpt2):
+    opening = "It was the"
+    examples = {
+        "a": [f"{opening} film", f"{opening} food was"],
+        "b": [f"{opening} end", f"{opening} a"],
+    }
+    tokens = vl.steer(gpt2, examples=examples, **QUICK).concept.layers[2].tokens
+    shared_tokens = len(gpt2.encode(opening))
+    rows = [gpt2.residuals(text, 2, "none").values[shared_tokens - 1 :] for text in examples["a"]]
+    assert_allclose(tokens["a"].mean, np.vstack(rows).mean(axis=0))
+
+
 def test_defaults_suit_the_rule_and_what_is_given_is_kept(concept):
     assert (concept.steer().strength, concept.steer().positions) == (1, "all")
     assert (concept.steer("difference").strength, concept.steer("difference", 1.0).strength) == (

@@ -33,7 +33,8 @@ class ConceptLayer:
         arrow: The first contrasted class's mean less the second's, of length d.
         pooled: The conceptor of those two classes together.
         classes: Each label's own conceptor. Like those above, it is of the examples' last tokens.
-        tokens: Each label's moments over all its tokens but the first. None if they were not kept.
+        tokens: Each label's moments over its tokens, after the first and any that all examples
+            begin with. None if they were not kept.
     """
 
     arrow: Rows

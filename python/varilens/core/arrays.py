@@ -1,6 +1,6 @@
 """Array conventions, and the checks that every entry point shares. Vectors are rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,13 @@ def unit_rows(matrix: Matrix, out: Matrix | None = None) -> Matrix:
 def triangular_factor(matrix: Matrix) -> Matrix:
     """An upper triangular R with RᵀR = matrixᵀ·matrix."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def shared_opening(sequences: Sequence[Indices]) -> int:
+    """How many entries they all begin with."""
+    shortest = min(map(len, sequences))
+    starts = np.array([sequence[:shortest] for sequence in sequences])
+    return int((starts == starts[0]).all(axis=0).cumprod().sum())
 
 
 def read_only(array: Matrix) -> Matrix:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varilens.conceptor.classes import ClassMoments, moments_of, pooled, rounded
-from varilens.core.arrays import Indices, Matrix, row_lengths
+from varilens.core.arrays import Indices, Matrix, row_lengths, shared_opening
 from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
@@ -38,7 +38,7 @@ def read_classes(
     with_moments: Collection[str],
     progress: bool,
 ) -> dict[int, ClassStates]:
-    """Moments leave out position 0 and the outliers of each batch, which would swamp them."""
+    """Moments leave out what would swamp them: position 0, any shared opening, and outliers."""
     last_bytes = 2 * 8 * len(sequences) * len(layers) * model.width
     moment_bytes = _bytes(len(with_moments), model.width, len(layers))
     require_memory(last_bytes + moment_bytes, "keeping the examples' states")
@@ -49,11 +49,12 @@ def read_classes(
         return Rows(states, model.basis, model.fingerprint, layer)
 
     passages = [Passage(ids, len(ids)) for ids in sequences]
+    skipped = max(shared_opening([ids[:-1] for ids in sequences]), 1)  # each keeps its last
     with progress_bar("reading", len(sequences) * len(layers), progress) as bar:
         for batch, layer, texts in passage_states(model, passages, layers):
             last[layer].append(np.vstack([text[-1] for text in texts]))
-            tokens = as_rows(np.vstack([text[1:] for text in texts]), layer)
-            owners = np.repeat(labels[batch], [len(text) - 1 for text in texts])
+            tokens = as_rows(np.vstack([text[skipped:] for text in texts]), layer)
+            owners = np.repeat(labels[batch], [len(text) - skipped for text in texts])
             lengths = row_lengths(tokens.trained())
             usual = lengths <= OUTLIER_RATIO * np.median(lengths)
             for label in dict.fromkeys(owners[usual].tolist()):

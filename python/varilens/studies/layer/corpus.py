@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from varilens.core.arrays import Indices
+from varilens.core.arrays import Indices, shared_opening
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
 from varilens.core.notes import note
@@ -88,18 +88,16 @@ def corpus_windows(
         tokens = whole_number(request.tokens, "tokens", 2, _MAX_TOKENS)
         if are_chats:
             windows = sample_chats(documents, partial(recorded_ids, model), tokens, window)
-            opening = _shared_opening(windows, request.keep_first)
+            opening = _opening_of_chats(windows, request.keep_first)
         else:
             windows = sample_windows(documents, partial(plain_ids, model), tokens, window, start)
         about = documents.about()
     return windows, opening, about
 
 
-def _shared_opening(windows: list[Indices], keep_first: bool) -> int:
+def _opening_of_chats(windows: list[Indices], keep_first: bool) -> int:
     """How many tokens all chats begin with. Their states are the same in each, so say nothing."""
-    shortest = min(map(len, windows))
-    differing = (n for n in range(shortest) if any(ids[n] != windows[0][n] for ids in windows))
-    shared = next(differing, shortest) if len(windows) > 1 else 1
+    shared = shared_opening(windows) if len(windows) > 1 else 1
     if len(windows) > 1 and shared == max(map(len, windows)):
         raise InputError(
             f"the chats do not differ in their first {shared:,} tokens; give a longer window"

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from varilens.conceptor.steering import Steer
-from varilens.core.arrays import Indices, Vector
+from varilens.core.arrays import Indices, Vector, shared_opening
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import Examples
@@ -64,9 +64,7 @@ def hold_out(model: Model, examples: Examples, contrast: Sequence[str], seed: in
     held = held[_first_of_each_class(design.positive[held], _MOST_HELD)]
     rows = tuple(examples.rows[n] for n in design.rows[held])
     ids = example_ids(model, replace(examples, rows=rows))
-    shortest = min(map(len, ids))
-    starts = np.array([one[:shortest] for one in ids])
-    opening = int((starts == starts[0]).all(axis=0).cumprod().sum()) + _OPENING
+    opening = shared_opening(ids) + _OPENING
     passages = [Passage(one, min(opening, len(one) - 1)) for one in ids]
     positive, group = design.positive[held], np.unique(design.group[held], return_inverse=True)[1]
     folds = replace(design, positive=positive, group=group).folds(rng)
