@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import varilens as vl
 from varilens.cli import main
 from varilens.models.checkpoint import Checkpoint
+from varilens.models.tokenizer_files import SETTINGS_FILES, TOKENIZER
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -71,8 +72,11 @@ def python(code, **environment):
 
 
 def hub_folder(name):
-    """A real model's folder, downloaded if need be."""
+    """A real model's folder, with its tokenizer, downloaded if need be."""
     try:
-        return Checkpoint(name).find("model.safetensors").parent
+        checkpoint = Checkpoint(name)
+        for file in (TOKENIZER, *SETTINGS_FILES, "generation_config.json"):
+            checkpoint.find(file)
+        return checkpoint.find("model.safetensors").parent
     except vl.InputError as error:
         unavailable(str(error))
