@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from varilens.conceptor.moments import Moments
 from varilens.conceptor.spectrum import Spectrum
-from varilens.core.arrays import Matrix, Vector, unit_rows
+from varilens.core.arrays import Matrix, Vector, row_span, unit_rows
 from varilens.core.basis import Basis, compose, to_trained
 from varilens.core.checks import real_number
 from varilens.core.errors import InputError, warn
@@ -178,8 +178,7 @@ class Conceptor:
         Returns:
             The share of tr(C) inside it, from 0 to 1.
         """
-        _, sizes, span = np.linalg.svd(self._checked_rows(axes).trained(), full_matrices=False)
-        span = span[sizes > 1e-10 * sizes[0]]
+        span = row_span(self._checked_rows(axes).trained())
         return float((self.spectrum.apply(span) * span).sum() / (self.gains.sum() or 1))
 
     def similarity(self, other: "Conceptor") -> float:

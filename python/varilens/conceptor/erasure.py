@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from varilens.conceptor.classes import ClassMoments, pooled
-from varilens.core.arrays import Matrix, Vector
+from varilens.core.arrays import Matrix, Vector, row_span
 from varilens.core.errors import InputError
 
 
@@ -34,8 +34,7 @@ class Eraser:
 def fit_eraser(classes: Sequence[ClassMoments]) -> Eraser:
     everything = pooled(classes)
     gaps = np.array([one.mean - classes[0].mean for one in classes[1:]])
-    _, sizes, span = np.linalg.svd(gaps, full_matrices=False)
-    write = span[sizes > 1e-10 * max(sizes[0], np.linalg.norm(everything.mean))]
+    write = row_span(gaps, float(np.linalg.norm(everything.mean)))
     if not len(write):
         raise InputError("the classes have the same mean, so there is nothing to erase")
     # A projection along that span, at right angles to it once the states are whitened.

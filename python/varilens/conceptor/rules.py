@@ -6,7 +6,7 @@ import numpy as np
 
 from varilens.conceptor.conceptor import Conceptor
 from varilens.conceptor.erasure import Eraser
-from varilens.core.arrays import Matrix, Vector, reciprocal
+from varilens.core.arrays import Matrix, Vector, reciprocal, row_span
 from varilens.core.frames import Axis
 from varilens.core.products import matmul
 from varilens.core.rows import Rows
@@ -34,8 +34,7 @@ class Affine(NamedTuple):
 
     def holding(self, arrows: Matrix) -> "Affine":
         """The nearest change that leaves a state's projection on each of these rows as it was."""
-        _, sizes, span = np.linalg.svd(arrows, full_matrices=False)
-        span = span[sizes > 1e-10 * sizes[0]]
+        span = row_span(arrows)
         read, write = self.read, self.write - self.write @ span.T @ span
         if self.keep != 1:  # give back what scaling the state takes from the span
             read, write = np.hstack([read, span.T]), np.vstack([write, (1 - self.keep) * span])

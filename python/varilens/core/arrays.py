@@ -85,6 +85,12 @@ def triangular_factor(matrix: Matrix) -> Matrix:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def row_span(rows: Matrix, scale: float = 0) -> Matrix:
+    """Orthonormal rows with the same span, less what is only rounding beside them or `scale`."""
+    _, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+    return directions[sizes > 1e-10 * max(sizes[0], scale)]
+
+
 def shared_opening(sequences: Sequence[Indices]) -> int:
     """How many entries they all begin with."""
     shortest = min(map(len, sequences))

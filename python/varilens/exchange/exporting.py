@@ -13,9 +13,8 @@ from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.exchange.axis_files import write_axes, write_saelens
 from varilens.exchange.steering_files import write_steering
-from varilens.report.parts import listed
 from varilens.store.folders import RECORD
-from varilens.studies.common.axes import AxesStudy, axes_at, layers_of
+from varilens.studies.common.axes import AxesStudy, axes_at, only_layer
 from varilens.studies.common.study import Study
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.loading import load
@@ -76,9 +75,7 @@ def export(
         if format not in ("saelens", "safetensors"):
             raise InputError(f"{format} holds one vector; say which axis")
         allow("a whole layer of axes", "layer")
-        if layer is None and len(layers_of(source)) > 1:
-            raise InputError(f"say which layer to export: one of {listed(layers_of(source))}")
-        frame = axes_at(source, layers_of(source)[0] if layer is None else layer).frame
+        frame = axes_at(source, only_layer(source, "export") if layer is None else layer).frame
         if format == "saelens":
             write_saelens(frame, path, name, overwrite)
         else:

@@ -30,7 +30,7 @@ def passage_states(
     They are overwritten when the next are asked for.
     """
     changes, sequences = model._changes(steer), [passage.ids for passage in passages]
-    for batch in batches(sequences) if sequences else ():
+    for batch in batches(sequences):
         edits = batch_edits(changes, np.array([one.prompt_length for one in passages[batch]]))
         starts = last_rows(sequences[batch])[:-1] + 1
         for layer, stream in model._backend.states(sequences[batch], layers, edits):

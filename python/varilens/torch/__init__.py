@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import torch
 
-from varilens.conceptor.steering import Change, Steer, edits_of
+from varilens.conceptor.rules import Affine
+from varilens.conceptor.steering import Steer, edits_of
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.models.pytorch.parts import parts_of, visiting
@@ -49,9 +51,17 @@ def steering(
     check_sources(parts, steers)
     tracker = PositionTracker(parts.virtual_tokens)
 
+    @cache  # a conceptor's matrices are large, and `generate` would copy them for every token
+    def maps_on(layer: int, dtype: Any, device: Any) -> list[tuple[Any, ...]]:
+        return [_as_tensors(change.map, dtype, device) for change in changes[layer]]
+
     def steered(layer: int, stream: Any) -> Any:
-        for change in changes[layer]:
-            stream = torch.where(tracker.chosen(change, stream), _changed(stream, change), stream)
+        wide = torch.promote_types(stream.dtype, torch.float32)
+        maps = maps_on(layer, wide, stream.device)
+        for change, (keep, read, write, shift) in zip(changes[layer], maps, strict=True):
+            rows = stream.to(wide)
+            changed = (keep * rows + rows @ read @ write + shift).to(stream.dtype)
+            stream = torch.where(tracker.chosen(change, stream), changed, stream)
         return stream
 
     with ExitStack() as undo:
@@ -65,11 +75,7 @@ def steering(
         yield
 
 
-def _changed(stream: Any, change: Change) -> Any:
-    wide = torch.promote_types(stream.dtype, torch.float32)
-    read, write, shift = (
-        torch.as_tensor(part, dtype=wide, device=stream.device)
-        for part in (change.map.read, change.map.write, change.map.shift)
-    )
-    rows = stream.to(wide)
-    return (change.map.keep * rows + rows @ read @ write + shift).to(stream.dtype)
+def _as_tensors(change: Affine, dtype: Any, device: Any) -> tuple[Any, ...]:
+    keep, *arrays = change
+    with torch.inference_mode(False):  # a later pass may need gradients
+        return keep, *(torch.as_tensor(part, dtype=dtype, device=device) for part in arrays)

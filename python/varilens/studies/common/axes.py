@@ -78,9 +78,7 @@ class AxesStudy(Study):
             raise InputError(f'"ablate" sets the axis to its mean; for {value!r}, use "clamp"')
         if rule != "ablate" and value is None:
             raise InputError(f'"{rule}" needs a value, in standard deviations, such as 6')
-        if layer is None and len(self._layers) > 1:
-            raise InputError(f"say which layer to steer: one of {listed(self._layers)}")
-        frame = axes_at(self, self._layers[0] if layer is None else layer, model).frame
+        frame = axes_at(self, only_layer(self, "steer") if layer is None else layer, model).frame
         if self._any_layer and model is None and frame.layer > 0:
             warn(
                 "the mean and standard deviation are the table's, and a later layer's are "
@@ -93,6 +91,13 @@ class AxesStudy(Study):
 
 def layers_of(study: AxesStudy) -> Sequence[int]:
     return study._layers
+
+
+def only_layer(study: AxesStudy, purpose: str) -> int:
+    """The layer that is meant when none is named. A study with several is refused."""
+    if len(study._layers) > 1:
+        raise InputError(f"say which layer to {purpose}: one of {listed(study._layers)}")
+    return study._layers[0]
 
 
 def reads_any_layer(study: AxesStudy) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class ExampleStates:
     design: Design
     repeats: int  # exact copies that the two contrasted classes had
     rows: dict[int, Rows]
-    tokens: dict[int, dict[str, ClassMoments] | None] = field(default_factory=dict)
+    tokens: dict[int, dict[str, ClassMoments] | None]
 
     def contrasted(self, layer: int) -> Matrix:
         """The states of the two contrasted classes, in the trained coordinates."""
@@ -81,7 +81,7 @@ def analyse_concept(
     with progress_bar("reading the layers", len(chunks), options.progress) as bar:
         for layer, source in chunks.items():
             fitted[layer] = fit_layer(
-                main.rows[layer], main.labels, design.contrast, main.tokens.get(layer)
+                main.rows[layer], main.labels, design.contrast, main.tokens[layer]
             )
             states[layer] = States(source, corpus, corpus.kept, main.rows[layer])
             reference = (

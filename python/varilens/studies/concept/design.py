@@ -8,6 +8,7 @@ import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.errors import InputError
+from varilens.readers.examples import Examples
 
 FOLDS = 4
 _BLOCK = 256  # labellings that are held as floats at one time
@@ -94,6 +95,11 @@ class Design:
         kind = np.ceil(share) + np.floor(share)  # 0: all negative, 1: mixed, 2: all positive
         order = np.lexsort((rng.random(len(share)), kind))
         return (np.argsort(order) % FOLDS)[self.group]
+
+
+def design_of(examples: Examples, asked: Sequence[str] | None) -> Design:
+    texts, labels, pairs, _ = zip(*examples.rows, strict=True)
+    return Design.of(list(map(str, texts)), labels, pairs, choose_contrast(labels, asked))
 
 
 def shuffle_bytes(count: int, rows: int, width: int) -> int:

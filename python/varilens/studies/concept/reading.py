@@ -1,12 +1,13 @@
 """One pass over labelled texts, for all that a concept is fitted to."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from varilens.conceptor.classes import ClassMoments, moments_of, pooled, rounded
-from varilens.core.arrays import Indices, Matrix, row_lengths, shared_opening
+from varilens.core.arrays import Indices, Matrix, Vector, row_lengths, shared_opening
 from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
@@ -45,30 +46,35 @@ def read_classes(
     last: dict[int, list[Matrix]] = {layer: [] for layer in layers}
     moments: dict[int, dict[str, ClassMoments]] = {layer: {} for layer in layers}
 
-    def as_rows(states: Matrix, layer: int) -> Rows:
-        return Rows(states, model.basis, model.fingerprint, layer)
-
     passages = [Passage(ids, len(ids)) for ids in sequences]
     skipped = max(shared_opening([ids[:-1] for ids in sequences]), 1)  # each keeps its last
     with progress_bar("reading", len(sequences) * len(layers), progress) as bar:
         for batch, layer, texts in passage_states(model, passages, layers):
             last[layer].append(np.vstack([text[-1] for text in texts]))
-            tokens = as_rows(np.vstack([text[skipped:] for text in texts]), layer)
-            owners = np.repeat(labels[batch], [len(text) - skipped for text in texts])
-            lengths = row_lengths(tokens.trained())
-            usual = lengths <= OUTLIER_RATIO * np.median(lengths)
-            for label in dict.fromkeys(owners[usual].tolist()):
-                if label in with_moments:
-                    new = moments_of(as_rows(tokens.values[usual & (owners == label)], layer))
-                    earlier = moments[layer].get(label)
-                    moments[layer][label] = pooled([earlier, new]) if earlier else new
+            if with_moments:
+                states = Rows(np.vstack([text[skipped:] for text in texts]), model.basis).trained()
+                owners = np.repeat(labels[batch], [len(text) - skipped for text in texts])
+                tokens = Rows(states, None, model.fingerprint, layer)
+                _add_moments(moments[layer], tokens, owners, with_moments)
             bar.update(len(texts))
     found = {}
     for layer in layers:
-        rows = as_rows(np.vstack(last.pop(layer)), layer)
+        rows = Rows(np.vstack(last.pop(layer)), model.basis, model.fingerprint, layer)
         kept = {name: rounded(one, rows.values.dtype) for name, one in moments.pop(layer).items()}
         found[layer] = ClassStates(rows, kept or None)
     return found
+
+
+def _add_moments(
+    moments: dict[str, ClassMoments], tokens: Rows, owners: Vector, wanted: Collection[str]
+) -> None:
+    """`owners` has each token's label."""
+    lengths = row_lengths(tokens.values)
+    usual = lengths <= OUTLIER_RATIO * np.median(lengths)
+    for label in dict.fromkeys(owners[usual].tolist()):
+        if label in wanted:
+            new = moments_of(replace(tokens, values=tokens.values[usual & (owners == label)]))
+            moments[label] = pooled([moments[label], new]) if label in moments else new
 
 
 def _bytes(labels: int, width: int, layers: int) -> int:

@@ -24,7 +24,7 @@ from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
 from varilens.studies.concept.analysis import ConceptOptions, ExampleStates, analyse_concept
-from varilens.studies.concept.design import Design, choose_contrast, shuffle_bytes
+from varilens.studies.concept.design import Design, design_of, shuffle_bytes
 from varilens.studies.concept.findings import ConceptFindings
 from varilens.studies.concept.reading import affordable_labels, read_classes
 from varilens.studies.concept.report import report
@@ -109,7 +109,7 @@ def study_concept(
         read_examples(one, Columns(text_column, label_column, required=False), chat)
         for one in others
     ]
-    designs = [_design(sets[0], contrast), *(_design(other, None) for other in sets[1:])]
+    designs = [design_of(sets[0], contrast), *(design_of(other, None) for other in sets[1:])]
     whole_number(shuffles, "shuffles", 20, 20_000)
     seed = valid_seed(seed)
     request = CorpusRequest(corpus, tokens, window, keep_first)
@@ -157,11 +157,6 @@ def study_concept(
         **vars(request),
     )
     return ConceptStudy(provenance=recorded, **vars(findings))
-
-
-def _design(examples: Examples, asked: Sequence[str] | None) -> Design:
-    texts, labels, pairs, _ = zip(*examples.rows, strict=True)
-    return Design.of(list(map(str, texts)), labels, pairs, choose_contrast(labels, asked))
 
 
 def _run_examples(

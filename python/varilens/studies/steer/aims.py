@@ -3,18 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from varilens.conceptor.concept import ONE_CLASS_RULES, Concept
 from varilens.conceptor.positions import Positions
 from varilens.conceptor.steering import Rule, Steer
 from varilens.conceptor.usual import USUAL_POSITIONS, positions_for
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError, warn
-from varilens.core.rows import Rows
+from varilens.core.rows import Rows, as_rows
 from varilens.models.model import Model
 from varilens.report.parts import Names, listed
-from varilens.studies.common.axes import AxesStudy, axes_at, layers_of
+from varilens.studies.common.axes import AxesStudy, axes_at, only_layer
 from varilens.studies.common.inputs import layer_list
 from varilens.studies.lens.sources import named_labels
 
@@ -55,10 +53,7 @@ def concept_layers(model: Model, concept: Concept, layer: Layers) -> list[int]:
 def held_arrows(others: Sequence[Concept]) -> dict[int, Rows] | None:
     if not others:
         return None
-    arrows = {n: [other.layers[n].arrow for other in others] for n in others[0].layers}
-    return {
-        n: replace(rows[0], values=np.array([r.values for r in rows])) for n, rows in arrows.items()
-    }
+    return {n: as_rows([other.layers[n].arrow for other in others]) for n in others[0].layers}
 
 
 def aim_at_concept(
@@ -90,9 +85,7 @@ def aim_at_axis(
     layer: Layers,
     positions: Positions,
 ) -> Aim:
-    if layer is None and len(layers_of(study)) > 1:
-        raise InputError(f"say which layer to steer: one of {listed(layers_of(study))}")
-    layers = layer_list(model, layers_of(study) if layer is None else layer)
+    layers = layer_list(model, only_layer(study, "steer") if layer is None else layer)
     found = [axes_at(study, n, model) for n in layers]
     number = whole_number(axis, "axis", 0, len(found[0].labels) - 1)
     if noisy := [axes.frame.layer for axes in found if axes.noise[number]]:

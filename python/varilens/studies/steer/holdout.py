@@ -12,7 +12,7 @@ from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import Examples
 from varilens.studies.common.inputs import example_ids
-from varilens.studies.concept.design import FOLDS, Design
+from varilens.studies.concept.design import FOLDS, design_of
 from varilens.studies.steer.estimates import difference, mean_of
 from varilens.studies.steer.findings import Estimate
 
@@ -35,7 +35,7 @@ class HeldOut:
         return _first_of_each_class(self.positive, _MOST_SCORED)
 
     def added_losses(self, steers: Sequence[Steer]) -> Vector:
-        return self._losses(steers) - self._plain_losses
+        return (self._losses(steers) if steers else self._plain_losses) - self._plain_losses
 
     def gap(self, steers: Sequence[Steer]) -> Estimate:
         """How much likelier steering makes the first class than the second, in nats a token."""
@@ -52,9 +52,7 @@ class HeldOut:
 
 def hold_out(model: Model, examples: Examples, contrast: Sequence[str], seed: int) -> HeldOut:
     """Half of the contrasted classes. A pair, or copies of a sentence, stay together."""
-    texts, labels, pairs, _ = zip(*examples.rows, strict=True)
-    design = Design.of(list(map(str, texts)), labels, pairs, contrast)
-    rng = np.random.default_rng(seed)
+    design, rng = design_of(examples, contrast), np.random.default_rng(seed)
     held = np.flatnonzero(design.folds(rng) < FOLDS // 2)
     group_order = rng.permutation(design.group.max() + 1)
     held = held[np.argsort(group_order[design.group[held]], stable=True)]

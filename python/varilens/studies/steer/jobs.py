@@ -37,7 +37,7 @@ _SHOWN_WORDS = 4
 def steer_along(model: Model, aim: Aim, asked: Request) -> SteerFindings:
     """An axis or a vector."""
     judge = _classifier(aim, asked)
-    sweep = _sweep(model, aim, asked, ["add"], judge, None) if judge else None
+    sweep = _sweep(model, aim, asked, ["add", asked.rule], judge, None) if judge else None
     return _show(model, aim, asked, sweep)
 
 
@@ -53,27 +53,31 @@ def steer_concept(
         layers, concept = concept_layers(model, source, asked.layer), source
         if asked.sweep and not all(found.tokens for found in concept.layers.values()):
             note('the concept: it lacks what "difference" needs, so the sweep leaves that out')
-            rules = [rule for rule in rules if rule != "difference"]
+            rules = ["add", asked.rule]
 
     def aim_at(main: Concept, others: Sequence[Concept]) -> Aim:
         held = held_arrows(others)
         return aim_at_concept(main, layers, asked.rule, asked.toward, asked.positions, held)
 
-    def refit(part: HeldOut, contrast: Sequence[str]) -> Concept:
-        return fit_concept(model, part.rest, layers, contrast, rules, asked.progress)
+    def fit_held(examples: Examples, contrast: Sequence[str] | None = None) -> Concept:
+        return fit_concept(model, examples, layers, contrast, progress=asked.progress)
 
-    others = [fit_concept(model, one, layers, progress=asked.progress) for one in asked.hold]
+    others = list(map(fit_held, asked.hold))
     aim, seed = aim_at(concept, others), asked.generation["seed"]
-    if asked.sweep and aim.toward not in next(iter(concept.layers.values())).classes:
+    is_pooled = aim.toward not in next(iter(concept.layers.values())).classes
+    if asked.sweep and is_pooled:
         raise InputError('"pooled" has no direction, so there is no effect to sweep for')
+    label = concept.contrast[0] if is_pooled else aim.toward
     judge = _classifier(aim, asked)
-    own = _own_held_out(model, source, concept, aim.toward, asked)
+    own = _own_held_out(model, source, (label, opposite(concept.contrast, label)), asked)
     parts = [
         hold_out(model, one, other.contrast, seed)
         for one, other in zip(asked.hold, others, strict=True)
     ]
-    main = refit(own, concept.contrast) if own else concept
-    refitted = [refit(part, part.contrast) for part in parts]
+    main = concept
+    if own:
+        main = fit_concept(model, own.rest, layers, concept.contrast, rules, asked.progress)
+    refitted = [fit_held(part.rest, part.contrast) for part in parts]
     tested = aim_at(main, refitted)
 
     sweep = _sweep(model, tested, asked, rules, judge, own) if asked.sweep else None
@@ -84,7 +88,7 @@ def steer_concept(
         found = replace(found, erasures=probe_erasure(own, erasing, seed, asked.progress))
     if parts:
         measured = [*([(own, main)] if own else []), *zip(parts, refitted, strict=True)]
-        arrow = unit_arrow(main, aim.toward, layers[0])
+        arrow = unit_arrow(main, label, layers[0])
         leaks = measure_leaks(tested.steers(found.rule, strength), arrow, measured)
         found = replace(found, leaks=leaks)
     return found
@@ -132,13 +136,11 @@ def _findings(aim: Aim, rule: Rule, rows: tuple[Continuation, ...]) -> SteerFind
 
 
 def _own_held_out(
-    model: Model, source: Concept | Examples, concept: Concept, toward: str, asked: Request
+    model: Model, source: Concept | Examples, contrast: Sequence[str], asked: Request
 ) -> HeldOut | None:
     needed = asked.sweep or bool(asked.hold)
     if not (isinstance(source, Examples) and (needed or asked.rule == "erase")):
         return None
-    label = toward if toward in {row.label for row in source.rows} else concept.contrast[0]
-    contrast = label, opposite(concept.contrast, label)
     try:
         return hold_out(model, source, contrast, asked.generation["seed"])
     except InputError:
@@ -170,7 +172,7 @@ def _sweep(
         assert own is not None  # the request was checked
         judge = likelihood_judge(own)
     ladders: dict[Rule, Sequence[float]] = {
-        rule: ladder(_weakest(asked, rule), len(aim.layers)) for rule in (*rules, asked.rule)
+        rule: ladder(_weakest(asked, rule), len(aim.layers)) for rule in rules
     }
     if asked.strengths is not None:
         ladders[asked.rule] = asked.strengths

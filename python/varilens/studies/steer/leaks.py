@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from varilens.conceptor.concept import Concept, opposite
-from varilens.conceptor.steering import Steer
+from varilens.conceptor.concept import Concept
+from varilens.conceptor.steering import Steer, trained_map
 from varilens.core.arrays import Vector, unit_rows
 from varilens.studies.steer.findings import Leak
 from varilens.studies.steer.holdout import HeldOut
@@ -29,7 +27,4 @@ def measure_leaks(
 
 
 def unit_arrow(concept: Concept, toward: str, layer: int) -> Vector:
-    classes = concept.layers[layer].classes
-    label = toward if toward in classes else concept.contrast[0]  # "pooled" has no direction
-    gap = classes[label].trained_center - classes[opposite(concept.contrast, label)].trained_center
-    return unit_rows(np.atleast_2d(gap))[0]
+    return unit_rows(trained_map(concept.steer(toward=toward, layer=layer)).shift[None])[0]

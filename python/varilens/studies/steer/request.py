@@ -88,7 +88,7 @@ def refuse_what_does_not_apply(kind: str, request: Request, has_contrast: bool) 
         raise InputError("judge_label needs a judge")
 
 
-def concept_of(source: Concept | Study | PathLike | None) -> Concept:
+def concept_of(source: Concept | Study | PathLike) -> Concept:
     if isinstance(source, str | os.PathLike):
         concept = load_part(source, "concept")
     else:

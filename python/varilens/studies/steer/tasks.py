@@ -141,10 +141,11 @@ def _method_name(setting: Setting) -> str:
 
 def _first_tokens(model: Model, pairs: Mapping[str, str]) -> dict[str, int]:
     """Of each answer. One that begins as its input does is left out: copying would pass for it."""
+    before = len(plain_ids(model, "a:"))
 
     def first(word: str) -> int:
-        before, whole = plain_ids(model, "a:"), plain_ids(model, f"a: {word}")
-        return whole[min(len(before), len(whole) - 1)]
+        whole = plain_ids(model, f"a: {word}")
+        return whole[min(before, len(whole) - 1)]
 
     answers = {word: token for word in pairs if (token := first(pairs[word])) != first(word)}
     if copies := len(pairs) - len(answers):
