@@ -24,7 +24,8 @@ from varilens.core.arrays import Matrix
 from varilens.core.threads import thread_count
 from varilens.native import kernels
 from varilens.native.structures import Plan, Rules
-from varilens.rotation.criteria import criterion_of, is_oblique, native_criterion
+from varilens.rotation.criteria import native_criterion
+from varilens.rotation.methods import criterion_of, is_oblique
 
 warnings.simplefilter("ignore", vl.VarilensWarning)
 

@@ -36,10 +36,11 @@ std::shared_ptr<Criterion> criterion_of(py::handle given, const Table& table) {
                     .orthogonal = field<bool>(given, "orthogonal")});
   }
   if (py::isinstance(given, structures.attr("GeominOffset"))) {
-    return geomin(field<double>(given, "delta"));
+    return geomin(field<double>(given, "delta"), field<bool>(given, "general"));
   }
   if (py::isinstance(given, structures.attr("TargetMatrix"))) {
-    return target(copy_of(given.attr("goal"), table.rows, table.cols));
+    return target(copy_of(given.attr("goal"), table.rows, table.cols),
+                  copy_of(given.attr("weights"), table.rows, table.cols));
   }
   throw py::value_error("unknown family of criteria");
 }
@@ -180,22 +181,59 @@ py::array inverse(py::handle given, int threads) {
 }
 
 // Returns the solutions and the exception, if any, that cut them short.
+template <class Solve>
+py::tuple solutions_of(Call& call, py::handle progress, const Solve& solve) {
+  StartProgress report;
+  if (!progress.is_none()) {
+    report = [&](auto... state) { call.call_back([&] { progress(state...); }); };
+  }
+  std::vector<Solution> solutions;
+  call.run([&](Team team) { solutions = solve(team, report); });
+  return py::make_tuple(to_python(solutions), call.error ? call.error->value() : py::none());
+}
+
 py::tuple rotate(py::handle values, py::handle row_scale, py::handle given_criterion,
                  py::handle given_plan, py::handle progress, int threads) {
   const Table table = table_of(values, row_scale);
   const auto criterion = criterion_of(given_criterion, table);
   const Plan plan = plan_of(given_plan, table.cols);
   Call call(threads);
-  std::function<void(Index, Index, double, double)> report;
-  if (!progress.is_none()) {
-    report = [&](auto... state) { call.call_back([&] { progress(state...); }); };
-  }
-  std::vector<Solution> solutions;
-  call.run([&](Team team) {
+  return solutions_of(call, progress, [&](Team team, const StartProgress& report) {
     const Matrix<double> gram = gram_for(team, table, *criterion);
-    solutions = solve(team, {table, *criterion, gram}, plan, report);
+    return solve(team, {table, *criterion, gram}, plan, report);
   });
-  return py::make_tuple(to_python(solutions), call.error ? call.error->value() : py::none());
+}
+
+// Calls a Python function from a transform to an Evaluation of native/structures.py.
+class PythonPass : public Pass<double> {
+ public:
+  PythonPass(Call& call, py::handle function) : call_(call), function_(function) {}
+
+  void evaluate(const Matrix<double>& transform, Evaluation<double>& result) override {
+    const Index k = transform.cols();
+    call_.call_back([&] {
+      const py::object found = function_(to_numpy(transform));
+      result.value = field<double>(found, "value");
+      result.cross = copy_of(found.attr("cross"), k, k);
+      result.stiffness = copy_of(found.attr("stiffness"), 1, k);
+    });
+    if (call_.error) throw Interrupted();
+  }
+
+ private:
+  Call& call_;
+  py::handle function_;
+};
+
+py::tuple rotate_by(py::handle function, int columns, py::handle given_plan, py::handle progress,
+                    int threads) {
+  require(columns >= 1, "the matrix is empty");
+  const Plan plan = plan_of(given_plan, columns);
+  Call call(threads);
+  PythonPass pass(call, function);
+  return solutions_of(call, progress, [&](Team team, const StartProgress& report) {
+    return solve(team, pass, columns, plan, report);
+  });
 }
 
 }  // namespace
@@ -207,6 +245,7 @@ void bind_rotation(py::module_& module) {
   module.def("evaluate_sparsely", &evaluate_sparsely);
   module.def("inverse", &inverse);
   module.def("rotate", &rotate);
+  module.def("rotate_by", &rotate_by);
 }
 
 }  // namespace varilens

@@ -71,9 +71,19 @@ def geomin(loadings: Matrix, delta: float = 0.01) -> Evaluation:
     return float(means.sum()), 2 / loadings.shape[1] * loadings / squares * means
 
 
-def target(loadings: Matrix, goal: Matrix) -> Evaluation:
-    residual = np.nan_to_num(loadings - goal)
-    return float(np.vdot(residual, residual)), 2 * residual
+def bigeomin(loadings: Matrix, delta: float = 0.01) -> Evaluation:
+    value, gradient = geomin(loadings[:, 1:], delta)
+    return value, np.column_stack([np.zeros(len(loadings)), gradient])
+
+
+def varimin(loadings: Matrix) -> Evaluation:
+    value, gradient = varimax(loadings)
+    return -value, -gradient
+
+
+def target(loadings: Matrix, goal: Matrix, weights: Matrix | float = 1) -> Evaluation:
+    residual = weights * np.nan_to_num(loadings - goal)
+    return float(np.vdot(residual, residual)), 2 * weights * residual
 
 
 def varimax_by_svd(matrix: Matrix) -> Iterator[Step]:

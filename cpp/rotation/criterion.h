@@ -25,8 +25,9 @@ struct ColumnSums {
 // With s = L², r its row sums and c its column sums over p rows, the value
 //   weight/4 · [by_row Σr² − Σs² + by_column Σc² + overall (Σc)²],
 // leaving out the first column if it is `general`. This covers orthomax, Crawford–Ferguson,
-// oblimin and bi-quartimin. An `orthogonal` rotation cannot change a row's length, so the part
-// of the gradient that only stretches rows is left out; it would drown the rest in rounding.
+// oblimin, bi-quartimin and, with a negative weight, varimin. An `orthogonal` rotation cannot
+// change a row's length, so the part of the gradient that only stretches rows is left out; it would
+// drown the rest in rounding.
 struct QuarticWeights {
   double weight, by_row, by_column, overall;
   bool general, orthogonal;
@@ -51,7 +52,8 @@ class Criterion {
   // Whether −LᵀG is near enough positive definite for its polar factor to be a good step.
   virtual bool suits_polar_steps(Index /*rows*/) const { return false; }
 
-  // Its weights if it is an orthogonal quartic, which a working set can evaluate; otherwise null.
+  // Its weights if it is an orthogonal quartic that seeks sparse loadings, which a working set can
+  // evaluate; otherwise null.
   virtual const QuarticWeights* orthogonal_quartic() const { return nullptr; }
 };
 
@@ -68,7 +70,7 @@ class CriterionOf : public Criterion {
 };
 
 std::shared_ptr<Criterion> quartic(QuarticWeights weights);
-std::shared_ptr<Criterion> geomin(double delta);
-std::shared_ptr<Criterion> target(Matrix<double> goal);  // NaN where unspecified
+std::shared_ptr<Criterion> geomin(double delta, bool general);
+std::shared_ptr<Criterion> target(Matrix<double> goal, Matrix<double> weights);
 
 }  // namespace varilens

@@ -4,36 +4,45 @@
 namespace varilens {
 namespace {
 
-// The sum over rows of the geometric mean of L² + delta.
+// The sum over rows of the geometric mean of L² + delta, without a `general` first column.
 class Geomin : public CriterionOf<Geomin> {
  public:
-  explicit Geomin(double delta) : delta_(delta) {}
+  Geomin(double delta, bool general) : delta_(delta), general_(general) {}
 
   template <class S>
   double evaluate_block(const LoadingBlock<S>& block) const {
-    const Index rows = block.loadings.rows, cols = block.loadings.cols;
+    const Index rows = block.loadings.rows;
+    const S counted = S(std::max<Index>(block.loadings.cols - general_, 1));
     // Take the logarithms of the whole block, padding included, as one flat array, so that short
     // rows vectorise too.
     const Index size = rows * block.loadings.row_stride;
     const Eigen::Map<const Row<S>> loadings(block.loadings.data, size);
     Eigen::Map<Row<S>> gradient(block.gradient.data, size);
     gradient = (loadings.square() + S(delta_)).log();
-    const Row<S> means = (block.gradient.matrix().rowwise().sum().array() / S(cols)).exp();
+    if (general_) block.gradient.matrix().col(0).setZero();
+    const Row<S> means = (block.gradient.matrix().rowwise().sum().array() / counted).exp();
     gradient = loadings / (loadings.square() + S(delta_));
-    for (Index i = 0; i < rows; ++i) block.gradient.row(i) *= 2 * means[i] / S(cols);
+    for (Index i = 0; i < rows; ++i) block.gradient.row(i) *= 2 * means[i] / counted;
+    if (general_) block.gradient.matrix().col(0).setZero();
     return means.template cast<double>().sum();
   }
 
   Row<double> stiffness(const ColumnSums& sums, Index) const override {
-    return sums.times_gradient;
+    // A general factor has no gradient, but turning it moves the others.
+    Row<double> stiffness = sums.times_gradient;
+    if (general_) stiffness[0] = stiffness.mean();
+    return stiffness;
   }
 
  private:
   double delta_;
+  bool general_;
 };
 
 }  // namespace
 
-std::shared_ptr<Criterion> geomin(double delta) { return std::make_shared<Geomin>(delta); }
+std::shared_ptr<Criterion> geomin(double delta, bool general) {
+  return std::make_shared<Geomin>(delta, general);
+}
 
 }  // namespace varilens

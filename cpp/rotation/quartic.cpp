@@ -49,15 +49,15 @@ class Quartic : public CriterionOf<Quartic> {
   Row<double> stiffness(const ColumnSums& sums, Index rows) const override {
     // The spread of the squares, kept above zero for a column whose entries are all one size.
     const Row<double> spread = sums.fourth_powers - 0.99 * sums.squares.square() / double(rows);
-    return (w_.weight * spread).max(sums.times_gradient.abs());
+    return (std::abs(w_.weight) * spread).max(sums.times_gradient.abs());
   }
 
   bool suits_polar_steps(Index rows) const override {
-    return w_.orthogonal && w_.overall == 0 && w_.by_column <= 1.0 / double(rows);
+    return orthogonal_quartic() && w_.overall == 0 && w_.by_column <= 1.0 / double(rows);
   }
 
   const QuarticWeights* orthogonal_quartic() const override {
-    return w_.orthogonal ? &w_ : nullptr;
+    return w_.orthogonal && w_.weight > 0 ? &w_ : nullptr;
   }
 
  private:

@@ -187,21 +187,11 @@ class Stages {
   Trail& trail_;
 };
 
-}  // namespace
-
-bool suits_working_set(const Table& table, const Criterion& criterion) {
-  return table.cols >= kWide && criterion.orthogonal_quartic();
-}
-
-std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
-                            const std::function<void(Index, Index, double, double)>& progress) {
-  // Threads take whole starts when there are enough, unless each would need much memory.
-  const bool by_start = problem.table.cols < kWide &&
-                        (plan.starts >= 4 * team.threads || !plan.large) && plan.starts > 1;
-  const Team alone{1, team.interrupt}, outer = by_start ? team : alone;
-  const Team inner = by_start ? alone : team;
+// Shares the starts among `outer`, and has `search` take each to its solution.
+std::vector<Solution> from_each_start(Team outer, Team inner, Index columns, const Plan& plan,
+                                      const StartProgress& progress,
+                                      const std::function<void(Solution&)>& search) {
   const auto caller = std::this_thread::get_id();
-
   std::vector<Solution> solutions(plan.starts);
   try {
     outer.each(plan.starts, [&](Index start) {
@@ -212,8 +202,8 @@ std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
         };
       }
       try {
-        solution.transform = starting_point(inner, plan, problem.table.cols, start);
-        Stages(inner, problem, plan, solution).run();
+        solution.transform = starting_point(inner, plan, columns, start);
+        search(solution);
       } catch (const Interrupted&) {
         solution.trail.stop = Stop::kInterrupted;
         throw;
@@ -222,10 +212,36 @@ std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
   } catch (const Interrupted&) {
     std::erase_if(solutions, [](const Solution& found) { return found.trail.values.empty(); });
     for (Solution& solution : solutions) {
-      if (plan.family != Family::kOblique) orthonormalize(Team{team.threads}, solution.transform);
+      if (plan.family != Family::kOblique) orthonormalize(Team{inner.threads}, solution.transform);
     }
   }
   return solutions;
+}
+
+}  // namespace
+
+bool suits_working_set(const Table& table, const Criterion& criterion) {
+  return table.cols >= kWide && criterion.orthogonal_quartic();
+}
+
+std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
+                            const StartProgress& progress) {
+  // Threads take whole starts when there are enough, unless each would need much memory.
+  const bool by_start = problem.table.cols < kWide &&
+                        (plan.starts >= 4 * team.threads || !plan.large) && plan.starts > 1;
+  const Team alone{1, team.interrupt}, outer = by_start ? team : alone;
+  const Team inner = by_start ? alone : team;
+  return from_each_start(outer, inner, problem.table.cols, plan, progress,
+                         [&](Solution& solution) { Stages(inner, problem, plan, solution).run(); });
+}
+
+std::vector<Solution> solve(Team team, Pass<double>& pass, Index columns, const Plan& plan,
+                            const StartProgress& progress) {
+  const Team alone{1, team.interrupt};
+  return from_each_start(alone, team, columns, plan, progress, [&](Solution& solution) {
+    solution.trail.rules = plan.rules;
+    run_stage(Geometry<double>(team, pass, plan.family), solution, quasi_newton_search<double>);
+  });
 }
 
 }  // namespace varilens

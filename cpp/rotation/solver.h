@@ -29,9 +29,16 @@ struct Solution {
 // Whether the search of a large problem would use a working set, which needs Problem::gram.
 bool suits_working_set(const Table& table, const Criterion& criterion);
 
+// Called with the start's number, and then as Progress is.
+using StartProgress = std::function<void(Index, Index, double, double)>;
+
 // One solution for each start that began. After an interrupt, a value is in the precision that its
 // search had reached.
 std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
-                            const std::function<void(Index, Index, double, double)>& progress);
+                            const StartProgress& progress);
+
+// The same for a pass that the caller provides, which only the calling thread evaluates.
+std::vector<Solution> solve(Team team, Pass<double>& pass, Index columns, const Plan& plan,
+                            const StartProgress& progress);
 
 }  // namespace varilens

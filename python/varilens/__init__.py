@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from varilens.readers.control_vectors import read_vector as read_vector
     from varilens.rotation.bifactor import bifactor as bifactor
     from varilens.rotation.congruence import match_columns as match_columns
+    from varilens.rotation.criteria import BiGeomin as BiGeomin
     from varilens.rotation.criteria import CrawfordFerguson as CrawfordFerguson
     from varilens.rotation.criteria import Geomin as Geomin
     from varilens.rotation.criteria import Oblimin as Oblimin
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
     from varilens.rotation.diagnostics import correlations as correlations
     from varilens.rotation.extraction import extract as extract
     from varilens.rotation.indices import simplicity as simplicity
+    from varilens.rotation.numpy_criteria import Custom as Custom
+    from varilens.rotation.numpy_criteria import Lp as Lp
+    from varilens.rotation.numpy_criteria import Simplimax as Simplimax
     from varilens.rotation.result import Rotation as Rotation
     from varilens.rotation.rotate import Interrupted as Interrupted
     from varilens.rotation.rotate import rotate as rotate
@@ -64,10 +68,11 @@ _PUBLIC = {
     "readers.control_vectors": ["read_vector"],
     "rotation.bifactor": ["bifactor"],
     "rotation.congruence": ["match_columns"],
-    "rotation.criteria": ["CrawfordFerguson", "Geomin", "Oblimin", "Promax", "Target"],
+    "rotation.criteria": ["BiGeomin", "CrawfordFerguson", "Geomin", "Oblimin", "Promax", "Target"],
     "rotation.diagnostics": ["correlations"],
     "rotation.extraction": ["extract"],
     "rotation.indices": ["simplicity"],
+    "rotation.numpy_criteria": ["Custom", "Lp", "Simplimax"],
     "rotation.result": ["Rotation"],
     "rotation.rotate": ["Interrupted", "rotate"],
     "studies.compare.study": ["compare"],

@@ -12,9 +12,10 @@ from varilens.core.arrays import Matrix
 from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
 from varilens.core.products import gram, matmul
-from varilens.rotation.criteria import Method
 from varilens.rotation.extraction import principal_axes
 from varilens.rotation.labels import labels_of, order_by_label
+from varilens.rotation.methods import Method
+from varilens.rotation.normalization import Normalization
 from varilens.rotation.rotate import rotate
 
 __all__ = ["RotatedPCA"]
@@ -33,7 +34,7 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         whiten: Scale the components to unit variance before rotating samples. Only then are mixed
             heavy-tailed sources recovered, as by ICA; the components come in no order.
         oblique: Let components correlate. By default the method decides.
-        normalize: Kaiser's normalisation. By default the method decides.
+        normalize: As for `varilens.rotate`. By default the method decides.
         starts: How many starting points to search from. By default, several if they are cheap.
         random_state: Decides the random starts.
 
@@ -59,7 +60,7 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         simple: SimpleSide = "samples",
         whiten: bool = False,
         oblique: bool | None = None,
-        normalize: bool | None = None,
+        normalize: Normalization | None = None,
         starts: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:

@@ -23,7 +23,8 @@ from varilens.models.families.description import Activation
 from varilens.models.native.weights import Block, Linear, Sublayer
 from varilens.native import kernels
 from varilens.native.structures import GeominOffset, Plan, QuarticWeights, Rules, TargetMatrix
-from varilens.rotation.criteria import criterion_of, native_criterion
+from varilens.rotation.criteria import native_criterion
+from varilens.rotation.methods import criterion_of
 
 NO_AFFINE = SimpleNamespace(gain=None, bias=None)
 sizes = st.sampled_from([1, 2, 5, 8, 9, 17, 33, 70, 130])
@@ -75,7 +76,11 @@ def test_gram(rows, columns, dtype):
 
 def criteria(rows, columns):
     goal = np.where(clusters(rows, columns) > 0, np.nan, 0.1)
+    weights = np.random.default_rng(0).random(goal.shape)
     return [
+        ("varimin", reference.varimin),
+        (vl.BiGeomin(0.02), partial(reference.bigeomin, delta=0.02)),
+        (vl.Target(goal, weights), partial(reference.target, goal=goal, weights=weights)),
         ("varimax", reference.varimax),
         ("quartimax", reference.quartimax),
         (vl.CrawfordFerguson(0.3), partial(reference.crawford_ferguson, kappa=0.3)),
@@ -226,7 +231,7 @@ def test_bad_arguments_raise_instead_of_crashing(gpt2):
         lambda: kernels.gram(a.T, ones[:3], 1),
         lambda: kernels.gram(a[:0], ones[:0], 1),
         lambda: kernels.evaluate(a, ones, varimax, np.eye(4), 64, 1),
-        lambda: kernels.evaluate(a, ones, TargetMatrix(np.eye(3)), np.eye(3), 64, 1),
+        lambda: kernels.evaluate(a, ones, TargetMatrix(np.eye(3), np.eye(3)), np.eye(3), 64, 1),
         lambda: kernels.evaluate(a, ones, ("geomin", 0.01), np.eye(3), 64, 1),
         lambda: kernels.evaluate(a, ones, varimax, np.eye(3), 7, 1),
         lambda: kernels.evaluate_sparsely(a, ones, varimax, np.eye(3), np.eye(3), 1),

@@ -10,7 +10,8 @@ import varilens as vl
 from bench.reference import rotation as reference
 from tests.support import SHARED, case_input, shared
 
-FILES = [SHARED / "rotation-cases" / name for name in ("published.json", "computed_by_r.json")]
+NAMES = ("published", "computed_by_r", "more_criteria")
+FILES = [SHARED / "rotation-cases" / f"{name}.json" for name in NAMES]
 CASES = [case for path in FILES if path.exists() for case in json.loads(path.read_text())]
 
 
@@ -29,7 +30,13 @@ def method_of(case):
         case "promax":
             return vl.Promax(case["power"], case["variant"])
         case "target" | "partial_target":
-            return vl.Target(goal_of(case))
+            return vl.Target(case["target"], case.get("weights"))
+        case "simplimax":
+            return vl.Simplimax(case["zeros"])
+        case "bigeomin":
+            return vl.BiGeomin(case["delta"])
+        case "lp":
+            return vl.Lp(case["power"], case["epsilon"])
     return case["method"]
 
 
@@ -44,16 +51,15 @@ def stored_criterion(case):
 
 def test_every_case_is_here():
     shared("rotation-cases")
-    assert len(CASES) == 185
+    assert len(CASES) == 225
 
 
 @pytest.mark.filterwarnings("ignore:.*nearly collinear")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_case(case):
     loadings = case_input(case["input"])
-    fit = vl.rotate(
-        loadings, method_of(case), oblique=not case["orthogonal"], normalize=case["normalize"]
-    )
+    normalize = case.get("normalization", case["normalize"])
+    fit = vl.rotate(loadings, method_of(case), oblique=not case["orthogonal"], normalize=normalize)
     assert fit.converged
     assert_allclose(fit.pattern @ fit.phi @ fit.pattern.T, loadings @ loadings.T, atol=1e-9)
     if "criterion" in case:
@@ -67,7 +73,7 @@ def test_case(case):
         if "phi" in case:
             phi = fit.phi[np.ix_(match.order, match.order)] * np.outer(match.signs, match.signs)
             assert_allclose(phi, case["phi"], **close)
-        if case["method"] == "biquartimin":
+        if case["method"] in ("biquartimin", "bigeomin"):
             assert match.order[0] == 0
         if "target" in case:
             assert (match.order == np.arange(loadings.shape[1])).all()

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import varilens as vl
 from bench.reference import rotation as reference
 from tests.support import aligned, case_input, clusters, scrambled
-from varilens.rotation.criteria import BY_NAME, MethodName
+from varilens.rotation.methods import BY_NAME, MethodName
 
 METHODS = list(BY_NAME)
 LOADINGS = scrambled(clusters(20, 4, 0.1))

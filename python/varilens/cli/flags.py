@@ -97,28 +97,32 @@ rotation = options(
         "--method",
         default="varimax",
         help="varimax, quartimax, equamax, parsimax, promax, quartimin, oblimin, geomin, "
-        "biquartimin or crawford-ferguson.",
+        "biquartimin, bigeomin, crawford-ferguson, infomax, entropy, mccammon, bentler, "
+        "binormamin, varimin, tandem1, tandem2, simplimax, lp or ica.",
     ),
     click.option("--oblique/--orthogonal", default=None, help="[default: by method]"),
     click.option(
         "--normalize/--no-normalize", default=None, help="Kaiser's.  [default: by method]"
     ),
-    click.option("--power", type=float, help="For promax.  [default: 4]"),
+    click.option("--cureton-mulaik", is_flag=True, help="Normalise as they do, not as Kaiser."),
+    click.option("--power", type=float, help="For promax and lp.  [default: 4 and 1]"),
     click.option("--variant", help="For promax: r, psych or spss.  [default: r]"),
     click.option("--gamma", type=float, help="For oblimin.  [default: 0]"),
-    click.option("--delta", type=float, help="For geomin.  [default: 0.01]"),
+    click.option("--delta", type=float, help="For geomin and bigeomin.  [default: 0.01]"),
+    click.option("--zeros", type=int, help="For simplimax.  [default: all but one in a row]"),
     click.option("--kappa", type=float, help="For crawford-ferguson.  [default: 0]"),
     click.option("--starts", type=int, help="[default: several, if they are cheap]"),
     click.option("--start", metavar="DIR", help="Go on from an earlier or interrupted result."),
     click.option("--tol", type=float, help="Search until the gradient norm is this small."),
     click.option("--max-iter", type=int, help="The most steps for each start."),
 )
-_SETTINGS = {
-    "power": "Promax",
-    "variant": "Promax",
-    "gamma": "Oblimin",
-    "delta": "Geomin",
-    "kappa": "CrawfordFerguson",
+_SETTINGS = {  # and the criteria that have each
+    "power": ("Promax", "Lp"),
+    "variant": ("Promax",),
+    "gamma": ("Oblimin",),
+    "delta": ("Geomin", "BiGeomin"),
+    "kappa": ("CrawfordFerguson",),
+    "zeros": ("Simplimax",),
 }
 
 
@@ -133,7 +137,11 @@ def with_criterion(arguments: dict[str, Any]) -> dict[str, Any]:
     name = arguments["method"].lower().replace("-", "").replace("_", "")
     settings = {key: arguments.pop(key) for key in _SETTINGS if key in arguments}
     for key in settings:
-        if _SETTINGS[key].lower() != name:
-            raise vl.InputError(f"--{key} is a setting of {_SETTINGS[key].lower()}, not of {name}")
-    owner = next((cls for cls in _SETTINGS.values() if cls.lower() == name), None)
+        if name not in (owners := [cls.lower() for cls in _SETTINGS[key]]):
+            raise vl.InputError(f"--{key} is a setting of {' and '.join(owners)}, not of {name}")
+    if arguments.pop("cureton_mulaik"):
+        if arguments.get("normalize") is False:
+            raise vl.InputError("--cureton-mulaik is a normalisation; leave out --no-normalize")
+        arguments["normalize"] = "cureton-mulaik"
+    owner = {cls.lower(): cls for classes in _SETTINGS.values() for cls in classes}.get(name)
     return arguments | ({"method": getattr(vl, owner)(**settings)} if owner else {})

@@ -9,6 +9,7 @@ from varilens.cli import flags, running
 @click.command("rotate")
 @click.argument("file")
 @click.option("--target", metavar="FILE", help="Rotate toward this matrix; NA is unspecified.")
+@click.option("--weights", metavar="FILE", help="How much each entry of the target counts.")
 @click.option("--cutoff", default=0.1, help="Leave smaller loadings blank.")
 @click.option("--header/--no-header", default=None, help="[default: from the file]")
 @click.option("--row-names/--no-row-names", default=None, help="[default: from the file]")
@@ -16,7 +17,7 @@ from varilens.cli import flags, running
 @click.option("--labels", metavar="COLUMN", help="The column that names the items.")
 @click.option("--sheet", metavar="NAME", help="The sheet, if a workbook has several.")
 @flags.options(flags.rotation, flags.output)
-def command(file: str, target: str | None, **arguments: Any) -> None:
+def command(file: str, target: str | None, weights: str | None, **arguments: Any) -> None:
     """Rotate a loading matrix, as R or SPSS would.
 
     FILE is CSV, TSV, Excel, white-space columns or .npy. Nothing is written without --out.
@@ -28,13 +29,16 @@ def command(file: str, target: str | None, **arguments: Any) -> None:
     arguments = flags.with_criterion(arguments)
     if "columns" in arguments:
         arguments["columns"] = arguments["columns"].split(",")
+    if weights and not target:
+        raise vl.InputError("--weights are those of a target; give --target too")
     if target:
         if arguments["method"] not in ("varimax", "target"):
             raise vl.InputError("--target is a method of its own; leave out --method")
         layout: dict[str, Any] = {key: arguments.get(key) for key in ("header", "row_names")}
         with collecting_notes():
-            goal = read_matrix(target, allow_missing=True, **layout)
+            tables = [read_matrix(target, allow_missing=True, **layout)]
+            tables += [read_matrix(weights, **layout)] if weights else []
             if not arguments["quiet"]:
                 click.echo("\n".join(f"Read {line}." for line in notes()), err=True)
-        arguments["method"] = vl.Target(labelled(goal.values, goal.index))
+        arguments["method"] = vl.Target(*(labelled(table.values, table.index) for table in tables))
     running.run(vl.study_matrix, file, None, arguments)

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from varilens.native.structures import NativeCriterion, Plan, Solution
+from varilens.native.structures import Evaluation, NativeCriterion, Plan, Solution
 
 Matrix = NDArray[Any]
 Vector = NDArray[Any]
@@ -43,6 +43,14 @@ def rotate(
     values: Matrix,
     row_scale: Vector,
     criterion: NativeCriterion,
+    plan: Plan,
+    progress: Callable[[int, int, float, float], None] | None,
+    threads: int,
+    /,
+) -> tuple[list[Solution], BaseException | None]: ...
+def rotate_by(
+    function: Callable[[Matrix], Evaluation],
+    columns: int,
     plan: Plan,
     progress: Callable[[int, int, float, float], None] | None,
     threads: int,

@@ -28,15 +28,25 @@ class GeominOffset(NamedTuple):
     """The sum over rows of the geometric mean of the squared loadings plus `delta`."""
 
     delta: float
+    general: bool = False  # as in QuarticWeights
 
 
 class TargetMatrix(NamedTuple):
-    """The squared distance from the loadings to `goal`."""
+    """The criterion Σ [weights · (loadings − goal)]². Both are rows × factors, in float64."""
 
-    goal: NDArray[Any]  # rows × factors, float64; NaN where unspecified
+    goal: NDArray[Any]
+    weights: NDArray[Any]
 
 
 NativeCriterion = QuarticWeights | GeominOffset | TargetMatrix
+
+
+class Evaluation(NamedTuple):
+    """What `rotate_by` needs of a criterion at loadings L, where its gradient is G."""
+
+    value: float
+    cross: NDArray[Any]  # LᵀG, factors × factors
+    stiffness: NDArray[Any]  # for each column, roughly the curvature met in turning it
 
 
 class Rules(NamedTuple):

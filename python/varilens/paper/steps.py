@@ -8,7 +8,7 @@ from varilens.core.errors import InputError
 from varilens.core.version import __version__
 from varilens.models.loading import load_model
 from varilens.report.parts import Section
-from varilens.rotation.criteria import MethodName
+from varilens.rotation.methods import MethodName
 from varilens.store import cache
 from varilens.studies.loading import load
 from varilens.studies.table.study import study_table

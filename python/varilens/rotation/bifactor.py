@@ -9,7 +9,7 @@ from varilens.core.errors import InputError, warn
 from varilens.core.products import matmul
 from varilens.rotation.congruence import match_columns, match_products
 from varilens.rotation.criteria import Target
-from varilens.rotation.diagnostics import undetermined
+from varilens.rotation.diagnostics import has_general_factor, undetermined
 from varilens.rotation.result import Rotation
 from varilens.rotation.rotate import rotate
 from varilens.store import schemas
@@ -91,10 +91,11 @@ def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
 
 def _not_bifactor(rotation: Rotation, general: Vector) -> str | None:
     """Why the first column cannot be read as a general factor, or None if it can."""
-    if rotation.method == "biquartimin":
+    if has_general_factor(rotation):
         return undetermined(rotation)
     loads_on_it = np.abs(general) >= _NEAR_ZERO * np.sqrt(rotation.communalities)
-    if rotation.method == "target" and len(rotation.transform) > 2 and loads_on_it.mean() > 2 / 3:
+    is_target = rotation.method.startswith("target")
+    if is_target and len(rotation.transform) > 2 and loads_on_it.mean() > 2 / 3:
         return None
     return (
         f"this {rotation.method} solution is not a bifactor one: its first column is a factor like "

@@ -1,6 +1,5 @@
-"""What a rotation minimises. `docs/rotation.md` gives each formula."""
+"""What a rotation minimises: the criteria with native kernels. See `docs/rotation.md`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, get_args
 
@@ -12,17 +11,6 @@ from varilens.core.errors import InputError
 from varilens.native.structures import GeominOffset, NativeCriterion, QuarticWeights, TargetMatrix
 from varilens.rotation.labels import Labels, labels_of, order_by_label, unless_default
 
-MethodName = Literal[
-    "varimax",
-    "quartimax",
-    "equamax",
-    "parsimax",
-    "promax",
-    "quartimin",
-    "oblimin",
-    "geomin",
-    "biquartimin",
-]
 PromaxVariant = Literal["r", "psych", "spss"]
 
 
@@ -52,12 +40,9 @@ class Criterion:
         settings = ", ".join(
             f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
             for name, value in vars(self).items()
-            if not isinstance(value, np.ndarray)
+            if value is not None
         )
         return type(self).__name__.lower() + (f" ({settings})" if settings else "")
-
-
-Method = MethodName | Criterion
 
 
 class Varimax(Criterion):
@@ -79,6 +64,18 @@ class Quartimax(Varimax):
 
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
         return QuarticWeights(orthogonal=True)
+
+
+class Varimin(Criterion):
+    """Varimax with its sign changed: Ertel's search for the most complex structure."""
+
+    _caller_chooses_oblique = False
+
+    def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
+        return QuarticWeights(orthogonal=True, by_column=1 / rows, weight=-1)
+
+    def _warm_up(self, oblique: bool) -> None:
+        return None
 
 
 @dataclass(frozen=True)
@@ -200,7 +197,23 @@ class Geomin(Criterion):
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
         return GeominOffset(
             real_number(self.delta * scale**2, "delta / a row's squared length", 1e-20, 1e6),
+            self._has_general_factor,
         )
+
+
+@dataclass(frozen=True)
+class BiGeomin(Geomin):
+    """Geomin on every column but the first, which is a general factor. Orthogonal by default.
+
+    Args:
+        delta: As for `Geomin`.
+    """
+
+    _oblique_by_default = False
+    _has_general_factor = True
+
+    def _warm_up(self, oblique: bool) -> Criterion | None:
+        return Biquartimin()
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,75 +223,55 @@ class Target(Criterion):
     Args:
         matrix: Rows × factors, like the loadings. NaN leaves an entry unspecified. A DataFrame's
             rows are matched to labelled loadings by name, and its columns name the factors.
+        weights: Like `matrix`, from 0 to 1,000,000. Each difference is multiplied by its weight
+            before it is squared, as in GPArotation's `pstT`. By default all are 1.
     """
 
     matrix: Matrix
+    weights: Matrix | None = None
     _row_names: Labels = field(default=None, init=False, repr=False)
     _factor_names: Labels = field(default=None, init=False, repr=False)
     _scaling_power = 2
 
     def __post_init__(self) -> None:
         matrix = as_matrix(self.matrix, "the target", allow_nan=True).astype(np.float64)
-        if np.isnan(matrix).all():
-            raise InputError("the target specifies no entry: all are NaN")
         object.__setattr__(self, "_row_names", labels_of(self.matrix, "index"))
         object.__setattr__(self, "_factor_names", unless_default(labels_of(self.matrix, "columns")))
+        if self.weights is not None:
+            object.__setattr__(self, "weights", self._checked_weights(self.weights, matrix.shape))
+            matrix[self.weights == 0] = np.nan
+        if np.isnan(matrix).all():
+            raise InputError("the target specifies no entry: all are NaN, or have no weight")
         object.__setattr__(self, "matrix", matrix)
 
     def __str__(self) -> str:
-        return "target"
+        return "target" if self.weights is None else "target (weighted)"
+
+    def _checked_weights(self, given: Matrix, shape: tuple[int, ...]) -> Matrix:
+        weights = as_matrix(given, "the weights").astype(np.float64)
+        if weights.shape != shape:
+            raise InputError(f"the weights' shape is {weights.shape} and the target's is {shape}")
+        real_number(float(weights.min()), "the least weight", 0, 1e6)
+        real_number(float(weights.max()), "the largest weight", 1e-6, 1e6)
+        rows, columns = labels_of(given, "index"), labels_of(given, "columns")
+        rows_order = order_by_label(rows, self._row_names, "the weights' rows", "the target's")
+        order = order_by_label(columns, self._factor_names, "the weights' columns", "the target's")
+        return weights[rows_order][:, order]
 
     def _in_order_of(self, row_names: Labels) -> "Target":
         order = order_by_label(self._row_names, row_names, "the target's rows", "the loadings'")
-        return Target(self.matrix[order])
+        return Target(self.matrix[order], None if self.weights is None else self.weights[order])
 
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
         if self.matrix.shape != (rows, columns):
             raise InputError(
                 f"the target's shape is {self.matrix.shape} and the loadings' is {(rows, columns)}"
             )
-        return TargetMatrix(self.matrix * scale)
+        weights = np.where(np.isnan(self.matrix), 0.0, 1 if self.weights is None else self.weights)
+        return TargetMatrix(np.nan_to_num(self.matrix) * scale, np.ascontiguousarray(weights))
 
     def _warm_up(self, oblique: bool) -> None:
         return None
-
-
-BY_NAME: dict[str, Callable[[], Criterion]] = {
-    cls.__name__.lower(): cls
-    for cls in (
-        Varimax,
-        Quartimax,
-        Equamax,
-        Parsimax,
-        Promax,
-        Quartimin,
-        Oblimin,
-        Geomin,
-        Biquartimin,
-    )
-}
-
-
-def criterion_of(method: str | Criterion) -> Criterion:
-    """The criterion that `method` is or names. Case and hyphens do not count: "Bi-Quartimin"."""
-    if isinstance(method, Criterion):
-        return method
-    name = method.lower().replace("-", "") if isinstance(method, str) else method
-    return BY_NAME[one_of(name, "method", BY_NAME)]()
-
-
-def is_oblique(criterion: Criterion, asked: bool | None = None) -> bool:
-    """Whether factors may correlate: as asked, or else by the criterion's default."""
-    if asked is None or bool(asked) == criterion._oblique_by_default:
-        return criterion._oblique_by_default
-    if criterion._caller_chooses_oblique:
-        return bool(asked)
-    if criterion._oblique_by_default:
-        raise InputError("promax is always oblique; its orthogonal stage is varimax")
-    raise InputError(
-        f"{criterion} is always orthogonal; CrawfordFerguson with kappa 1/rows (varimax) "
-        "or 0 (quartimax) is its oblique counterpart"
-    )
 
 
 def native_criterion(

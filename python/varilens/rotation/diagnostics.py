@@ -56,7 +56,8 @@ def collapse(rotation: Rotation) -> str | None:
     names, phi = factor_names(rotation), rotation.phi
     off_diagonal = np.abs(np.triu(phi, 1))
     first, second = np.unravel_index(off_diagonal.argmax(), phi.shape)
-    cure = "try fewer factors, a smaller gamma or an orthogonal rotation"
+    setting = "a smaller gamma" if rotation.method.startswith("oblimin") else "another method"
+    cure = f"the solution has collapsed, so try fewer factors, {setting} or an orthogonal rotation"
     if off_diagonal[first, second] >= _COLLAPSED:
         return (
             f"factors {names[first]} and {names[second]} are nearly collinear "
@@ -72,19 +73,26 @@ def collapse(rotation: Rotation) -> str | None:
     )
 
 
+def has_general_factor(rotation: Rotation) -> bool:
+    return rotation.method.startswith(("biquartimin", "bigeomin"))
+
+
 def undetermined(rotation: Rotation) -> str | None:
-    """A warning if the criterion cannot tell one rotation from another, or else None."""
-    if rotation.method != "biquartimin" or len(rotation.transform) != 2:
+    """A warning if the criterion cannot tell simple structure from any other, or else None."""
+    if not has_general_factor(rotation) or len(rotation.transform) != 2:
         return None
+    cure = "use three or more factors, or another method"
+    if rotation.method != "biquartimin":
+        return f"bi-geomin with two factors means nothing: it only shrinks the second; {cure}"
     return (
         "bi-quartimin with two factors means nothing: with one group factor its criterion is zero "
-        "for every rotation, so this one is arbitrary; use three or more factors, or another method"
+        f"for every rotation, so this one is arbitrary; {cure}"
     )
 
 
 def general_factor_hint(rotation: Rotation) -> str | None:
     """Advice to try biquartimin if most rows share one dominant direction, or else None."""
-    if len(rotation.transform) < 3 or rotation.method == "biquartimin":
+    if len(rotation.transform) < 3 or has_general_factor(rotation):
         return None
     values, vectors = np.linalg.eigh(rotation._gram)
     scores = matmul(rotation.loadings, vectors[:, -1:].astype(rotation.loadings.dtype))

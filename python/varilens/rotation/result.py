@@ -12,6 +12,7 @@ from varilens.core.basis import Basis
 from varilens.core.products import gram, matmul
 from varilens.native.structures import Stop
 from varilens.rotation.congruence import match_products
+from varilens.rotation.normalization import Normalization, in_words
 from varilens.rotation.printing import loadings_table
 from varilens.store import schemas
 from varilens.store.layout import stored_as
@@ -45,7 +46,7 @@ class Rotation:
     """The result of `rotate`: pattern = loadings @ transform.
 
     Columns are sorted by variance explained and signed so that their cubes have a positive sum.
-    A general factor stays first, and a target fixes order and signs.
+    A general factor stays first, a target fixes order and signs, and `Custom` leaves them as found.
 
     Attributes:
         loadings: The input, rows × factors. One of over a million entries is shared with the
@@ -53,8 +54,8 @@ class Rotation:
         transform: Factors × factors.
         method: The criterion's name and settings, such as "geomin (delta 0.01)".
         oblique: Whether the factors may correlate.
-        normalize: Whether Kaiser's normalisation was used.
-        criterion: The minimised value, on Kaiser-normalised rows if `normalize` is true.
+        normalize: True for Kaiser's normalisation, "cureton-mulaik", or False.
+        criterion: The minimised value, on the normalised rows if they were.
         converged: Whether the search reached a minimum or a plateau.
         stop: The rule that ended the search: gradient, plateau, precision, limit or interrupted.
         gradient_norm: Relative to the criterion's curvature, and so free of scale.
@@ -70,7 +71,7 @@ class Rotation:
     transform: Matrix
     method: str
     oblique: bool
-    normalize: bool
+    normalize: Normalization
     criterion: float
     converged: bool
     stop: Stop
@@ -158,7 +159,7 @@ class Rotation:
         starts = len(self.solutions)
         line = (
             f"{self.method}, {'oblique' if self.oblique else 'orthogonal'}, "
-            f"{'with' if self.normalize else 'without'} Kaiser normalisation; "
+            f"{in_words(self.normalize)}; "
             f"criterion {self.criterion:.7g}; "
             f"{'converged' if self.converged else 'NOT converged'} after {self.iterations} steps "
             f"({STOP_REASONS[self.stop]}, gradient norm {self.gradient_norm:.1e})"

@@ -9,9 +9,12 @@ from varilens.core.errors import InputError, warn
 from varilens.core.products import gram
 from varilens.core.threads import using_threads
 from varilens.native.structures import Family, Solution, Stop
-from varilens.rotation.criteria import Criterion, Method, Promax, Target, criterion_of, is_oblique
+from varilens.rotation.criteria import Criterion, Promax, Target
 from varilens.rotation.diagnostics import collapse, undetermined
 from varilens.rotation.labels import labels_of, unless_default
+from varilens.rotation.methods import Method, criterion_of, is_oblique
+from varilens.rotation.normalization import Normalization, normalization_of
+from varilens.rotation.numpy_criteria import Custom
 from varilens.rotation.promax import promax_step
 from varilens.rotation.result import STOP_REASONS, Optimum, Rotation, variance_explained
 from varilens.rotation.search import is_large, search
@@ -37,7 +40,7 @@ def rotate(
     method: Method = "varimax",
     *,
     oblique: bool | None = None,
-    normalize: bool | None = None,
+    normalize: Normalization | None = None,
     starts: int | None = None,
     seed: int = 0,
     tol: float | None = None,
@@ -51,10 +54,11 @@ def rotate(
 
     Args:
         loadings: Rows × factors, as any real array or DataFrame. It is never changed.
-        method: "varimax", "quartimax", "equamax", "parsimax", "promax", "quartimin", "oblimin",
-            "geomin" or "biquartimin", or a criterion such as `Geomin(delta=0.05)`.
-        oblique: Let factors correlate. The default for promax, quartimin, oblimin and geomin.
-        normalize: Kaiser's normalisation. The default for the methods whose names end in "max".
+        method: A name, such as "varimax", "promax", "oblimin", "geomin", "biquartimin", "infomax"
+            or "ica" (`docs/rotation.md` lists all), or a criterion such as `Geomin(delta=0.05)`.
+        oblique: Let factors correlate. By default the method decides.
+        normalize: True for Kaiser's normalisation, or "cureton-mulaik". Kaiser's is the default
+            for varimax, quartimax, equamax, parsimax and promax.
         starts: The identity, or `start`, and then random rotations: this many in all. By default,
             several if they are cheap.
         seed: Decides the random starts.
@@ -90,7 +94,7 @@ def rotate(
     oblique = is_oblique(criterion, oblique)
     if keep_ones and oblique:
         raise InputError("keep_ones needs an orthogonal rotation")
-    normalize = criterion._normalize_by_default if normalize is None else bool(normalize)
+    normalize = normalization_of(normalize, criterion._normalize_by_default)
 
     with using_threads(threads):
         solutions, error = search(
@@ -172,6 +176,8 @@ def _order_and_signs(
     keep_signs: bool,
 ) -> tuple[Matrix, Matrix]:
     """The order of the columns, and their signs once in that order."""
+    if isinstance(criterion, Custom):  # its value may depend on both
+        return np.arange(len(transform)), np.ones(len(transform))
     if len(transform) == 1:
         return np.zeros(1, int), np.sign(transform[0])  # there is nothing to rotate
     flip = (solution.cubes < 0) & (not keep_signs)

@@ -15,6 +15,9 @@ from varilens.core.threads import thread_count
 from varilens.native import kernels
 from varilens.native.structures import Family, Plan, Rules, Solution
 from varilens.rotation.criteria import Criterion, native_criterion
+from varilens.rotation.normalization import Normalization, normalizing_scale
+from varilens.rotation.numpy_criteria import NumPyCriterion
+from varilens.rotation.numpy_pass import NumPyPass
 
 # A step on rows × columns loadings costs rows × columns², and the next two are in that unit.
 LARGE = 2e7  # above this cost, the search begins in low precision and stops at a plateau
@@ -27,6 +30,10 @@ _DEFAULT_TOL = 1e-10
 _PLATEAU = 8e-7  # times columns², this is Rules.plateau
 
 
+# Each start's solution, and the exception, if any, that cut the search short.
+Outcome = tuple[list[Solution], BaseException | None]
+
+
 def is_large(loadings: Matrix) -> bool:
     """Whether a step costs enough to search in low precision first, and stop at a plateau."""
     return _step_cost(loadings) > LARGE
@@ -37,15 +44,14 @@ def search(
     criterion: Criterion,
     *,
     family: Family,
-    normalize: bool,
+    normalize: Normalization,
     starts: int | None,
     first_start: Matrix | None,
     seed: int,
     tol: float | None,
     max_iter: int | None,
     progress: bool,
-) -> tuple[list[Solution], BaseException | None]:
-    """Return each start's solution, and the exception, if any, that cut the search short."""
+) -> Outcome:
     rows, columns = loadings.shape
     large, threads = is_large(loadings), thread_count()
     if starts is None:
@@ -64,20 +70,19 @@ def search(
     # Scale the rows to a length of at most one, so that fourth powers cannot overflow. The scale
     # is a power of two, which adds no rounding error.
     scale = 1.0 if normalize else 2.0 ** -math.frexp(longest)[1]
-    row_scale = reciprocal(lengths) if normalize else np.full(rows, scale)
+    row_scale = (
+        normalizing_scale(loadings, lengths, normalize) if normalize else np.full(rows, scale)
+    )
 
-    def run(
-        criterion: Criterion, row_scale: Vector, plan: Plan
-    ) -> tuple[list[Solution], BaseException | None]:
+    def run(criterion: Criterion, row_scale: Vector, plan: Plan) -> Outcome:
+        if isinstance(criterion, NumPyCriterion):
+            return _run_in_numpy(NumPyPass(loadings, row_scale / scale, criterion), plan, progress)
         unit = scale**-criterion._scaling_power  # undoes the scale in the criterion's value
         native = native_criterion(criterion, loadings, plan.family == "oblique", scale)
         with _reporter(criterion, plan, unit, progress) as report:
-            solutions, error = kernels.rotate(loadings, row_scale, native, plan, report, threads)
-        if unit != 1:
-            for solution in solutions:
-                solution.value *= unit
-                solution.history *= unit
-        return solutions, error
+            return _in_unit(
+                kernels.rotate(loadings, row_scale, native, plan, report, threads), unit
+            )
 
     nudge = first_start is None or not large
     plan = Plan(family, large, rules, starts, valid_seed(seed), first_start, nudge)
@@ -108,6 +113,22 @@ def search(
         criterion, row_scale, plan._replace(first_start=first_start, nudge=False)
     )
     return solutions, warm_up_error or error
+
+
+def _run_in_numpy(function: NumPyPass, plan: Plan, progress: bool) -> Outcome:
+    with _reporter(function.criterion, plan, function.unit, progress) as report:
+        outcome = kernels.rotate_by(function, function.table.shape[1], plan, report, thread_count())
+    for solution in outcome[0]:
+        solution.cubes = function.cubes(solution.transform)
+    return _in_unit(outcome, function.unit)
+
+
+def _in_unit(outcome: Outcome, unit: float) -> Outcome:
+    if unit != 1:
+        for solution in outcome[0]:
+            solution.value *= unit
+            solution.history *= unit
+    return outcome
 
 
 def _shortening(lengths: Vector) -> Vector | None:

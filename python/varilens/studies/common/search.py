@@ -10,6 +10,7 @@ from varilens.core.arrays import Matrix
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.rotation.criteria import Criterion
+from varilens.rotation.normalization import Normalization
 from varilens.rotation.result import Rotation
 from varilens.rotation.rotate import rotate
 from varilens.store import schemas
@@ -29,7 +30,7 @@ class Search:
 
     method: Criterion
     oblique: bool | None
-    normalize: bool | None
+    normalize: Normalization | None
     starts: int | None
     seed: int
     tol: float | None

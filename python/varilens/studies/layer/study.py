@@ -25,7 +25,8 @@ from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file
 from varilens.readers.vocabulary import read_tokens
 from varilens.report.parts import Names, Report
-from varilens.rotation.criteria import Method, criterion_of
+from varilens.rotation.methods import Method, criterion_of
+from varilens.rotation.normalization import Normalization
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.axes import AxesStudy, LabelledAxes, needs_refit
@@ -89,7 +90,7 @@ def study_layer(
     factors: int = 60,
     method: Method = "varimax",
     oblique: bool | None = None,
-    normalize: bool | None = None,
+    normalize: Normalization | None = None,
     starts: int | None = None,
     seed: int = 0,
     tol: float | None = None,

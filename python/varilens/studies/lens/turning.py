@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_lengths
 from varilens.core.products import matmul
-from varilens.rotation.criteria import criterion_of
+from varilens.rotation.methods import criterion_of
 from varilens.rotation.search import search
 
 # Sparsity on held-out text stops rising long before the criterion does: see docs/lens-evidence.md.

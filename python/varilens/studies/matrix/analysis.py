@@ -4,7 +4,12 @@ import numpy as np
 
 from varilens.core.arrays import Indices
 from varilens.rotation.bifactor import bifactor
-from varilens.rotation.diagnostics import correlations, general_factor_hint, undetermined
+from varilens.rotation.diagnostics import (
+    correlations,
+    general_factor_hint,
+    has_general_factor,
+    undetermined,
+)
 from varilens.rotation.indices import RowIndices
 from varilens.rotation.result import Rotation
 from varilens.studies.matrix.findings import EXAMPLE_PERCENTILES, MatrixFindings
@@ -27,7 +32,7 @@ def analyse_matrix(
         pool = preferred
     by_share = pool[np.argsort(after.top_share[pool], kind="stable")]
     examples = by_share[[len(pool) * percentile // 100 for percentile in EXAMPLE_PERCENTILES]]
-    is_bifactor = rotation.method == "biquartimin" and axes > 2 and rotation.loadings.any()
+    is_bifactor = has_general_factor(rotation) and axes > 2 and rotation.loadings.any()
     problem = undetermined(rotation)
     return MatrixFindings(
         rotation=rotation,

@@ -25,7 +25,7 @@ class MatrixFindings:
         examples: Six rows at spread percentiles of top share: a fair sample, not the best cases.
         example_patterns: Their rotated loadings, 6 × k.
         correlations: A summary of Φ, if the rotation is oblique.
-        bifactor: A summary of the general factor, for bi-quartimin with three or more axes.
+        bifactor: A summary of the general factor, for a bifactor method with three or more axes.
         hint: A sentence of advice, if the solution may hide a general factor or is arbitrary.
     """
 

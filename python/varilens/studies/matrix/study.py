@@ -17,7 +17,8 @@ from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
 from varilens.readers.matrix_summaries import resemblance
 from varilens.report.parts import Names, Report
-from varilens.rotation.criteria import Method, criterion_of
+from varilens.rotation.methods import Method, criterion_of
+from varilens.rotation.normalization import Normalization
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.provenance import provenance
@@ -58,7 +59,7 @@ def study_matrix(
     sheet: str | None = None,
     cutoff: float = 0.1,
     oblique: bool | None = None,
-    normalize: bool | None = None,
+    normalize: Normalization | None = None,
     starts: int | None = None,
     seed: int = 0,
     tol: float | None = None,

@@ -7,6 +7,7 @@ from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_length
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.models.tables import TokenTable
+from varilens.rotation.diagnostics import has_general_factor
 from varilens.rotation.extraction import (
     Extraction,
     Mode,
@@ -65,7 +66,7 @@ def analyse_table(
     if len(rotation.transform) < FEWEST_AXES:
         null = None
     elif rows_are_tokens:
-        null = null_kurtosis(components, len(filled), rotation.normalize, search.seed)
+        null = null_kurtosis(components, len(filled), bool(rotation.normalize), search.seed)
     else:
         null = unsearched_null_kurtosis(len(tokens), search.seed)
     zipf_correlation = None
@@ -118,7 +119,7 @@ def _measured(
     """
     axes, is_r_mode = len(rotation.transform), extraction.mode == "r"
     transform = rotation.transform.astype(rotation.loadings.dtype)
-    first = 0 if rotation.method == "biquartimin" else rotation.variance.argmax()
+    first = 0 if has_general_factor(rotation) else rotation.variance.argmax()
     with_first, without_first = [], []
 
     def loadings_of(rows: slice | Indices) -> Matrix:

@@ -20,8 +20,9 @@ from varilens.models.model import Model
 from varilens.models.tables import TokenTable, load_table, table_of
 from varilens.readers.vectors import read_vectors, table_with_words
 from varilens.report.parts import Names, Report
-from varilens.rotation.criteria import Method, criterion_of
 from varilens.rotation.extraction import MODES, Mode
+from varilens.rotation.methods import Method, criterion_of
+from varilens.rotation.normalization import Normalization
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.axes import AxesStudy, LabelledAxes
@@ -83,7 +84,7 @@ def study_table(
     negate: bool = False,
     vocabulary: PathLike | Iterable[str] | Mapping[str, int] | None = None,
     oblique: bool | None = None,
-    normalize: bool | None = None,
+    normalize: Normalization | None = None,
     starts: int | None = None,
     seed: int = 0,
     tol: float | None = None,

@@ -1,0 +1,43 @@
+"""How rows are weighted for the search."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from varilens.core.arrays import Matrix, Vector, reciprocal
+from varilens.core.checks import one_of
+
+Normalization = bool | Literal["cureton-mulaik"]  # True is Kaiser's
+
+CURETON_MULAIK: Literal["cureton-mulaik"] = "cureton-mulaik"
+_LEAST_WEIGHT = 0.001
+
+
+def normalization_of(asked: object, default: bool) -> Normalization:
+    if not isinstance(asked, str):
+        return default if asked is None else bool(asked)
+    name = asked.lower().replace("_", "-").replace("–", "-")
+    one_of(name, "normalize, unless it is True or False,", ("kaiser", CURETON_MULAIK))
+    return name == "kaiser" or CURETON_MULAIK
+
+
+def in_words(normalize: Normalization) -> str:
+    if normalize == CURETON_MULAIK:
+        return "with Cureton–Mulaik normalisation"
+    return f"{'with' if normalize else 'without'} Kaiser normalisation"
+
+
+def normalizing_scale(loadings: Matrix, lengths: Vector, normalize: Normalization) -> Vector:
+    """One factor for each row, whose length is given.
+
+    Kaiser makes every length one. Cureton and Mulaik then favour the rows that lie as far from the
+    first axis as a simple factor would, and all but ignore those along it or across it.
+    """
+    scale, columns = reciprocal(lengths), loadings.shape[1]
+    if normalize != CURETON_MULAIK or columns == 1:
+        return scale
+    angles = np.arccos(np.minimum(np.abs(loadings[:, 0]) * scale, 1))
+    ideal = math.acos(columns**-0.5)
+    astray = np.abs(angles - ideal) / np.where(angles <= ideal, ideal, math.pi / 2 - ideal)
+    return scale * (np.cos(astray * math.pi / 2) ** 2 + _LEAST_WEIGHT)

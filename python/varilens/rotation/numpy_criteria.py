@@ -1,0 +1,293 @@
+"""Criteria that are NumPy functions of the whole loading matrix. See `docs/rotation.md`.
+
+Throughout, s is the squared loadings (rows × factors). A criterion that depends on the loadings
+only through s has the gradient 2 · loadings · ∂/∂s.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varilens.core.arrays import Matrix, row_blocks
+from varilens.core.checks import real_number, whole_number
+from varilens.core.errors import InputError
+from varilens.core.products import gram, matmul
+from varilens.rotation.criteria import Criterion
+
+ValueAndGradient = tuple[float, Matrix]
+
+_TINY = 1e-290  # added under a logarithm, so that 0 ln 0 is 0
+_GAUSSIAN_LOG_COSH = 0.37456720749143796  # the mean of ln cosh over a standard normal
+_WIDEST_TANDEM = 128
+
+
+class NumPyCriterion(Criterion):
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        """The value, and its gradient, which has the loadings' shape."""
+        raise NotImplementedError
+
+
+class Entropy(NumPyCriterion):
+    """Jennrich's minimum entropy: −½ Σ s ln s."""
+
+    _caller_chooses_oblique = False
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        squares = loadings * loadings
+        logs = _log(squares)
+        value = -_dot(squares, logs) / 2
+        logs += 1
+        logs *= loadings
+        return value, np.negative(logs, out=logs)
+
+
+class Infomax(NumPyCriterion):
+    """ln k less the mutual information of rows and columns, with s as their joint frequencies."""
+
+    _oblique_by_default = True
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        squares = loadings * loadings
+        by_row, by_column = np.einsum("ij->i", squares), np.einsum("ij->j", squares)
+        total = by_column.sum() + _TINY
+        surprise = _log(squares)  # becomes ln(s · total / (its row's sum · its column's))
+        surprise -= _log(by_row)[:, None]
+        surprise -= _log(by_column / total)
+        information = _dot(squares, surprise) / total
+        surprise -= information
+        surprise *= loadings
+        surprise *= -2 / total
+        return math.log(len(by_column)) - information, surprise
+
+
+class McCammon(NumPyCriterion):
+    """The entropy within the columns of s over that between them, as a logarithm."""
+
+    _caller_chooses_oblique = False
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        squares = loadings * loadings
+        by_column = np.einsum("ij->j", squares) + _TINY
+        total = by_column.sum()
+        logs = _log(squares)
+        mean_logs = np.einsum("ij,ij->j", squares, logs) / by_column
+        within = (_log(by_column) - mean_logs).sum() + _TINY
+        log_shares = _log(by_column / total)
+        between = -(by_column @ log_shares) / total + _TINY
+        logs *= -2 / (by_column * within)
+        logs += 2 * mean_logs / (by_column * within) + 2 * (log_shares / between + 1) / total
+        logs *= loadings
+        return float(np.log(within / between)), logs
+
+
+class Bentler(NumPyCriterion):
+    """Invariant pattern simplicity: −¼ ln det of the cosines between the columns of s."""
+
+    _oblique_by_default = True
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        squares = loadings * loadings
+        products = gram(squares)
+        lengths = np.sqrt(products.diagonal() + _TINY)
+        scales = np.outer(lengths, lengths)
+        values, vectors = np.linalg.eigh(products / scales)
+        gradient = matmul(squares, (vectors * (1 - 1 / values)) @ vectors.T / scales)
+        gradient *= loadings
+        return -float(np.log(values).sum()) / 4, gradient
+
+
+class Binormamin(NumPyCriterion):
+    """The products of different columns of s, each scaled to sum to one."""
+
+    _oblique_by_default = True
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        shares = loadings * loadings
+        by_column = np.einsum("ij->j", shares) + _TINY
+        shares /= by_column
+        others = np.einsum("ij->i", shares)[:, None] - shares
+        overlaps = np.einsum("ij,ij->j", shares, others)
+        others -= overlaps
+        others *= 4 / by_column
+        others *= loadings
+        return float(overlaps.sum()), others
+
+
+class Tandem1(NumPyCriterion):
+    """Comrey's first criterion: rows that correlate should load on the same factor.
+
+    The sum over pairs of rows of C² · ssᵀ, with C = LLᵀ, equals Σⱼ ‖Lᵀ diag(sⱼ) L‖², which needs
+    nothing of size rows × rows. The gradient leaves out C's part, which no rotation changes.
+    """
+
+    _caller_chooses_oblique = False
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        rows, columns = loadings.shape
+        if columns > _WIDEST_TANDEM:
+            raise InputError(
+                f"{self} takes at most {_WIDEST_TANDEM} factors, not {columns}, as a step costs "
+                "rows × factors³; keep fewer factors"
+            )
+        blocks = list(row_blocks(rows, 16 * columns**2))  # small enough to stay in cache
+        moments = sum(matmul(loadings[b].T ** 2, _pairs(loadings[b])) for b in blocks)
+        pull = np.vstack([matmul(_pairs(loadings[b]), np.transpose(moments)) for b in blocks])
+        return -float(np.square(moments).sum()), -4 * loadings * pull
+
+
+class Tandem2(Tandem1):
+    """Comrey's second criterion: rows that do not correlate should not share a factor."""
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        value, gradient = super()._evaluate(loadings)
+        by_column = np.einsum("ij,ij->j", loadings, loadings)
+        return value + by_column @ by_column, gradient + 4 * by_column * loadings
+
+
+class ICA(NumPyCriterion):
+    """How far each column, at unit mean square, is from Gaussian in mean log cosh; negated.
+
+    On whitened rows, its minima are FastICA's fixed points.
+    """
+
+    _caller_chooses_oblique = False
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        rows = len(loadings)
+        spreads = np.sqrt(np.einsum("ij,ij->j", loadings, loadings) / rows + _TINY)
+        standard = loadings / spreads
+        slopes = np.tanh(standard)
+        # ln cosh x = |x| − ln(1 + |tanh x|), which cannot overflow.
+        log_cosh = np.abs(standard) - np.log1p(np.abs(slopes))
+        excess = np.einsum("ij->j", log_cosh) / rows - _GAUSSIAN_LOG_COSH
+        standard *= np.einsum("ij,ij->j", standard, slopes) / rows
+        standard -= slopes
+        standard *= np.sign(excess) / (rows * spreads)
+        return -float(np.abs(excess).sum()), standard
+
+
+@dataclass(frozen=True)
+class Simplimax(NumPyCriterion):
+    """The sum of the smallest squared loadings, wherever they lie. Oblique by default.
+
+    Args:
+        zeros: How many loadings should be near zero. By default all but one for each row,
+            rows × (factors − 1).
+    """
+
+    zeros: int | None = None
+    _oblique_by_default = True
+
+    def __post_init__(self) -> None:
+        if self.zeros is not None:
+            whole_number(self.zeros, "zeros", 1, 10**12)
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        zeros = loadings.size - len(loadings)
+        if self.zeros is not None:
+            zeros = whole_number(self.zeros, "zeros", 1, max(loadings.size - 1, 1))
+        sizes = np.abs(loadings)
+        ordered = np.partition(sizes.ravel(), min(zeros, loadings.size - 1))
+        smallest = ordered[:zeros]
+        gradient = np.multiply(loadings, sizes <= smallest.max(initial=0), out=sizes)
+        gradient *= 2
+        return _dot(smallest, smallest), gradient
+
+
+@dataclass(frozen=True)
+class Lp(NumPyCriterion):
+    """The mean over rows of Σ (s + epsilon)^(power/2). Oblique by default.
+
+    Args:
+        power: From 0.01 to 1.99. The smaller, the more it counts loadings and not their sizes.
+        epsilon: Rounds off the corner at zero.
+    """
+
+    power: float = 1
+    epsilon: float = 1e-5
+    _oblique_by_default = True
+
+    def __post_init__(self) -> None:
+        real_number(self.power, "power", 0.01, 1.99)
+        real_number(self.epsilon, "epsilon", 1e-100, 1e100)
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        squares = loadings * loadings
+        squares += self.epsilon
+        terms = squares ** (self.power / 2)
+        value = terms.sum() / len(loadings)
+        terms /= squares
+        terms *= loadings
+        terms *= self.power / len(loadings)
+        return value, terms
+
+
+@dataclass(frozen=True)
+class Custom(NumPyCriterion):
+    """A criterion of your own, which is minimised. Orthogonal by default.
+
+    Its gradient is checked against finite differences before the search. What it raises reaches
+    you unchanged. Columns keep the order and signs that they were found with.
+
+    Args:
+        value_and_gradient: From loadings (rows × factors, float64, read-only) to the criterion's
+            value and its gradient, which has their shape.
+
+    Example:
+        >>> quartimax = vl.Custom(lambda L: (-(L**4).sum() / 4, -(L**3)))
+        >>> fit = vl.rotate([[0.6, 0.8], [0.8, -0.6]], quartimax)
+        >>> round(fit.criterion, 6)
+        -0.5
+    """
+
+    value_and_gradient: Callable[[Matrix], tuple[float, ArrayLike]]
+
+    def __post_init__(self) -> None:
+        if not callable(self.value_and_gradient):
+            raise InputError(f"Custom takes a function, not {self.value_and_gradient!r}")
+
+    def __str__(self) -> str:
+        name = getattr(self.value_and_gradient, "__name__", "")
+        return f"custom ({name})" if name.isidentifier() else "custom"
+
+    def _warm_up(self, oblique: bool) -> None:
+        return None
+
+    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
+        returned = self.value_and_gradient(loadings)
+        try:
+            value, gradient = returned
+            value, gradient = float(value), np.asarray(gradient).astype(float, casting="same_kind")
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{self} must return a real number and then a real array: {error}"
+            ) from None
+        if gradient.shape != loadings.shape:
+            raise InputError(
+                f"{self} gave a gradient of shape {gradient.shape} for loadings of shape "
+                f"{loadings.shape}"
+            )
+        return value, gradient
+
+
+def _log(values: Matrix) -> Matrix:
+    raised = values + _TINY
+    return np.log(raised, out=raised)
+
+
+def _dot(first: Matrix, second: Matrix) -> float:
+    """Without BLAS, whose threads would spin beside ours."""
+    return float(np.einsum("i,i->", first.ravel(), second.ravel()))
+
+
+def _pairs(loadings: Matrix) -> Matrix:
+    """Rows × k(k + 1)/2 products of two loadings, which square the rows' dot products."""
+    first, second = np.triu_indices(loadings.shape[1])
+    by_column = np.ascontiguousarray(loadings.T)
+    pairs = by_column[first]
+    pairs *= by_column[second]
+    pairs *= np.where(first == second, 1, math.sqrt(2))[:, None]
+    return pairs.T
