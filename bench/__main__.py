@@ -13,6 +13,8 @@ JOBS = {
         name: [f"bench.{name}"]
         for name in (
             "criteria",
+            "more_criteria",
+            "factors",
             "release1",
             "transformer",
             "concept",

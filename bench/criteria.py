@@ -22,6 +22,11 @@ from bench.reference import rotation as reference
 from varilens.core.arrays import Matrix
 
 CRITERIA = {"biquartimin": (reference.biquartimin, False), "oblimin": (reference.oblimin, True)}
+IN_R = {
+    "biquartimin": "bifactorT(A)",
+    "oblimin": "oblimin(A)",
+    "geomin": "geominQ(A, delta = 0.01, randomStarts = 100)",
+}
 JOBS = ["geomin", *(f"{method}-30" for method in CRITERIA), *CRITERIA]
 
 
@@ -35,13 +40,14 @@ def has_r() -> bool:
     return False
 
 
-def in_r(matrix: Matrix, method: str) -> tuple[float, float]:
-    """Seconds, and the criterion."""
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        np.savetxt(file.name, matrix, delimiter=",")
+def in_r(matrix: Matrix, call: str) -> tuple[float, float, Matrix]:
+    """Seconds, the criterion and the loadings, for R's `call` of the matrix A."""
+    with tempfile.TemporaryDirectory() as folder:
+        given, rotated = Path(folder, "given.csv"), Path(folder, "rotated.csv")
+        np.savetxt(given, matrix, delimiter=",")
         script = Path(__file__).with_name("gparotation.R")
-        seconds, value = subprocess.check_output(["Rscript", script, file.name, method]).split()
-    return float(seconds), float(value)
+        seconds, value = subprocess.check_output(["Rscript", script, given, call, rotated]).split()
+        return float(seconds), float(value), np.loadtxt(rotated, delimiter=",")
 
 
 def in_numpy(matrix: Matrix, method: str) -> tuple[float, float]:
@@ -68,7 +74,9 @@ def row(
 def many_starts() -> list[Any]:
     matrix = matrices.harman()
     ours = common.timed(lambda: vl.rotate(matrix, "geomin", starts=100), 10)
-    return row("geomin, 24 × 4, 100 starts", "GPArotation", *in_r(matrix, "geomin"), *ours)
+    return row(
+        "geomin, 24 × 4, 100 starts", "GPArotation", *in_r(matrix, IN_R["geomin"])[:2], *ours
+    )
 
 
 def thirty_factors(method: str, with_r: bool) -> Iterator[list[Any]]:
@@ -76,7 +84,7 @@ def thirty_factors(method: str, with_r: bool) -> Iterator[list[Any]]:
     ours = common.timed(partial(vl.rotate, matrix, method), 5)
     yield row(job, "NumPy", *in_numpy(matrix, method), *ours)
     if with_r:
-        yield row(job, "GPArotation", *in_r(matrix, method), *ours)
+        yield row(job, "GPArotation", *in_r(matrix, IN_R[method])[:2], *ours)
 
 
 def full_table(method: str) -> list[Any]:

@@ -23,6 +23,15 @@ def components(rows: int, factors: int) -> Matrix:
     return vl.extract(common.unit_table("gpt2")[:rows], "q", factors).loadings
 
 
+def noisy_clusters(rows: int, factors: int) -> Matrix:
+    """The principal axes of rows that each load 0.5 to 0.9 on one factor, with noise of 0.08."""
+    rng = np.random.default_rng(0)
+    pattern = 0.08 * rng.normal(size=(rows, factors))
+    pattern[np.arange(rows), np.arange(rows) % factors] += rng.uniform(0.5, 0.9, rows)
+    left, sizes, _ = np.linalg.svd(pattern, full_matrices=False)
+    return left * sizes
+
+
 def gaussian(rows: int, columns: int) -> Matrix:
     return np.random.default_rng(0).standard_normal((rows, columns))
 

@@ -38,6 +38,14 @@ std::shared_ptr<Criterion> criterion_of(py::handle given, const Table& table) {
   if (py::isinstance(given, structures.attr("GeominOffset"))) {
     return geomin(field<double>(given, "delta"), field<bool>(given, "general"));
   }
+  if (py::isinstance(given, structures.attr("EntropyOffset"))) {
+    return entropy(field<double>(given, "offset"));
+  }
+  if (py::isinstance(given, structures.attr("LpPower"))) {
+    return lp({.power = field<double>(given, "power"),
+               .epsilon = field<double>(given, "epsilon"),
+               .weight = field<double>(given, "weight")});
+  }
   if (py::isinstance(given, structures.attr("TargetMatrix"))) {
     return target(copy_of(given.attr("goal"), table.rows, table.cols),
                   copy_of(given.attr("weights"), table.rows, table.cols));

@@ -76,6 +76,18 @@ def bigeomin(loadings: Matrix, delta: float = 0.01) -> Evaluation:
     return value, np.column_stack([np.zeros(len(loadings)), gradient])
 
 
+def entropy(loadings: Matrix) -> Evaluation:
+    squares = loadings * loadings
+    logs = np.log(np.where(squares > 0, squares, 1))
+    return -float(np.vdot(squares, logs)) / 2, -loadings * (logs + 1)
+
+
+def lp(loadings: Matrix, power: float = 1, epsilon: float = 1e-5) -> Evaluation:
+    squares = loadings * loadings + epsilon
+    gradient = power * loadings * squares ** (power / 2 - 1)
+    return float((squares ** (power / 2)).sum()) / len(loadings), gradient / len(loadings)
+
+
 def varimin(loadings: Matrix) -> Evaluation:
     value, gradient = varimax(loadings)
     return -value, -gradient

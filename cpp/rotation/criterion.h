@@ -17,6 +17,12 @@ struct LoadingBlock {
   const S* column_terms;  // what Criterion::column_terms returned, padded too
 };
 
+// One of those matrices as a single array, padding included, so that short rows vectorise too.
+template <class S>
+auto flat(View<S> block) {
+  return View<S>{block.data, 1, block.rows * block.row_stride}.row(0);
+}
+
 // Sums down each column of the whole of L, with G the gradient.
 struct ColumnSums {
   Row<double> squares, cubes, fourth_powers, times_gradient;
@@ -31,6 +37,10 @@ struct ColumnSums {
 struct QuarticWeights {
   double weight, by_row, by_column, overall;
   bool general, orthogonal;
+};
+
+struct LpPower {
+  double power, epsilon, weight;
 };
 
 class Criterion {
@@ -71,6 +81,8 @@ class CriterionOf : public Criterion {
 
 std::shared_ptr<Criterion> quartic(QuarticWeights weights);
 std::shared_ptr<Criterion> geomin(double delta, bool general);
+std::shared_ptr<Criterion> entropy(double offset);
+std::shared_ptr<Criterion> lp(LpPower terms);
 std::shared_ptr<Criterion> target(Matrix<double> goal, Matrix<double> weights);
 
 }  // namespace varilens

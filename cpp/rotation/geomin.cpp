@@ -13,11 +13,8 @@ class Geomin : public CriterionOf<Geomin> {
   double evaluate_block(const LoadingBlock<S>& block) const {
     const Index rows = block.loadings.rows;
     const S counted = S(std::max<Index>(block.loadings.cols - general_, 1));
-    // Take the logarithms of the whole block, padding included, as one flat array, so that short
-    // rows vectorise too.
-    const Index size = rows * block.loadings.row_stride;
-    const Eigen::Map<const Row<S>> loadings(block.loadings.data, size);
-    Eigen::Map<Row<S>> gradient(block.gradient.data, size);
+    const auto loadings = flat(block.loadings);
+    auto gradient = flat(block.gradient);
     gradient = (loadings.square() + S(delta_)).log();
     if (general_) block.gradient.matrix().col(0).setZero();
     const Row<S> means = (block.gradient.matrix().rowwise().sum().array() / counted).exp();

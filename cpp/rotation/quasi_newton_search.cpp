@@ -7,9 +7,32 @@
 namespace varilens {
 namespace {
 
-// An oblique transform with entries this large has nearly collinear factors. Some criteria have no
-// lower bound in that direction, so the search must stop there.
-constexpr double kCollapsed = 1e4;
+// Tells when a search that the stopping rules have not ended is getting nowhere.
+class Futility {
+ public:
+  template <class S>
+  bool reached_at(const Point<S>& point) {
+    ++idle_steps_;
+    if (point.value() < least_value_ || point.gradient_norm < 0.9 * least_norm_) {
+      least_value_ = std::min(least_value_, point.value());
+      least_norm_ = std::min(least_norm_, point.gradient_norm);
+      idle_steps_ = 0;
+    }
+    const double largest = point.inverse.size() ? point.transform.cwiseAbs().maxCoeff() : 1;
+    collapsing_steps_ += largest > kCollapsing;
+    return largest > kCollapsed || std::max(idle_steps_, collapsing_steps_) > kPatience;
+  }
+
+ private:
+  // An oblique transform with large entries has nearly collinear factors. Some criteria have no
+  // lower bound in that direction, and others crawl along it without end.
+  static constexpr double kCollapsing = 20, kCollapsed = 1e4;
+  // Steps are idle if the value has more rounding than the line search allows for.
+  static constexpr Index kPatience = 200;
+
+  double least_value_ = INFINITY, least_norm_ = INFINITY;
+  Index idle_steps_ = 0, collapsing_steps_ = 0;
+};
 
 template <class S>
 double dot(const Matrix<S>& a, const Matrix<S>& b) {
@@ -112,6 +135,7 @@ void quasi_newton_search(Geometry<S>& geometry, Point<S>& point, Trail& trail) {
   Memory<S> memory(point.transform.rows());
   LineSearch<S> line(geometry);
   Matrix<S> guess, direction;
+  Futility futility;
   while (true) {
     geometry.team().check();
     geometry.set_preconditioner(point, guess);
@@ -124,7 +148,7 @@ void quasi_newton_search(Geometry<S>& geometry, Point<S>& point, Trail& trail) {
     memory.remember(line.step, point.gradient, line.reached.gradient);
     std::swap(point, line.reached);
     if (trail.ends_at(point)) return;
-    if (point.inverse.size() && point.transform.cwiseAbs().maxCoeff() > kCollapsed) {
+    if (futility.reached_at(point)) {
       trail.stop = Stop::kPrecision;
       return;
     }

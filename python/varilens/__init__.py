@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from varilens.rotation.criteria import BiGeomin as BiGeomin
     from varilens.rotation.criteria import CrawfordFerguson as CrawfordFerguson
     from varilens.rotation.criteria import Geomin as Geomin
+    from varilens.rotation.criteria import Lp as Lp
     from varilens.rotation.criteria import Oblimin as Oblimin
     from varilens.rotation.criteria import Promax as Promax
     from varilens.rotation.criteria import Target as Target
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from varilens.rotation.extraction import extract as extract
     from varilens.rotation.indices import simplicity as simplicity
     from varilens.rotation.numpy_criteria import Custom as Custom
-    from varilens.rotation.numpy_criteria import Lp as Lp
     from varilens.rotation.numpy_criteria import Simplimax as Simplimax
     from varilens.rotation.result import Rotation as Rotation
     from varilens.rotation.rotate import Interrupted as Interrupted
@@ -68,11 +68,19 @@ _PUBLIC = {
     "readers.control_vectors": ["read_vector"],
     "rotation.bifactor": ["bifactor"],
     "rotation.congruence": ["match_columns"],
-    "rotation.criteria": ["BiGeomin", "CrawfordFerguson", "Geomin", "Oblimin", "Promax", "Target"],
+    "rotation.criteria": [
+        "BiGeomin",
+        "CrawfordFerguson",
+        "Geomin",
+        "Lp",
+        "Oblimin",
+        "Promax",
+        "Target",
+    ],
     "rotation.diagnostics": ["correlations"],
     "rotation.extraction": ["extract"],
     "rotation.indices": ["simplicity"],
-    "rotation.numpy_criteria": ["Custom", "Lp", "Simplimax"],
+    "rotation.numpy_criteria": ["Custom", "Simplimax"],
     "rotation.result": ["Rotation"],
     "rotation.rotate": ["Interrupted", "rotate"],
     "studies.compare.study": ["compare"],

@@ -79,6 +79,8 @@ def criteria(rows, columns):
     weights = np.random.default_rng(0).random(goal.shape)
     return [
         ("varimin", reference.varimin),
+        ("entropy", reference.entropy),
+        (vl.Lp(0.7, 0.01), partial(reference.lp, power=0.7, epsilon=0.01)),
         (vl.BiGeomin(0.02), partial(reference.bigeomin, delta=0.02)),
         (vl.Target(goal, weights), partial(reference.target, goal=goal, weights=weights)),
         ("varimax", reference.varimax),

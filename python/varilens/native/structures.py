@@ -31,6 +31,20 @@ class GeominOffset(NamedTuple):
     general: bool = False  # as in QuarticWeights
 
 
+class EntropyOffset(NamedTuple):
+    """The criterion −½ Σ s (ln s + offset), with s the squared loadings."""
+
+    offset: float
+
+
+class LpPower(NamedTuple):
+    """The criterion weight · Σ (s + epsilon)^(power/2), with s the squared loadings."""
+
+    power: float
+    epsilon: float
+    weight: float
+
+
 class TargetMatrix(NamedTuple):
     """The criterion Σ [weights · (loadings − goal)]². Both are rows × factors, in float64."""
 
@@ -38,7 +52,7 @@ class TargetMatrix(NamedTuple):
     weights: NDArray[Any]
 
 
-NativeCriterion = QuarticWeights | GeominOffset | TargetMatrix
+NativeCriterion = QuarticWeights | GeominOffset | EntropyOffset | LpPower | TargetMatrix
 
 
 class Evaluation(NamedTuple):

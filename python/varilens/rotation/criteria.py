@@ -1,5 +1,6 @@
 """What a rotation minimises: the criteria with native kernels. See `docs/rotation.md`."""
 
+import math
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, get_args
 
@@ -8,7 +9,14 @@ import numpy as np
 from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.checks import one_of, real_number
 from varilens.core.errors import InputError
-from varilens.native.structures import GeominOffset, NativeCriterion, QuarticWeights, TargetMatrix
+from varilens.native.structures import (
+    EntropyOffset,
+    GeominOffset,
+    LpPower,
+    NativeCriterion,
+    QuarticWeights,
+    TargetMatrix,
+)
 from varilens.rotation.labels import Labels, labels_of, order_by_label, unless_default
 
 PromaxVariant = Literal["r", "psych", "spss"]
@@ -22,14 +30,16 @@ class Criterion:
     _normalize_by_default: ClassVar[bool] = False
     _has_general_factor: ClassVar[bool] = False  # if so, the first column stays first
     _has_many_optima: ClassVar[bool] = True  # if so, small problems get more starts by default
-    _scaling_power: ClassVar[int] = 4  # loadings times c give the value times c to this power
+    _is_rugged: ClassVar[bool] = False  # if so, starts are not enough, and the search hops too
+    _always_warms_up: ClassVar[bool] = False  # if not, only on wide matrices
+    _scaling_power: ClassVar[int] = 4  # `_to_native`'s value is ours times scale to this power
 
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
         """This criterion for the kernels, on rows × columns loadings multiplied by `scale`."""
         raise NotImplementedError
 
     def _warm_up(self, oblique: bool) -> "Criterion | None":
-        """What to rotate a wide matrix by first, orthogonally; None to start from the identity.
+        """What to rotate by first, orthogonally; None to start from the identity.
 
         Most criteria are searched in short steps, which from the identity end in a poor optimum.
         Varimax takes long steps, and so gives them a better start.
@@ -69,6 +79,7 @@ class Quartimax(Varimax):
 class Varimin(Criterion):
     """Varimax with its sign changed: Ertel's search for the most complex structure."""
 
+    _is_rugged = True
     _caller_chooses_oblique = False
 
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
@@ -195,10 +206,7 @@ class Geomin(Criterion):
         real_number(self.delta, "delta", 1e-300)
 
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
-        return GeominOffset(
-            real_number(self.delta * scale**2, "delta / a row's squared length", 1e-20, 1e6),
-            self._has_general_factor,
-        )
+        return GeominOffset(_scaled_offset(self.delta, "delta", scale), self._has_general_factor)
 
 
 @dataclass(frozen=True)
@@ -211,9 +219,46 @@ class BiGeomin(Geomin):
 
     _oblique_by_default = False
     _has_general_factor = True
+    _always_warms_up = True
 
     def _warm_up(self, oblique: bool) -> Criterion | None:
         return Biquartimin()
+
+
+class Entropy(Criterion):
+    """Jennrich's minimum entropy: −½ Σ s ln s over the squared loadings s."""
+
+    _caller_chooses_oblique = False
+    _always_warms_up = True
+    _scaling_power = 2
+
+    def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
+        return EntropyOffset(-2 * math.log(scale))
+
+
+@dataclass(frozen=True)
+class Lp(Criterion):
+    """The mean over rows of Σ (loading² + epsilon)^(power/2). Oblique by default.
+
+    Args:
+        power: From 0.01 to 1.99. The smaller, the more it counts loadings and not their sizes.
+        epsilon: Rounds off the corner at zero.
+    """
+
+    power: float = 1
+    epsilon: float = 1e-5
+    _oblique_by_default = True
+    _always_warms_up = True
+    _is_rugged = True
+    _scaling_power = 0
+
+    def __post_init__(self) -> None:
+        real_number(self.power, "power", 0.01, 1.99)
+        real_number(self.epsilon, "epsilon", 1e-300)
+
+    def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
+        epsilon = _scaled_offset(self.epsilon, "epsilon", scale)
+        return LpPower(self.power, epsilon, weight=scale**-self.power / rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,6 +317,10 @@ class Target(Criterion):
 
     def _warm_up(self, oblique: bool) -> None:
         return None
+
+
+def _scaled_offset(offset: float, name: str, scale: float) -> float:
+    return real_number(offset * scale**2, f"{name} / a row's squared length", 1e-20, 1e6)
 
 
 def native_criterion(

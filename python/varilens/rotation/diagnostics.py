@@ -13,6 +13,7 @@ from varilens.store.layout import stored_as
 _COLLINEAR = 0.9
 _COLLAPSED = 0.97
 _SMALLEST_EIGENVALUE = 1e-6
+_COLLAPSING_EIGENVALUE = 1 / 400  # where the search gives up, unless it soon converges
 
 
 @stored_as(schemas.CORRELATIONS)
@@ -64,7 +65,7 @@ def collapse(rotation: Rotation) -> str | None:
             f"(correlation {phi[first, second]:.3f}); {cure}"
         )
     values, vectors = np.linalg.eigh(phi)
-    if values[0] >= _SMALLEST_EIGENVALUE:
+    if values[0] >= (_SMALLEST_EIGENVALUE if rotation.converged else _COLLAPSING_EIGENVALUE):
         return None
     involved = ", ".join(names[j] for j in sorted(np.argsort(-np.abs(vectors[:, 0]))[:4]))
     return (

@@ -48,14 +48,14 @@ BY_NAME: dict[str, Callable[[], Criterion]] = {
         criteria.BiGeomin,
         criteria.Varimin,
         numpy_criteria.Infomax,
-        numpy_criteria.Entropy,
+        criteria.Entropy,
         numpy_criteria.McCammon,
         numpy_criteria.Bentler,
         numpy_criteria.Binormamin,
         numpy_criteria.Tandem1,
         numpy_criteria.Tandem2,
         numpy_criteria.Simplimax,
-        numpy_criteria.Lp,
+        criteria.Lp,
         numpy_criteria.ICA,
     )
 }

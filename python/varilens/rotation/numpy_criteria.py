@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varilens.core.arrays import Matrix, row_blocks
-from varilens.core.checks import real_number, whole_number
+from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
 from varilens.core.products import gram, matmul
 from varilens.rotation.criteria import Criterion
@@ -25,23 +25,12 @@ _WIDEST_TANDEM = 128
 
 
 class NumPyCriterion(Criterion):
+    # Native steps are cheaper, and from principal axes the oblique searches tend to collapse.
+    _always_warms_up = True
+
     def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
         """The value, and its gradient, which has the loadings' shape."""
         raise NotImplementedError
-
-
-class Entropy(NumPyCriterion):
-    """Jennrich's minimum entropy: −½ Σ s ln s."""
-
-    _caller_chooses_oblique = False
-
-    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
-        squares = loadings * loadings
-        logs = _log(squares)
-        value = -_dot(squares, logs) / 2
-        logs += 1
-        logs *= loadings
-        return value, np.negative(logs, out=logs)
 
 
 class Infomax(NumPyCriterion):
@@ -93,10 +82,11 @@ class Bentler(NumPyCriterion):
         products = gram(squares)
         lengths = np.sqrt(products.diagonal() + _TINY)
         scales = np.outer(lengths, lengths)
-        values, vectors = np.linalg.eigh(products / scales)
-        gradient = matmul(squares, (vectors * (1 - 1 / values)) @ vectors.T / scales)
+        # Without the diagonal, the small value of a simple solution is not lost to rounding.
+        values, vectors = np.linalg.eigh((products - np.diag(products.diagonal())) / scales)
+        gradient = matmul(squares, (vectors * values / (1 + values)) @ vectors.T / scales)
         gradient *= loadings
-        return -float(np.log(values).sum()) / 4, gradient
+        return float((values - np.log1p(values)).sum()) / 4, gradient
 
 
 class Binormamin(NumPyCriterion):
@@ -179,6 +169,7 @@ class Simplimax(NumPyCriterion):
     """
 
     zeros: int | None = None
+    _is_rugged = True
     _oblique_by_default = True
 
     def __post_init__(self) -> None:
@@ -195,34 +186,6 @@ class Simplimax(NumPyCriterion):
         gradient = np.multiply(loadings, sizes <= smallest.max(initial=0), out=sizes)
         gradient *= 2
         return _dot(smallest, smallest), gradient
-
-
-@dataclass(frozen=True)
-class Lp(NumPyCriterion):
-    """The mean over rows of Σ (s + epsilon)^(power/2). Oblique by default.
-
-    Args:
-        power: From 0.01 to 1.99. The smaller, the more it counts loadings and not their sizes.
-        epsilon: Rounds off the corner at zero.
-    """
-
-    power: float = 1
-    epsilon: float = 1e-5
-    _oblique_by_default = True
-
-    def __post_init__(self) -> None:
-        real_number(self.power, "power", 0.01, 1.99)
-        real_number(self.epsilon, "epsilon", 1e-100, 1e100)
-
-    def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
-        squares = loadings * loadings
-        squares += self.epsilon
-        terms = squares ** (self.power / 2)
-        value = terms.sum() / len(loadings)
-        terms /= squares
-        terms *= loadings
-        terms *= self.power / len(loadings)
-        return value, terms
 
 
 @dataclass(frozen=True)

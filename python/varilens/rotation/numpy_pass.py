@@ -13,6 +13,7 @@ from varilens.native.structures import Evaluation
 from varilens.rotation.numpy_criteria import Custom, NumPyCriterion
 
 _COPIES = 7  # of the loadings, in float64, that a criterion may hold at once
+_REUSED_BYTES = 30 << 20
 _FLOOR = 0.01  # of the stiffness at a random rotation
 _CHECKED_DIRECTIONS = 3
 _STEPS = (1e-4, 1e-6, 1e-8)  # a kink or a rounded value spoils some, so the best one counts
@@ -28,6 +29,9 @@ class NumPyPass:
 
     def __init__(self, loadings: Matrix, row_scale: Vector, criterion: NumPyCriterion) -> None:
         require_memory(8 * _COPIES * loadings.size, f"rotating by {criterion}")
+        # Once glibc has freed a block this large, it reuses smaller ones. Otherwise each step's
+        # arrays are mapped afresh, which can cost several times the arithmetic.
+        np.empty(_REUSED_BYTES, np.uint8)
         self.criterion = criterion
         self.table = loadings * row_scale[:, None]
         self.products = gram(self.table)

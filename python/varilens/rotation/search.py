@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from varilens.core.threads import thread_count
 from varilens.native import kernels
 from varilens.native.structures import Family, Plan, Rules, Solution
 from varilens.rotation.criteria import Criterion, native_criterion
+from varilens.rotation.hopping import hop
 from varilens.rotation.normalization import Normalization, normalizing_scale
 from varilens.rotation.numpy_criteria import NumPyCriterion
 from varilens.rotation.numpy_pass import NumPyPass
@@ -22,16 +24,25 @@ from varilens.rotation.numpy_pass import NumPyPass
 # A step on rows × columns loadings costs rows × columns², and the next two are in that unit.
 LARGE = 2e7  # above this cost, the search begins in low precision and stops at a plateau
 _STARTS_BUDGET = 2e6  # by default, as many starts as can take one step each for this
+_HOPS_PER_START = 6
+_HOPS_BUDGET = 2e7  # but no more hops than can take one step each for this
 _WIDE = 128  # from this many columns, short steps from the identity find only poor optima
 _LONG_ROW = 6  # times the median length
 _OWNING = 10  # long rows own the criterion if they multiply the sum of fourth powers by this
 _MOST_EXPLORING = 150  # steps
 _DEFAULT_TOL = 1e-10
+_ROUGH_TOL = 1e-3
 _PLATEAU = 8e-7  # times columns², this is Rules.plateau
 
 
 # Each start's solution, and the exception, if any, that cut the search short.
 Outcome = tuple[list[Solution], BaseException | None]
+_Report = Callable[[int, int, float, float], None]  # the start, the step, the value, the distance
+
+
+class _Solver(NamedTuple):
+    solve: Callable[[Plan, _Report | None], Outcome]
+    unit: float  # what its values must be multiplied by, as it works on rescaled numbers
 
 
 def is_large(loadings: Matrix) -> bool:
@@ -75,14 +86,17 @@ def search(
     )
 
     def run(criterion: Criterion, row_scale: Vector, plan: Plan) -> Outcome:
-        if isinstance(criterion, NumPyCriterion):
-            return _run_in_numpy(NumPyPass(loadings, row_scale / scale, criterion), plan, progress)
-        unit = scale**-criterion._scaling_power  # undoes the scale in the criterion's value
-        native = native_criterion(criterion, loadings, plan.family == "oblique", scale)
-        with _reporter(criterion, plan, unit, progress) as report:
-            return _in_unit(
-                kernels.rotate(loadings, row_scale, native, plan, report, threads), unit
-            )
+        solver = _solver(loadings, row_scale, scale, criterion, plan.family == "oblique")
+        with _reporter(criterion, plan, solver.unit, progress) as report:
+            solutions, error = solver.solve(plan, report)
+        if criterion._is_rugged and plan.starts > 1 and not error:
+            hops = min(_HOPS_PER_START * plan.starts, int(_HOPS_BUDGET / _step_cost(loadings)))
+            error = _hop(solver, solutions, plan, hops, progress)
+        if solver.unit != 1:
+            for solution in solutions:
+                solution.value *= solver.unit
+                solution.history *= solver.unit
+        return solutions, error
 
     nudge = first_start is None or not large
     plan = Plan(family, large, rules, starts, valid_seed(seed), first_start, nudge)
@@ -92,14 +106,18 @@ def search(
     ):
         return run(criterion, row_scale, plan)
     warm_up = criterion if family == "keep_ones" else criterion._warm_up(family == "oblique")
-    if shortening is None and not (large and columns >= _WIDE and warm_up):
+    is_wide = large and columns >= _WIDE
+    if shortening is None and not (warm_up and (is_wide or criterion._always_warms_up)):
         return run(criterion, row_scale, plan)
 
-    warm_up_rules = _stopping_rules(loadings, False, None, max_iter)
+    warm_up_plan = Plan("orthogonal", large, _stopping_rules(loadings, False, None, max_iter))
+    if shortening is None and not is_wide:  # a rough start will do
+        rough = warm_up_plan.rules._replace(gradient=_ROUGH_TOL)
+        warm_up_plan = warm_up_plan._replace(large=True, rules=rough)
     solutions, warm_up_error = run(
         warm_up or criterion,
         row_scale if shortening is None else row_scale * shortening,
-        Plan("orthogonal", large, warm_up_rules, first_start=first_start),
+        warm_up_plan._replace(first_start=first_start),
     )
     if not solutions:
         return solutions, warm_up_error
@@ -115,20 +133,43 @@ def search(
     return solutions, warm_up_error or error
 
 
-def _run_in_numpy(function: NumPyPass, plan: Plan, progress: bool) -> Outcome:
-    with _reporter(function.criterion, plan, function.unit, progress) as report:
-        outcome = kernels.rotate_by(function, function.table.shape[1], plan, report, thread_count())
-    for solution in outcome[0]:
-        solution.cubes = function.cubes(solution.transform)
-    return _in_unit(outcome, function.unit)
+def _solver(
+    loadings: Matrix, row_scale: Vector, scale: float, criterion: Criterion, oblique: bool
+) -> _Solver:
+    threads = thread_count()
+    if not isinstance(criterion, NumPyCriterion):
+        native = native_criterion(criterion, loadings, oblique, scale)
+        return _Solver(
+            lambda plan, report: kernels.rotate(loadings, row_scale, native, plan, report, threads),
+            scale**-criterion._scaling_power,
+        )
+    function = NumPyPass(loadings, row_scale / scale, criterion)
+
+    def solve(plan: Plan, report: _Report | None) -> Outcome:
+        solutions, error = kernels.rotate_by(function, loadings.shape[1], plan, report, threads)
+        for solution in solutions:
+            solution.cubes = function.cubes(solution.transform)
+        return solutions, error
+
+    return _Solver(solve, function.unit)
 
 
-def _in_unit(outcome: Outcome, unit: float) -> Outcome:
-    if unit != 1:
-        for solution in outcome[0]:
-            solution.value *= unit
-            solution.history *= unit
-    return outcome
+def _hop(
+    solver: _Solver, solutions: list[Solution], plan: Plan, hops: int, progress: bool
+) -> BaseException | None:
+    def search_from(start: Matrix) -> Solution:
+        found, error = solver.solve(plan._replace(starts=1, first_start=start, nudge=False), None)
+        if error:
+            raise error
+        bar.update()
+        return found[0]
+
+    try:
+        with progress_bar("near the best optima", hops, progress) as bar:
+            hop(solutions, search_from, hops, plan.seed)
+    except KeyboardInterrupt as interrupt:
+        return interrupt
+    return None
 
 
 def _shortening(lengths: Vector) -> Vector | None:
@@ -184,7 +225,7 @@ def _stopping_rules(
 @contextmanager
 def _reporter(
     criterion: Criterion, plan: Plan, unit: float, show: bool
-) -> Iterator[Callable[[int, int, float, float], None] | None]:
+) -> Iterator[_Report | None]:
     if not show:
         yield None
         return
