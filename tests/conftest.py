@@ -6,7 +6,7 @@ from hypothesis import settings
 
 import varilens as vl
 from tests import tiny
-from tests.support import ROOT, clusters, run, scrambled
+from tests.support import ROOT, clusters, questionnaire, run, scrambled
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -66,6 +66,7 @@ def example_folder(gpt2_folder, corpus, tmp_path, monkeypatch):
     (tmp_path / "books").symlink_to(corpus.parent)
     (tmp_path / "reviews.csv").symlink_to(ROOT / "data/sentiment.csv")
     np.savetxt("loadings.csv", scrambled(clusters(12, 3, 0.05)), delimiter=",")
+    questionnaire().to_csv("answers.csv", index=False)
     return tmp_path
 
 

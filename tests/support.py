@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -46,6 +47,17 @@ def clusters(rows, columns, noise=0.0, seed=0):
 
 def scrambled(pattern, seed=1):
     return pattern @ vl.Basis.random(pattern.shape[1], seed=seed).matrix
+
+
+def questionnaire(respondents=400, items=12, factors=3, seed=0):
+    """Answers from 1 to 5 to items q1, q2, … on independent factors. q1 is reverse-keyed."""
+    rng = np.random.default_rng(seed)
+    pattern = 0.9 * clusters(items, factors, seed=seed)
+    pattern[0] *= -1
+    noise = np.sqrt(1 - (pattern**2).sum(axis=1)) * rng.normal(size=(respondents, items))
+    latent = rng.normal(size=(respondents, factors)) @ pattern.T + noise
+    answers = 1 + np.digitize(latent, [-1.2, -0.4, 0.3, 1.1])
+    return pd.DataFrame(answers, columns=[f"q{n + 1}" for n in range(items)])
 
 
 def aligned(pattern, like):

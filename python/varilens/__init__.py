@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from varilens.studies.compare.study import compare as compare
     from varilens.studies.concept.study import study_concept as study_concept
     from varilens.studies.explain.study import explain as explain
+    from varilens.studies.factor.study import study_factors as study_factors
     from varilens.studies.layer.study import study_layer as study_layer
     from varilens.studies.lens.study import study_lens as study_lens
     from varilens.studies.loading import load as load
@@ -86,6 +87,7 @@ _PUBLIC = {
     "studies.compare.study": ["compare"],
     "studies.concept.study": ["study_concept"],
     "studies.explain.study": ["explain"],
+    "studies.factor.study": ["study_factors"],
     "studies.layer.study": ["study_layer"],
     "studies.lens.study": ["study_lens"],
     "studies.loading": ["load"],

@@ -1,19 +1,21 @@
 """A scikit-learn transformer: principal components, rotated to simple structure."""
 
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.decomposition import PCA
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from varilens.core.arrays import Matrix
+from varilens.core.arrays import Matrix, Vector
 from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
 from varilens.core.products import gram, matmul
 from varilens.rotation.extraction import principal_axes
-from varilens.rotation.labels import labels_of, order_by_label
+from varilens.rotation.labels import labelled, labels_of, order_by_label, unless_default
 from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
 from varilens.rotation.rotate import rotate
@@ -21,6 +23,9 @@ from varilens.rotation.rotate import rotate
 __all__ = ["RotatedPCA"]
 
 SimpleSide = Literal["samples", "features"]
+
+_ACCEPTED = {"dtype": [np.float64, np.float32], "accept_sparse": ["csr", "csc"]}
+_MOST_FOR_COVARIANCE = 2_000  # features
 
 
 class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -43,7 +48,8 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         mixing_: Features × components. With simple="features" these are the loadings.
         mean_: One for each feature.
         explained_variance_ratio_: One for each component: its share of the total variance.
-        rotation_: The `Rotation`.
+        rotation_: The `Rotation`. With simple="features", its rows have a DataFrame's names.
+        feature_names_in_: Those names, as in scikit-learn.
 
     Example:
         >>> from varilens.sklearn import RotatedPCA
@@ -77,17 +83,16 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Find the principal components and rotate them.
 
         Args:
-            X: Samples × features.
+            X: Samples × features. A sparse matrix is never made dense.
             y: Ignored.
 
         Returns:
             This estimator, fitted.
         """
-        data = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        data = validate_data(self, X, ensure_min_samples=2, **_ACCEPTED)
         by_feature = one_of(self.simple, "simple", get_args(SimpleSide)) == "features"
-        self.mean_ = data.mean(axis=0, dtype=np.float64)
-        centred = data - self.mean_
-        variances, axes = principal_axes(gram(centred) / (len(data) - 1))
+        self.mean_ = np.asarray(data.mean(axis=0, dtype=np.float64)).ravel()
+        variances, axes, total = self._principal_axes(data)
         rank = int((variances > 1e-12 * variances[0]).sum())
         if rank == 0:
             raise InputError("the samples are all identical")
@@ -95,8 +100,11 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         count = self._n_features_out = whole_number(asked, "n_components", 1, rank)
         axes, spreads = axes[:, :count], np.sqrt(variances[:count])
         units = spreads if self.whiten or by_feature else np.ones(count)
+        self._column_names = labels_of(X, "columns")
         self.rotation_ = rotate(
-            axes * spreads if by_feature else matmul(centred, axes / units),
+            labelled(axes * spreads, unless_default(self._column_names))
+            if by_feature
+            else self._centred_times(data, axes / units),
             self.method,
             oblique=self.oblique,
             normalize=self.normalize,
@@ -109,25 +117,47 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.mixing_ = axes @ np.linalg.inv(scoring).T
         # Pattern times structure, summed: the scores' covariances with the features they rebuild.
         explained = (scoring * spreads[:, None] ** 2 * np.linalg.inv(scoring).T).sum(axis=0)
-        self.explained_variance_ratio_ = explained / variances.sum()
-        self._column_names = labels_of(X, "columns")
+        self.explained_variance_ratio_ = explained / total
         return self
+
+    def _principal_axes(self, data: Any) -> tuple[Vector, Matrix, float]:
+        """The leading variances, their axes (features × components), and the total variance."""
+        if not issparse(data):
+            variances, axes = principal_axes(gram(data - self.mean_) / (len(data) - 1))
+            return variances, axes, variances.sum()
+        # scikit-learn centres a sparse matrix without making it dense.
+        count, is_wide = self.n_components, data.shape[1] > _MOST_FOR_COVARIANCE
+        if is_wide:
+            count = whole_number(
+                count, "n_components, for wide sparse data,", 1, min(data.shape) - 1
+            )
+        solver = "arpack" if is_wide else "covariance_eigh"
+        pca = PCA(count if is_wide else None, svd_solver=solver, random_state=0)
+        with np.errstate(invalid="ignore"):  # identical samples have no shares of variance
+            pca.fit(data.astype(np.float64, copy=False))
+            total = pca.explained_variance_[0] / pca.explained_variance_ratio_[0]
+        return pca.explained_variance_, pca.components_.T, total
+
+    def _centred_times(self, data: Any, matrix: Matrix) -> Matrix:
+        if issparse(data):
+            return data @ matrix - self.mean_ @ matrix
+        return matmul(data - self.mean_, matrix)
 
     def transform(self, X: ArrayLike) -> Matrix:
         """Place samples on the rotated components.
 
         Args:
-            X: Samples × features.
+            X: Samples × features. A sparse matrix is never made dense.
 
         Returns:
             The scores, samples × components.
         """
         check_is_fitted(self)
-        data = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        data = validate_data(self, X, reset=False, **_ACCEPTED)
         # scikit-learn refuses reordered columns only if their labels are strings.
         given = labels_of(X, "columns")
         data = data[:, order_by_label(given, self._column_names, "the columns", "those fitted")]
-        return matmul(data - self.mean_, self.components_.T).astype(data.dtype, copy=False)
+        return self._centred_times(data, self.components_.T).astype(data.dtype, copy=False)
 
     def inverse_transform(self, X: ArrayLike) -> Matrix:
         """Rebuild samples from their scores.
@@ -144,4 +174,5 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags

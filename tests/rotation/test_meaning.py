@@ -1,8 +1,11 @@
 """Labels reach the results, and what cannot mean anything is not reported as if it did."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 import varilens as vl
@@ -143,3 +146,30 @@ def test_what_is_no_bifactor_solution_has_no_omega():
     for fit, why in ((study.rotation, "two factors"), (vl.rotate(loadings), "not a bifactor")):
         with pytest.warns(vl.VarilensWarning, match=why):
             assert vl.bifactor(fit).omega_hierarchical is None
+
+
+@pytest.mark.parametrize("simple", ["samples", "features"])
+@pytest.mark.parametrize("features", [40, 2100])
+def test_sparse_input_gives_what_dense_input_does(simple, features):
+    matrix = scipy.sparse.random(300, features, 0.05, "csr", random_state=0)
+    sparse, dense = (RotatedPCA(3, simple=simple).fit(x) for x in (matrix, matrix.toarray()))
+    assert_allclose(sparse.transform(matrix), dense.transform(matrix.toarray()), atol=1e-6)
+    assert_allclose(sparse.explained_variance_ratio_, dense.explained_variance_ratio_, atol=1e-9)
+
+
+def test_sparse_input_is_never_made_dense(rng):
+    rows, columns = 30_000, 20_000
+    places = np.arange(rows).repeat(5), rng.zipf(1.3, 5 * rows) % columns
+    matrix = scipy.sparse.coo_array((np.ones(5 * rows), places), shape=(rows, columns))
+    tracemalloc.start()
+    assert RotatedPCA(4).fit_transform(matrix).shape == (rows, 4)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * columns**2 / 50
+
+
+def test_the_estimator_keeps_feature_names(rng):
+    table = pd.DataFrame(rng.laplace(size=(50, 4)), columns=list("wxyz"))
+    for given in (table, table.astype(pd.SparseDtype(float, 0))):
+        fitted = RotatedPCA(2, simple="features").fit(given)
+        assert fitted.rotation_.row_names == tuple(fitted.feature_names_in_) == tuple("wxyz")

@@ -63,7 +63,10 @@ def test_one_column_is_returned_as_it_is(method):
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_scale_changes_nothing(scale):
     def methods(size):
-        return [m for m in METHODS if m != "geomin"] + [
+        # Tandem II weighs terms of the fourth and eighth degree, so its units matter.
+        return [m for m in METHODS if m not in ("geomin", "bigeomin", "lp", "tandem2")] + [
+            vl.BiGeomin(0.01 * size**2),
+            vl.Lp(epsilon=1e-5 * size**2),
             vl.Geomin(0.01 * size**2),
             vl.Target(clusters(20, 4) * size),
         ]
@@ -91,7 +94,7 @@ def test_the_iteration_limit_is_reported():
     assert vl.rotate(LOADINGS, start=fit).criterion == pytest.approx(vl.rotate(LOADINGS).criterion)
 
 
-@pytest.mark.filterwarnings("ignore:.*collinear", "ignore:bi-quartimin with two factors")
+@pytest.mark.filterwarnings("ignore:.*collinear", "ignore:bi-.* with two factors")
 @given(st.sampled_from(METHODS), st.integers(2, 6), st.booleans(), st.integers(0, 99))
 def test_sorting_and_signs_keep_every_identity(method, columns, normalize, seed):
     loadings = scrambled(clusters(30, columns, 0.2, seed), seed)
@@ -101,7 +104,7 @@ def test_sorting_and_signs_keep_every_identity(method, columns, normalize, seed)
     assert_allclose(fit.pattern @ fit.phi @ fit.pattern.T, loadings @ loadings.T, atol=1e-10)
     assert_allclose(np.diag(fit.phi), 1, atol=1e-12)
     assert fit.variance.sum() == pytest.approx(fit.communalities.sum())
-    assert (np.diff(fit.variance[method == "biquartimin" :]) <= 1e-12).all()
+    assert (np.diff(fit.variance[method in ("biquartimin", "bigeomin") :]) <= 1e-12).all()
     if not fit.oblique:
         assert_allclose(fit.transform.T @ fit.transform, np.eye(columns), atol=1e-12, rtol=0)
     if method != "promax":

@@ -13,6 +13,7 @@ from varilens.cli import (
     concept,
     explain,
     export,
+    factor,
     layer,
     lens,
     rebase,
@@ -74,6 +75,7 @@ def main() -> None:
 for _module in (
     table,
     rotate,
+    factor,
     rebase,
     layer,
     lens,

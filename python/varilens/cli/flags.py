@@ -92,30 +92,35 @@ examples = options(
     click.option("--text-column", metavar="NAME", help="The examples' text.  [default: by name]"),
     click.option("--label-column", metavar="NAME", help="Their labels.  [default: by name]"),
 )
-rotation = options(
-    click.option(
-        "--method",
-        default="varimax",
-        help="varimax, quartimax, equamax, parsimax, promax, quartimin, oblimin, geomin, "
-        "biquartimin, bigeomin, crawford-ferguson, infomax, entropy, mccammon, bentler, "
-        "binormamin, varimin, tandem1, tandem2, simplimax, lp or ica.",
-    ),
-    click.option("--oblique/--orthogonal", default=None, help="[default: by method]"),
-    click.option(
-        "--normalize/--no-normalize", default=None, help="Kaiser's.  [default: by method]"
-    ),
-    click.option("--cureton-mulaik", is_flag=True, help="Normalise as they do, not as Kaiser."),
-    click.option("--power", type=float, help="For promax and lp.  [default: 4 and 1]"),
-    click.option("--variant", help="For promax: r, psych or spss.  [default: r]"),
-    click.option("--gamma", type=float, help="For oblimin.  [default: 0]"),
-    click.option("--delta", type=float, help="For geomin and bigeomin.  [default: 0.01]"),
-    click.option("--zeros", type=int, help="For simplimax.  [default: all but one in a row]"),
-    click.option("--kappa", type=float, help="For crawford-ferguson.  [default: 0]"),
-    click.option("--starts", type=int, help="[default: several, if they are cheap]"),
-    click.option("--start", metavar="DIR", help="Go on from an earlier or interrupted result."),
-    click.option("--tol", type=float, help="Search until the gradient norm is this small."),
-    click.option("--max-iter", type=int, help="The most steps for each start."),
-)
+
+
+def rotation(method: str = "varimax") -> Decorator:
+    return options(
+        click.option(
+            "--method",
+            default=method,
+            help="varimax, quartimax, equamax, parsimax, promax, quartimin, oblimin, geomin, "
+            "biquartimin, bigeomin, crawford-ferguson, infomax, entropy, mccammon, bentler, "
+            "binormamin, varimin, tandem1, tandem2, simplimax, lp or ica.",
+        ),
+        click.option("--oblique/--orthogonal", default=None, help="[default: by method]"),
+        click.option(
+            "--normalize/--no-normalize", default=None, help="Kaiser's.  [default: by method]"
+        ),
+        click.option("--cureton-mulaik", is_flag=True, help="Normalise as they do, not as Kaiser."),
+        click.option("--power", type=float, help="For promax and lp.  [default: 4 and 1]"),
+        click.option("--variant", help="For promax: r, psych or spss.  [default: r]"),
+        click.option("--gamma", type=float, help="For oblimin.  [default: 0]"),
+        click.option("--delta", type=float, help="For geomin and bigeomin.  [default: 0.01]"),
+        click.option("--zeros", type=int, help="For simplimax.  [default: all but one in a row]"),
+        click.option("--kappa", type=float, help="For crawford-ferguson.  [default: 0]"),
+        click.option("--starts", type=int, help="[default: several, if they are cheap]"),
+        click.option("--start", metavar="DIR", help="Go on from an earlier or interrupted result."),
+        click.option("--tol", type=float, help="Search until the gradient norm is this small."),
+        click.option("--max-iter", type=int, help="The most steps for each start."),
+    )
+
+
 _SETTINGS = {  # and the criteria that have each
     "power": ("Promax", "Lp"),
     "variant": ("Promax",),

@@ -16,7 +16,7 @@ from varilens.cli import flags, running
 @click.option("--columns", metavar="A,B,...", help="The factors, by name or by place from 1.")
 @click.option("--labels", metavar="COLUMN", help="The column that names the items.")
 @click.option("--sheet", metavar="NAME", help="The sheet, if a workbook has several.")
-@flags.options(flags.rotation, flags.output)
+@flags.options(flags.rotation(), flags.output)
 def command(file: str, target: str | None, weights: str | None, **arguments: Any) -> None:
     """Rotate a loading matrix, as R or SPSS would.
 

@@ -19,7 +19,7 @@ from varilens.cli import flags, running
 @click.option("--negate", is_flag=True, help="Apply conceptor negation to the table first.")
 @click.option("--keep-ones", is_flag=True, help="Find axes that a stock LayerNorm model can hold.")
 @click.option("--vocabulary", metavar="FILE", help="The words of bare vectors, one a line.")
-@flags.options(flags.revision, flags.rotation, flags.names, flags.output)
+@flags.options(flags.revision, flags.rotation(), flags.names, flags.output)
 def command(model: str, **arguments: Any) -> None:
     """Rotate a token table to readable axes.
 

@@ -1,7 +1,7 @@
 """Text made safe and distinct to look at. A byte of a split character is a surrogate escape."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def visible(text: str) -> str:
@@ -24,6 +24,12 @@ def short_label(tokens: Iterable[str]) -> str:
     for token in tokens:
         distinct.setdefault(token.strip(" ").lower(), token.strip(" ") or token)
     return " · ".join(map(token_label, list(distinct.values())[:4]))
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    shown = ", ".join(names[:most]) or "none"
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def _character(character: str) -> str:

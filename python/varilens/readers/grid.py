@@ -4,9 +4,13 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from varilens.core.arrays import Vector
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
@@ -15,6 +19,7 @@ from varilens.readers.text import WORKBOOKS, existing_file, read_text
 SAMPLE = 200  # the rows that decide a layout
 _NUMBER = re.compile(r"[-+−–]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _MISSING = {"", "na", "nan", "n/a", "#n/a", ".", "null", "none", "-", "–", "—"}
+_PLAIN = str.maketrans(",−–", ".--")
 _RULE = re.compile(r"[-=+_:\0]*")
 
 
@@ -54,6 +59,15 @@ def is_fraction(cell: str) -> bool:
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, or stands for a missing one."""
     return is_number(cell) or cell.lower() in _MISSING
+
+
+def numbers_of(cells: list[str]) -> Vector:
+    """Cells as numbers, with NaN for whatever is not one."""
+    joined = "\0".join(cells).replace("_", "?")  # Python reads 1_0 as ten
+    plain = joined.translate(_PLAIN).split("\0")
+    with suppress(ValueError):
+        return np.array(plain, dtype=np.float64)
+    return np.array([float(cell) if is_number(cell) else np.nan for cell in plain])
 
 
 def final_values(cells: list[str]) -> list[str]:

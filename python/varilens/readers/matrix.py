@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
@@ -14,7 +13,15 @@ from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.grid import SAMPLE, Row, is_fraction, is_number, is_value, read_grid
+from varilens.readers.grid import (
+    SAMPLE,
+    Row,
+    is_fraction,
+    is_number,
+    is_value,
+    numbers_of,
+    read_grid,
+)
 from varilens.readers.matrix_layout import LABEL_HEADING, Layout, find_layout
 from varilens.readers.matrix_summaries import count_factors, count_items, names_summary_column
 from varilens.readers.text import existing_file
@@ -22,7 +29,6 @@ from varilens.readers.text import existing_file
 Column = str | int  # its name, or its place counting from 1
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}|-?\d+")  # as in 1,234 and 567
-_PLAIN = str.maketrans(",−–", ".--")
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +103,7 @@ def _aligned_heads(layout: Layout, spaced: bool) -> list[str]:
     return (heads + [""] * width)[:width]
 
 
-def _place(column: Column, heads: list[str]) -> int:
+def column_place(column: Column, heads: list[str]) -> int:
     wanted = str(column).strip().casefold()
     places = [n for n, head in enumerate(heads) if head.casefold() == wanted]
     if len(places) == 1 and isinstance(column, str):
@@ -120,9 +126,9 @@ def _choose_columns(
     cells = {n: [row[n] for row in sample] for n in range(len(heads))}
     used = [n for n in cells if heads[n] or any(cells[n])]
     naming = [n for n in used if _is_text(cells[n], first=n == used[0])]
-    names = _place(labels, heads) if labels is not None else used[0] if row_names else None
+    names = column_place(labels, heads) if labels is not None else used[0] if row_names else None
     if columns is not None:
-        factors = [_place(column, heads) for column in columns]
+        factors = [column_place(column, heads) for column in columns]
         if len(set(factors)) < len(factors) or names in factors:
             raise InputError("a column is given twice in --columns and --labels")
     else:
@@ -157,7 +163,7 @@ def _numbers_items(head: str, cells: list[str], others: list[str]) -> bool:
         return True
     if len(set(cells)) < max(len(cells), 3) or not all(map(is_number, cells)):
         return False
-    own, rest = _numbers(cells), _numbers(others)
+    own, rest = numbers_of(cells), numbers_of(others)
     whole, fractional = not any(map(is_fraction, cells)), any(map(is_fraction, others))
     counting = whole and bool((np.diff(own) == 1).all())
     if counting and fractional:
@@ -169,15 +175,6 @@ def _numbers_items(head: str, cells: list[str], others: list[str]) -> bool:
             "say which (--row-names, --no-row-names, --columns)"
         )
     return False
-
-
-def _numbers(cells: list[str]) -> Matrix:
-    """Cells as numbers, with NaN for whatever is not one."""
-    joined = "\0".join(cells).replace("_", "?")  # Python reads 1_0 as ten
-    plain = joined.translate(_PLAIN).split("\0")
-    with suppress(ValueError):
-        return np.array(plain, dtype=np.float64)
-    return np.array([float(cell) if is_number(cell) else np.nan for cell in plain])
 
 
 def _cells(row: Row, places: list[int]) -> list[str]:
@@ -197,7 +194,7 @@ def _extract(
     items, skipped = layout.items, layout.skipped
     if not as_given:
         factors = [n for n in factors if not names_summary_column(heads[n], heads)] or factors
-    values = np.array([_numbers(_cells(row, factors)) for row in items])
+    values = np.array([numbers_of(_cells(row, factors)) for row in items])
     if not as_given:
         with np.errstate(all="ignore"):
             count = count_items(values) if names is not None else len(items)

@@ -71,6 +71,7 @@ class Report:
     explorer: Callable[[], dict[str, Any]] | None = None
     explorer_after: int = 0  # the number of sections that come before it
     view: str | None = None  # assets VIEW.html, .css and .js draw its data, not the usual explorer
+    files: dict[str, Callable[[Path], None]] = field(default_factory=dict)  # writers, by file name
 
 
 def shown(cell: Any) -> str:

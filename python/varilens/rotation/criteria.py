@@ -219,7 +219,6 @@ class BiGeomin(Geomin):
 
     _oblique_by_default = False
     _has_general_factor = True
-    _always_warms_up = True
 
     def _warm_up(self, oblique: bool) -> Criterion | None:
         return Biquartimin()

@@ -6,7 +6,7 @@ import numpy as np
 
 from varilens.core.arrays import Vector
 from varilens.core.products import matmul
-from varilens.rotation.result import Rotation, factor_names
+from varilens.rotation.result import STOP_REASONS, Rotation, factor_names
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 
@@ -52,7 +52,17 @@ def correlations(rotation: Rotation) -> Correlations:
     )
 
 
-def collapse(rotation: Rotation) -> str | None:
+def trouble(rotation: Rotation) -> str | None:
+    """The warning that a solution deserves, if any."""
+    if problem := undetermined(rotation) or (rotation.oblique and _collapse(rotation)):
+        return problem
+    if rotation.converged:
+        return None
+    why = STOP_REASONS[rotation.stop]
+    return f"{rotation.method} did not converge in {rotation.iterations} steps: {why}"
+
+
+def _collapse(rotation: Rotation) -> str | None:
     """A warning that names the factors that have nearly merged, or None if none have."""
     names, phi = factor_names(rotation), rotation.phi
     off_diagonal = np.abs(np.triu(phi, 1))

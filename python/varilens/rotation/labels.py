@@ -7,6 +7,7 @@ import numpy as np
 
 from varilens.core.arrays import Indices, MarkedArray, Matrix
 from varilens.core.errors import InputError
+from varilens.core.visible import some
 
 Labels = tuple[str, ...] | None
 
@@ -73,5 +74,4 @@ def _absent(labels: tuple[str, ...], among: tuple[str, ...]) -> list[str]:
 
 
 def _some(labels: list[str]) -> str:
-    shown = ", ".join(map(repr, labels[:5]))
-    return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"
+    return some(list(map(repr, labels)))

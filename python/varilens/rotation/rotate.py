@@ -10,13 +10,13 @@ from varilens.core.products import gram
 from varilens.core.threads import using_threads
 from varilens.native.structures import Family, Solution, Stop
 from varilens.rotation.criteria import Criterion, Promax, Target
-from varilens.rotation.diagnostics import collapse, undetermined
+from varilens.rotation.diagnostics import trouble
 from varilens.rotation.labels import labels_of, unless_default
 from varilens.rotation.methods import Method, criterion_of, is_oblique
 from varilens.rotation.normalization import Normalization, normalization_of
 from varilens.rotation.numpy_criteria import Custom
 from varilens.rotation.promax import promax_step
-from varilens.rotation.result import STOP_REASONS, Optimum, Rotation, variance_explained
+from varilens.rotation.result import Optimum, Rotation, variance_explained
 from varilens.rotation.search import is_large, search
 
 _COPIED_ENTRIES = 1_000_000  # a larger input is shared with the caller, to save memory
@@ -143,10 +143,8 @@ def rotate(
     vars(rotation)["_gram"] = products  # a pass over every row, which it need not make again
     if error:
         raise Interrupted(rotation) from None
-    if problem := undetermined(rotation) or (oblique and collapse(rotation)):
+    if problem := trouble(rotation):
         warn(problem)
-    elif not rotation.converged:
-        warn(f"{criterion} did not converge in {rotation.iterations} steps: {STOP_REASONS[stop]}")
     return rotation
 
 

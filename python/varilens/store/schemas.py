@@ -351,9 +351,45 @@ REBASE_STUDY = Record(
     provenance=JSON,
 )
 
+# Factor analyses
+
+ADEQUACY = Record(kmo=JSON, item_kmo=TENSOR, chi_square=JSON, degrees_of_freedom=JSON, p_value=JSON)
+FIT = Record(
+    chi_square=JSON,
+    degrees_of_freedom=JSON,
+    p_value=JSON,
+    rmsea=JSON,
+    rmsea_interval=LIST,
+    tli=JSON,
+    bic=JSON,
+    rmsr=JSON,
+)
+SCALE = Record(items=LIST, reversed_items=LIST, alpha=JSON, standard_alpha=JSON, omega=JSON)
+INTERVALS = Record(replicates=JSON, failed=JSON, pattern=TENSOR, phi=TENSOR, congruence=TENSOR)
+FACTOR_STUDY = Record(
+    rotation=ROTATION,
+    uniquenesses=TENSOR,
+    extraction=JSON,
+    correlation=JSON,
+    correlations=TENSOR,
+    observations=JSON,
+    missing=TENSOR,
+    eigenvalues=TENSOR,
+    chance_eigenvalues=TENSOR,
+    adequacy=ADEQUACY,
+    fit=FIT,
+    scales=Many(SCALE),
+    scores=TENSOR,
+    respondents=TEXTS,
+    intervals=INTERVALS,
+    cautions=LIST,
+    provenance=JSON,
+)
+
 # What a file of each kind holds. Its header names the kind.
 KINDS: dict[str, Layout] = {
     "rotation": MATRIX_STUDY,
+    "factor": FACTOR_STUDY,
     "table": TABLE_STUDY,
     "layer": LAYER_STUDY,
     "lens": LENS_STUDY,

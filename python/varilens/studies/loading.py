@@ -10,6 +10,7 @@ from varilens.studies.common.study import load_study
 from varilens.studies.compare.study import CompareStudy
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.explain.study import Explanation
+from varilens.studies.factor.study import FactorStudy
 from varilens.studies.layer.study import LayerStudy
 from varilens.studies.lens.study import LensStudy
 from varilens.studies.matrix.study import MatrixStudy
@@ -29,6 +30,7 @@ AnyStudy = (
     | Explanation
     | CompareStudy
     | VectorStudy
+    | FactorStudy
 )
 
 

@@ -123,6 +123,8 @@ def write_files(study: Study, folder: Path, summary: dict[str, Any], names: Axis
     report = _named_report(study, names)
     for name, table in report.tables.items():
         table.write_csv(folder / f"{name}.csv")
+    for name, write in report.files.items():
+        write(folder / name)
     (folder / PAGE).write_text(study._render(report), encoding="utf-8")
 
 

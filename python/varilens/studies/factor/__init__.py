@@ -1,0 +1,1 @@
+"""`varilens factor`: from a questionnaire's answers to a table that can be published."""
