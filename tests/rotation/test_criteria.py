@@ -18,6 +18,7 @@ from varilens.rotation.numpy_criteria import NumPyCriterion
 from varilens.rotation.numpy_pass import NumPyPass
 
 NEW = [*BY_NAME][[*BY_NAME].index("bigeomin") :]
+NOT_FOR_CLUSTERS = ("varimin", "bigeomin", "ica")
 ROWS, COLUMNS = 23, 4
 WEIGHTED = vl.Target(clusters(ROWS, COLUMNS), np.random.default_rng(1).random((ROWS, COLUMNS)))
 
@@ -43,7 +44,7 @@ def test_the_gradient_is_the_slope_of_the_value(rng, method):
         assert rise / 2e-6 != pytest.approx((cross * direction.T).sum(), rel=1e-5)
 
 
-@pytest.mark.parametrize("method", [name for name in NEW if name not in ("varimin", "bigeomin")])
+@pytest.mark.parametrize("method", [name for name in NEW if name not in NOT_FOR_CLUSTERS])
 def test_planted_clusters_are_found_in_little_memory(method):
     planted = clusters(12_000, 3, 0.03)
     tracemalloc.start()

@@ -66,7 +66,9 @@ def _from_text(text: str, path: Path, header: bool | None, triangle: bool) -> An
         rows = itertools.islice(_split(opening, separator), SAMPLE)
         return sum(is_number(cell) for row in rows for cell in row)
 
-    separator = max(_SEPARATORS, key=numbers_found)
+    # The first that does about as well as any: commas and spaces also occur within cells.
+    found = {separator: numbers_found(separator) for separator in _SEPARATORS}
+    separator = next(mark for mark in found if found[mark] >= 0.7 * max(found.values()))
     text = re.sub(rf'(?m)^[{re.escape(separator)} "]*(\n|\Z)', "", text)  # empty rows
     if separator == " " or triangle:
         rows = list(_split(text, separator))
@@ -104,7 +106,9 @@ def _from_rows(rows: list[Cells], path: Path, header: bool | None, is_spaced: bo
                 f"{path}: row {number} of the answers has {len(row)} cells for {len(names)} "
                 "columns; where white space parts the cells, write NA for a missing one"
             )
-    return _named(pd.DataFrame(rows[first:], dtype=object).replace("", None), names, path)
+    columns = itertools.zip_longest(*rows[first:])
+    frame = pd.DataFrame(dict(enumerate(columns)), dtype=object)
+    return _named(frame.mask(frame == ""), names, path)
 
 
 def _find_header(rows: list[Cells], path: Path, header: bool | None) -> tuple[Cells, int]:
@@ -150,7 +154,10 @@ def _find_header(rows: list[Cells], path: Path, header: bool | None) -> tuple[Ce
 
 
 def _is_answers(row: Cells) -> bool:
-    return (len(row) > 1 and any(cell and is_value(cell) for cell in row[1:])) or is_number(row[0])
+    """Whether a row has a number, or only marks of missing answers after its name."""
+    if is_number(row[0]) or any(map(is_number, row[1:])):
+        return True
+    return any(row[1:]) and all(map(is_value, row[1:]))
 
 
 def _counts_columns(rows: list[Cells], path: Path) -> bool:
@@ -178,10 +185,11 @@ def _with_row_names(names: Cells, rows: list[Cells]) -> Cells:
 
 def _named(frame: Any, names: Cells, path: Path) -> Any:
     """The rows under their names, less the summaries and footnotes that end them."""
-    end, skipped = len(frame), []
+    end = len(frame)
+    skipped: list[Cells] = []
     while end:
         cells = [str(cell).removesuffix(".0") for cell in frame.iloc[end - 1].dropna()]
-        is_footnote = len(cells) == 1 and " " in cells[0]
+        is_footnote = len(cells) == 1 and re.search(r" |^\W{3,}$", cells[0])
         if not (is_footnote or (cells and _SUMMARY.fullmatch(cells[0]))):
             break
         end, skipped = end - 1, [cells, *skipped]

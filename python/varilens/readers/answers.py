@@ -199,7 +199,7 @@ def _is_correlations(values: Matrix) -> bool:
     rows, columns = values.shape
     if not 0 <= rows - columns <= 2:  # a triangle's shortest columns have been left out as constant
         return False
-    is_within_one = not (np.abs(values) > 1).any() and (values % 1 > 0).any()
+    is_within_one = not (np.abs(values) > 1).any() and bool((values % 1 > 0).any())
     return is_within_one or not (np.abs(values[:columns] - values[:columns].T) > _ROUNDING).any()
 
 

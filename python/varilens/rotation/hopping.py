@@ -42,7 +42,7 @@ def _distinct(solutions: list[Solution]) -> list[int]:
 
 def _jolted(transform: Matrix, rng: np.random.Generator) -> Matrix:
     columns = len(transform)
-    chosen = rng.choice(columns, min(rng.integers(1, 4), columns), replace=False)
+    chosen = rng.choice(columns, min(int(rng.integers(1, 4)), columns), replace=False)
     noise = rng.normal(size=(columns, len(chosen))) * rng.choice(_JOLTS) / np.sqrt(columns)
     jolted = transform.copy()
     jolted[:, chosen] += transform @ noise

@@ -25,6 +25,8 @@ _WIDEST_TANDEM = 128
 
 
 class NumPyCriterion(Criterion):
+    """The base of the criteria that have no native kernel."""
+
     # Native steps are cheaper, and from principal axes the oblique searches tend to collapse.
     _always_warms_up = True
 
@@ -138,7 +140,7 @@ class Tandem2(Tandem1):
 
 
 class ICA(NumPyCriterion):
-    """How far each column, at unit mean square, is from Gaussian in mean log cosh; negated.
+    """How far each standardised column is from Gaussian in mean log cosh; negated.
 
     On whitened rows, its minima are FastICA's fixed points.
     """
@@ -147,14 +149,16 @@ class ICA(NumPyCriterion):
 
     def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
         rows = len(loadings)
-        spreads = np.sqrt(np.einsum("ij,ij->j", loadings, loadings) / rows + _TINY)
-        standard = loadings / spreads
+        standard = loadings - np.einsum("ij->j", loadings) / rows
+        spreads = np.sqrt(np.einsum("ij,ij->j", standard, standard) / rows + _TINY)
+        standard /= spreads
         slopes = np.tanh(standard)
         # ln cosh x = |x| − ln(1 + |tanh x|), which cannot overflow.
         log_cosh = np.abs(standard) - np.log1p(np.abs(slopes))
         excess = np.einsum("ij->j", log_cosh) / rows - _GAUSSIAN_LOG_COSH
         standard *= np.einsum("ij,ij->j", standard, slopes) / rows
         standard -= slopes
+        standard += np.einsum("ij->j", slopes) / rows
         standard *= np.sign(excess) / (rows * spreads)
         return -float(np.abs(excess).sum()), standard
 

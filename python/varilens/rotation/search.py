@@ -15,7 +15,7 @@ from varilens.core.progress import progress_bar
 from varilens.core.threads import thread_count
 from varilens.native import kernels
 from varilens.native.structures import Family, Plan, Rules, Solution
-from varilens.rotation.criteria import Criterion, native_criterion
+from varilens.rotation.criteria import Criterion, Geomin, native_criterion
 from varilens.rotation.hopping import hop
 from varilens.rotation.normalization import Normalization, normalizing_scale
 from varilens.rotation.numpy_criteria import NumPyCriterion
@@ -99,7 +99,9 @@ def search(
         return solutions, error
 
     nudge = first_start is None or not large
-    plan = Plan(family, large, rules, starts, valid_seed(seed), first_start, nudge)
+    # Geomin's logarithms are so much quicker in float32 that it pays sooner.
+    in_float = large or (isinstance(criterion, Geomin) and 10 * _step_cost(loadings) > LARGE)
+    plan = Plan(family, in_float, rules, starts, valid_seed(seed), first_start, nudge)
     shortening = None if normalize else _shortening(lengths)
     if first_start is not None and (
         shortening is None or not _hides_most_columns(loadings, shortening, first_start)

@@ -22,10 +22,10 @@ def not_positive_definite(
     values, vectors = np.linalg.eigh(correlations)
     weights = np.abs(vectors[:, 0])
     involved = some(
-        [items[n] for n in np.argsort(-weights) if weights[n] > 0.05 * weights.max()], 8
+        [items[n] for n in np.argsort(-weights).tolist() if weights[n] > 0.05 * weights.max()], 8
     )
     off_diagonal = np.abs(np.triu(correlations, 1))
-    first, second = np.unravel_index(off_diagonal.argmax(), correlations.shape)
+    first, second = divmod(int(off_diagonal.argmax()), len(items))
     if observations <= len(items):
         cause = f"there are {observations:,} respondents for {len(items):,} items"
     elif off_diagonal[first, second] > 0.9995:
@@ -57,7 +57,7 @@ def of_sample(adequacy: Adequacy | None, observations: int, pairs: float) -> Ite
 def of_extraction(found: CommonFactors, items: Sequence[str]) -> Iterator[str]:
     bounded = np.flatnonzero(found.uniquenesses <= LEAST_UNIQUENESS * (1 + 1e-6))
     if len(bounded):
-        cases = some([f"{items[n]} ({found.uniquenesses[n]:.3f})" for n in bounded])
+        cases = some([f"{items[n]} ({found.uniquenesses[n]:.3f})" for n in bounded.tolist()])
         yield (
             f"a Heywood case: the uniqueness is at its bound or below zero for {cases}. The usual "
             "causes are too many factors, a factor with only one or two items, or too few "
@@ -74,5 +74,5 @@ def of_intervals(intervals: Intervals, factors: Sequence[str]) -> Iterator[str]:
             f"{intervals.failed} of {total} bootstrap samples could not be fitted, so the "
             "intervals are too narrow"
         )
-    if unstable := [factors[n] for n in np.flatnonzero(intervals.congruence < _UNSTABLE)]:
+    if unstable := [factors[n] for n in np.flatnonzero(intervals.congruence < _UNSTABLE).tolist()]:
         yield f"{some(unstable)} did not recur in the bootstrap samples; try fewer factors"

@@ -1,5 +1,6 @@
 """The table to publish, for Word and LaTeX, and the CSV files."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -72,24 +73,28 @@ class PublishedTable:
         from docx.enum.text import WD_ALIGN_PARAGRAPH
         from docx.oxml import parse_xml
         from docx.oxml.ns import nsdecls
+        from docx.shared import Inches, Pt
 
         document = Document()
         document.core_properties.author = document.core_properties.comments = ""
         document.add_paragraph().add_run(self.title).italic = True
         table = document.add_table(0, len(self.groups[0][0]))
-        for group in self.groups:
-            for number, row in enumerate(group):
-                sides = ["top"] * (number == 0) + ["bottom"] * (number == len(group) - 1)
-                rules = "".join(f'<w:{side} w:val="single" w:sz="6"/>' for side in sides)
-                for column, (cell, given) in enumerate(
-                    zip(table.add_row().cells, row, strict=True)
-                ):
-                    paragraph = cell.paragraphs[0]
-                    paragraph.add_run(visible(given.text)).bold = given.bold or None
-                    paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if column else None
-                    if rules:  # python-docx has no call for a cell's borders
-                        borders = parse_xml(f"<w:tcBorders {nsdecls('w')}>{rules}</w:tcBorders>")
-                        cell._tc.get_or_add_tcPr().append(borders)
+        names, *numbers = table.columns
+        for place in numbers:
+            place.width = Inches(min(0.6, 4.7 / len(numbers)))
+        names.width = Inches(6 - min(0.6 * len(numbers), 4.7))
+        for row in itertools.chain(*self.groups):
+            for column, (cell, given) in enumerate(zip(table.add_row().cells, row, strict=True)):
+                paragraph = cell.paragraphs[0]
+                paragraph.add_run(visible(given.text)).bold = given.bold or None
+                paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if column else None
+                paragraph.paragraph_format.space_after = Pt(1)
+        # python-docx has no call for the rules around the header and under each group.
+        for end in itertools.accumulate(map(len, self.groups)):
+            sides = ["top", "bottom"] if end == 1 else ["bottom"]
+            rules = "".join(f'<w:{side} w:val="single" w:sz="6"/>' for side in sides)
+            for settings in document.element.xpath(f"//w:tr[{end}]/w:tc/w:tcPr"):
+                settings.append(parse_xml(f"<w:tcBorders {nsdecls('w')}>{rules}</w:tcBorders>"))
         note = document.add_paragraph()
         note.add_run("Note. ").italic = True
         note.add_run(visible(self.note))

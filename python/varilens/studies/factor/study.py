@@ -130,4 +130,4 @@ def study_factors(
         findings = analyse_factors(answers, settings, search)
     options = vars(settings) | {"exclude": exclude, "missing_codes": missing_codes}
     options |= search.recorded(start) | {"keep_ones": None}
-    return FactorStudy(provenance=provenance(answers.source, **options), **vars(findings))
+    return FactorStudy(provenance=provenance(answers.source, None, **options), **vars(findings))

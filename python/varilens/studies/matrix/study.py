@@ -114,7 +114,9 @@ def study_matrix(
     else:
         name = "The matrix"
     if kind := resemblance(as_matrix(source, "the loadings")):
-        warn(f"{name} looks like {kind}, not loadings; extract factors first, and rotate those")
+        warn(
+            f"{name} looks like {kind}, not loadings; extract factors first, with `varilens factor`"
+        )
     with using_threads(threads):
         rotation = search.run(source)
         findings = analyse_matrix(rotation, *row_indices(rotation))
