@@ -20,6 +20,7 @@ JOBS = {
             "concept",
             "scaling",
             "busy",
+            "cluster",
             "commands",
             "rebase",
             "explain",

@@ -23,7 +23,6 @@ from bench.lens_evidence.dictionary import Dictionary
 from bench.lens_evidence.states import BOOKS, LAYER, TOKENS, model_of
 from varilens.core.accumulators import Kurtosis
 from varilens.core.arrays import Matrix, Vector
-from varilens.studies.layer.activations import selected
 from varilens.studies.layer.corpus import CorpusRequest, CorpusStates, corpus_states
 from varilens.studies.layer.outliers import find_outliers
 from varilens.studies.lens.analysis import held_out_rows
@@ -59,7 +58,7 @@ def split(states: CorpusStates, layer: int) -> tuple[Vector, Vector]:
 
 def rows_of(states: CorpusStates, layer: int) -> list[Matrix]:
     chunks = states.chunks[layer]
-    return [np.vstack([x for x, _ in selected(chunks, part)]) for part in split(states, layer)]
+    return [chunks.gathered(part, np.asarray) for part in split(states, layer)]
 
 
 def median_kurtosis(scores: Matrix) -> float:

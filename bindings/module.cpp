@@ -1,5 +1,6 @@
 #include "arrays.h"
 #include "product.h"
+#include "rotation/integer_products.h"
 
 namespace varilens {
 namespace {
@@ -31,11 +32,25 @@ py::list instruction_sets() {
   return names;
 }
 
+// What this build uses on this CPU.
+std::string description() {
+#if defined(__AVX512F__)
+  return has_integer_products(8) ? "AVX-512 with VNNI" : "AVX-512";
+#elif defined(__AVX2__)
+  return "AVX2";
+#elif defined(__aarch64__)
+  return has_integer_products(8) ? "NEON with dot products" : "NEON";
+#else
+  return "baseline";
+#endif
+}
+
 }  // namespace
 }  // namespace varilens
 
 PYBIND11_MODULE(VARILENS_MODULE, module) {
-  module.attr("threaded") = varilens::prepare_threads();
+  varilens::prepare_threads();
+  module.def("description", &varilens::description);
   module.def("instruction_sets", &varilens::instruction_sets);
   module.def("processors", &varilens::processors);
   module.def("matmul", &varilens::matmul);

@@ -7,10 +7,6 @@
 
 #include "simd.h"
 
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
-
 namespace varilens {
 
 struct Bfloat16 {
@@ -64,6 +60,15 @@ Vector<S> load_as(const W* from) {
     const __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
     return half ? _mm512_cvtph_ps(bits)
                 : __m512(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+  }
+#endif
+#if defined(__aarch64__)
+  if constexpr (kLanes<S> == 2 && std::is_same_v<W, float>) {
+    return Vector<S>(vcvt_f64_f32(vld1_f32(from)));
+  } else if constexpr (kLanes<S> == 4 && sizeof(W) == 2) {
+    const uint16x4_t bits = vld1_u16(reinterpret_cast<const std::uint16_t*>(from));
+    return std::is_same_v<W, Float16> ? Vector<S>(vcvt_f32_f16(vreinterpret_f16_u16(bits)))
+                                      : Vector<S>(vshll_n_u16(bits, 16));
   }
 #endif
   Vector<S> vector;

@@ -1,15 +1,8 @@
 #include "parallel.h"
 
-#ifdef _OPENMP
-#include <dlfcn.h>
-#include <omp.h>
-#include <pthread.h>
 #include <time.h>
-#endif
 
 namespace varilens {
-
-#ifdef _OPENMP
 namespace {
 
 double seconds(clockid_t clock) {
@@ -50,15 +43,13 @@ class Pace {
   int halvings_ = 0;
 };
 
-bool workers_lost = false;  // in a forked child that cannot start threads again
-
 }  // namespace
 
 void share_tasks(int threads, Index tasks, const std::function<void(Index)>& body) {
   thread_local Pace pace;
   Index first = 0;
   int allowed = 1;
-  while (first < tasks && (workers_lost || (allowed = pace.allowed(threads)) == 1)) body(first++);
+  while (first < tasks && (allowed = pace.allowed(threads)) == 1) body(first++);
   if (first == tasks) return;
 
   std::atomic<Index> next = first;
@@ -77,46 +68,14 @@ void share_tasks(int threads, Index tasks, const std::function<void(Index)>& bod
   };
   double alone = 0;  // what the caller would have needed for all the tasks
   const double start = seconds(CLOCK_MONOTONIC);
-#pragma omp parallel num_threads(allowed)
-  if (omp_get_thread_num() == 0) {
+  const auto own_part = [&] {
     const double before = seconds(CLOCK_THREAD_CPUTIME_ID);
     const double share = double(std::max<Index>(take_tasks(), 1)) / double(tasks - first);
     alone = (seconds(CLOCK_THREAD_CPUTIME_ID) - before) / share;
-  } else {
-    take_tasks();
-  }
+  };
+  with_helpers(allowed - 1, std::cref(own_part), std::cref(take_tasks));
   pace.record(alone - (seconds(CLOCK_MONOTONIC) - start));
   if (failure) std::rethrow_exception(failure);
 }
-
-bool prepare_threads() {
-#ifndef __clang__
-  // A forked child would wait forever for its parent's GNU OpenMP workers, so stop them first.
-  // The function is looked up, because PyTorch may have loaded a runtime too old to have it.
-  Dl_info runtime;
-  dladdr(reinterpret_cast<void*>(&omp_get_num_procs), &runtime);
-  static const auto stop_workers = reinterpret_cast<int (*)(omp_pause_resource_t)>(
-      dlsym(dlopen(runtime.dli_fname, RTLD_LAZY | RTLD_NOLOAD), "omp_pause_resource_all"));
-  if (stop_workers) {
-    pthread_atfork([] { stop_workers(omp_pause_soft); }, nullptr, nullptr);
-  } else {
-    pthread_atfork(nullptr, nullptr, [] { workers_lost = true; });
-  }
-#endif
-  return true;
-}
-
-int processors() { return omp_get_num_procs(); }
-
-#else
-
-void share_tasks(int, Index tasks, const std::function<void(Index)>& body) {
-  for (Index task = 0; task < tasks; ++task) body(task);
-}
-
-bool prepare_threads() { return false; }
-int processors() { return 1; }
-
-#endif
 
 }  // namespace varilens

@@ -1,4 +1,4 @@
-// Work on several threads, which can be interrupted. parallel.cpp is all the OpenMP.
+// Work on several threads, which can be interrupted.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "matrix.h"
+#include "threads.h"
 
 namespace varilens {
 
@@ -96,11 +97,5 @@ void each_tile(Team team, Index size, const Body& body) {
     }
   });
 }
-
-// Makes fork() safe after a parallel region. Returns whether this build has threads at all.
-bool prepare_threads();
-
-// The cores that this process may use, even if OMP_PROC_BIND has tied this thread to one of them.
-int processors();
 
 }  // namespace varilens

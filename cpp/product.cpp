@@ -11,10 +11,13 @@ constexpr Index kFewRowsCols = 32;  // of one task; narrow, so that threads fini
 // Copies a square of b, whose columns are contiguous, into the rows of a panel.
 template <class S, class W>
 void pack_square(const W* from, Index col_stride, S* to) {
-  Eigen::internal::PacketBlock<Vector<S>, kLanes<S>> square;
-  for (Index j = 0; j < kLanes<S>; ++j) square.packet[j] = load_as<S>(from + j * col_stride);
+  using Packet = typename Eigen::internal::packet_traits<S>::type;
+  Eigen::internal::PacketBlock<Packet, kLanes<S>> square;
+  for (Index j = 0; j < kLanes<S>; ++j)
+    square.packet[j] = Packet(load_as<S>(from + j * col_stride));
   Eigen::internal::ptranspose(square);
-  for (Index i = 0; i < kLanes<S>; ++i) store<S>(to + i * kPanelCols<S>, square.packet[i]);
+  for (Index i = 0; i < kLanes<S>; ++i)
+    store<S>(to + i * kPanelCols<S>, Vector<S>(square.packet[i]));
 }
 
 template <class S, class W>

@@ -8,6 +8,12 @@
 
 #include "matrix.h"
 
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
 namespace varilens {
 
 #if defined(__AVX512F__)
@@ -28,6 +34,8 @@ using Vector = typename VectorOf<S>::type;
 
 template <class S>
 constexpr Index kLanes = kVectorBytes / sizeof(S);
+
+constexpr Index kFloats = kLanes<float>;
 
 template <class S>
 Vector<S> load(const S* from) {

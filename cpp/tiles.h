@@ -9,7 +9,11 @@
 namespace varilens {
 
 constexpr int kTileRows = 6;
-constexpr int kTileVectors = kVectorBytes == 64 ? 4 : 2;  // 32 registers, or 16
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kTileVectors = 4;  // of 32 registers, the sums take 24
+#else
+constexpr int kTileVectors = 2;  // of 16, they take 12
+#endif
 
 template <class S>
 constexpr Index kPanelCols = kTileVectors * kLanes<S>;

@@ -7,6 +7,7 @@ from scipy.stats import ortho_group
 
 from bench.lens_evidence.dictionary import Dictionary
 from varilens.core.arrays import Matrix
+from varilens.studies.layer.chunks import LocalChunks
 from varilens.studies.lens.whitening import whitening_of
 
 
@@ -33,8 +34,7 @@ def fastica(rows: Matrix, seed: int, max_iter: int = 200) -> Dictionary:
 
 
 def _whitened(rows: Matrix, turn_seed: int | None) -> Dictionary:
-    chunks = np.array_split(rows, 32)
-    found = whitening_of(lambda: iter(chunks), np.ones(len(rows), bool), rows.shape[1])
+    found = whitening_of(LocalChunks.of(rows), np.ones(len(rows), bool), rows.shape[1])
     live = found.live
     if turn_seed is not None:
         live = live @ ortho_group.rvs(live.shape[1], random_state=turn_seed)

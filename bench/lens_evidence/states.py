@@ -9,8 +9,8 @@ import numpy as np
 import varilens as vl
 from bench import common
 from bench.lens_evidence.keeping import kept
-from varilens.core.arrays import Indices, Matrix, Vector, row_blocks
-from varilens.studies.layer.activations import Chunks
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.studies.layer.chunks import Chunks, LocalChunks
 from varilens.studies.layer.corpus import CorpusRequest, corpus_states
 from varilens.studies.layer.outliers import find_outliers
 from varilens.studies.lens.analysis import held_out_rows
@@ -37,7 +37,7 @@ class States(NamedTuple):
 
     @property
     def chunks(self) -> Chunks:
-        return lambda: (self.rows[block] for block in row_blocks(*self.rows.shape))
+        return LocalChunks.of(self.rows)
 
 
 @cache
@@ -51,7 +51,7 @@ def read(name: str, corpus: Any, tokens: int, layer: int, layers: Sequence[int])
     with corpus_states(model_of(name), request, layers, 0, progress=True) as found:
         chunks, text = found.chunks[layer], found.text
         usable = text.kept & ~find_outliers(chunks, text)
-        return States(np.concatenate(list(chunks())), usable, text.ids, text.window)._asdict()
+        return States(np.concatenate(list(chunks)), usable, text.ids, text.window)._asdict()
 
 
 @cache

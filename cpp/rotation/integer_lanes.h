@@ -9,7 +9,7 @@
 namespace varilens {
 
 using Pair = std::int32_t;   // two 16-bit integers
-using Quad = std::uint32_t;  // four 8-bit integers: unsigned on the left, signed on the right
+using Quad = std::uint32_t;  // four 8-bit integers, signed but for x86's left side
 
 // Limits on a vector of integers that keep its dot products from overflowing. Those on the length
 // work by Cauchy–Schwarz, and leave room for rounding.
@@ -81,6 +81,23 @@ inline Vector<Pair> dot_products<Quad>(Vector<Quad> sums, Vector<Quad> offsets) 
   const __m256i halves = _mm256_sub_epi16(__m256i(sums), __m256i(offsets));
   return Vector<Pair>(_mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
 }
+
+#elif defined(__aarch64__)
+
+template <>
+inline constexpr Limits kLimits<Quad>{127, 127, kNoLimit, 0, kUncut, false};
+
+// Spelled out as VNNI is, since ARMv8.0 lacks it.
+template <>
+struct MultiplyAdd<Quad> {
+  static void apply(Vector<Quad>& sum, Vector<Quad> a, Vector<Quad> b) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    sum = Vector<Quad>(vdotq_s32(int32x4_t(sum), int8x16_t(a), int8x16_t(b)));
+#else
+    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+#endif
+  }
+};
 
 #endif
 

@@ -5,13 +5,21 @@
 #include "integer_lanes.h"
 #include "product.h"
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 namespace varilens {
 
-bool has_integer_products() {
+bool has_integer_products([[maybe_unused]] int bits) {
 #if defined(__AVX512F__)
-  return __builtin_cpu_supports("avx512vnni");
+  return (bits == 8 || bits == 16) && __builtin_cpu_supports("avx512vnni");
 #elif defined(__AVX2__)
-  return true;
+  return bits == 8 || bits == 16;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return bits == 8;  // NEON multiplies 16-bit integers no faster than floats
+#elif defined(__aarch64__) && defined(__linux__)
+  return bits == 8 && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
 #else
   return false;
 #endif
@@ -19,7 +27,6 @@ bool has_integer_products() {
 
 namespace {
 
-constexpr Index kWide = kLanes<float>;
 constexpr float kTiny = 1e-30f;
 enum Side { kLeft, kRight };
 
@@ -30,7 +37,7 @@ class Products : public IntegerProducts {
   static constexpr Limits kLimit = kLimits<Lane>;
   static constexpr Lane kLeftOffsets = Lane(kLimit.left_offset) * 0x01010101;
   using Small = std::conditional_t<kBytes, std::int8_t, std::int16_t>;
-  using Smalls = typename VectorOf<Small, kWide * sizeof(Small)>::type;
+  using Smalls = typename VectorOf<Small, kFloats * sizeof(Small)>::type;
 
   struct Operand {
     Scratch<Lane> memory;
@@ -136,7 +143,7 @@ class Products : public IntegerProducts {
     const Row<float> scales = operand.units.inverse();
     for (Index i = 0; i < lanes.rows; ++i) {
       const Index count = std::min<Index>(kPerLane, matrix.rows - i * kPerLane);
-      for (Index j = 0; j < matrix.cols; j += kWide) {
+      for (Index j = 0; j < matrix.cols; j += kFloats) {
         Vector<Lane> packed = {};
         for (int n = 0; n < kPerLane && n < count; ++n) {
           const Vector<float> values = load(&matrix(i * kPerLane + n, j)) * load(&scales[j]);
@@ -164,7 +171,7 @@ class Products : public IntegerProducts {
       operand.units[i] = unit_for<kLeft>(kLimit.left_entry == kNoLimit ? 0 : squares.maxCoeff(),
                                          std::max(total - second, second));
       const float scale = 1 / operand.units[i];
-      for (Index j = 0; j < matrix.cols; j += kWide) {
+      for (Index j = 0; j < matrix.cols; j += kFloats) {
         const Vector<Lane> whole = rounded<kLeft>(load(&matrix(i, j)) * scale);
         const Smalls smalls = __builtin_convertvector(whole, Smalls);
         std::memcpy(&lanes(i, j / kPerLane), &smalls, sizeof smalls);
@@ -195,10 +202,14 @@ class Products : public IntegerProducts {
 
 }  // namespace
 
-std::unique_ptr<IntegerProducts> integer_products(int bits, int shares) {
-  if (!has_integer_products()) return nullptr;
-  if (bits == 8) return std::make_unique<Products<Quad>>(shares);
+std::unique_ptr<IntegerProducts> integer_products(int bits, [[maybe_unused]] int shares) {
+  if (!has_integer_products(bits)) return nullptr;
+#if defined(__AVX2__)
   if (bits == 16) return std::make_unique<Products<Pair>>(shares);
+#endif
+#if defined(__AVX2__) || defined(__aarch64__)
+  if (bits == 8) return std::make_unique<Products<Quad>>(shares);
+#endif
   return nullptr;
 }
 

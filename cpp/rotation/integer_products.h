@@ -26,10 +26,10 @@ class IntegerProducts {
                          View<float> sum) = 0;
 };
 
-// Whether integer products are faster than float32 on this CPU.
-bool has_integer_products();
+// Whether products of integers with this many bits are faster than float32 on this CPU.
+bool has_integer_products(int bits);
 
-// Null unless `bits` is 8 or 16, and the CPU has them.
+// Null unless the CPU has them.
 std::unique_ptr<IntegerProducts> integer_products(int bits, int shares);
 
 }  // namespace varilens

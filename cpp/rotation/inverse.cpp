@@ -9,8 +9,8 @@
 namespace varilens {
 namespace {
 
-constexpr Index kWidth = 64;     // columns eliminated at a time
-constexpr Index kTaskRows = 96;  // rows that a thread updates at a time
+constexpr Index kWidth = 64;       // columns eliminated at a time
+constexpr Index kRowsInTask = 96;  // rows that a thread updates at a time
 
 template <class S>
 void invert_small(Matrix<S>& matrix) {
@@ -69,11 +69,13 @@ void eliminate(Team team, Matrix<S>& matrix, Index first, Index width) {
   matrix.middleRows(first, width) = solved;
   const Panels<S> packed = pack<S>(Team{}, view(solved), memory);
 
-  const Index above = ceil_div(first, kTaskRows), below = ceil_div(k - first - width, kTaskRows);
+  const Index above = ceil_div(first, kRowsInTask),
+              below = ceil_div(k - first - width, kRowsInTask);
   team.each(above + below, [&](Index task) {
     team.check();
-    const Index row = task < above ? task * kTaskRows : first + width + (task - above) * kTaskRows;
-    const Index rows = std::min(kTaskRows, (task < above ? first : k) - row);
+    const Index row =
+        task < above ? task * kRowsInTask : first + width + (task - above) * kRowsInTask;
+    const Index rows = std::min(kRowsInTask, (task < above ? first : k) - row);
     const Matrix<S> factors = -matrix.block(row, first, rows, width);
     matrix.block(row, first, rows, width).setZero();
     multiply(view(factors), packed, view(matrix).middle_rows(row, rows), Write::kAdd);

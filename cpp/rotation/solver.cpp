@@ -32,7 +32,7 @@ bool Trail::ends_at(double value, double gradient_norm, double stiffness, double
 namespace {
 
 constexpr double kRoughPlateau = 1e-7;  // times columns²: the plateau that ends a rough stage
-constexpr Index kWide = 128;            // with fewer columns, integer products are no faster
+constexpr Index kWideTable = 128;       // with fewer columns, integer products are no faster
 
 // SplitMix64 and Box–Muller: the standard library's distributions differ between platforms.
 Matrix<double> gaussian(Index k, std::uint64_t state) {
@@ -154,7 +154,7 @@ class Stages {
   }
 
   void search_in_float(bool polar) {
-    if (problem_.table.cols >= kWide && has_integer_products()) {
+    if (problem_.table.cols >= kWideTable && has_integer_products(16)) {
       DensePass<float> pass(team_, problem_, 16);
       rough_stage(pass, quasi_newton_search<float>);
       if (to_plateau() && trail_.stop != Stop::kPrecision) return;
@@ -221,13 +221,13 @@ std::vector<Solution> from_each_start(Team outer, Team inner, Index columns, con
 }  // namespace
 
 bool suits_working_set(const Table& table, const Criterion& criterion) {
-  return table.cols >= kWide && criterion.orthogonal_quartic();
+  return table.cols >= kWideTable && criterion.orthogonal_quartic();
 }
 
 std::vector<Solution> solve(Team team, const Problem& problem, const Plan& plan,
                             const StartProgress& progress) {
   // Threads take whole starts when there are enough, unless each would need much memory.
-  const bool by_start = problem.table.cols < kWide &&
+  const bool by_start = problem.table.cols < kWideTable &&
                         (plan.starts >= 4 * team.threads || !plan.large) && plan.starts > 1;
   const Team alone{1, team.interrupt}, outer = by_start ? team : alone;
   const Team inner = by_start ? alone : team;

@@ -22,8 +22,7 @@ constexpr Index kWordRows = 32;
 constexpr Index kBlockRows = 12 * kWordRows;  // for dense products
 constexpr Index kSweepRows = 4 * kBlockRows;  // enough that an axis has many listed rows in them
 constexpr Index kCachedRows = 48;             // are still in cache when they have been loaded
-constexpr Index kWide = kLanes<float>;
-constexpr int kGroup = 4;  // listed rows handled together
+constexpr int kGroup = 4;                     // listed rows handled together
 
 }  // namespace
 
@@ -138,7 +137,7 @@ void WorkingSet::add_anchors(Index share, Index first, View<const float> block) 
   // List the large loadings, and replace each small one by the slope of f there.
   for (Index row = 0; row < block.rows; row += kWordRows) {
     const Index rows = std::min(kWordRows, block.rows - row);
-    for (Index place = 0; place < due_.size(); place += kWide) {
+    for (Index place = 0; place < due_.size(); place += kFloats) {
       const Vector<float> threshold = load(&due_thresholds_[place]);
       const Vector<float> curvature = load(&due_curvatures_[place]);
       Vector<float> values = {}, squares = {};
@@ -152,12 +151,12 @@ void WorkingSet::add_anchors(Index share, Index first, View<const float> block) 
         values += square * (square - 2 * curvature);
         store(&loadings(row + i, place), small * (square - curvature));
       }
-      for (Index lane = 0; lane < std::min(kWide, due_.size() - place); ++lane) {
+      for (Index lane = 0; lane < std::min(kFloats, due_.size() - place); ++lane) {
         listed_(due_.axes[place + lane], (first + row) / kWordRows) = bits[lane];
       }
-      using Lanes = Eigen::Map<const Eigen::Array<float, 1, kWide>>;
-      worker.small_values.segment<kWide>(place) += Lanes(&values[0]).cast<double>() / 4;
-      worker.small_squares.segment<kWide>(place) += Lanes(&squares[0]).cast<double>();
+      using Lanes = Eigen::Map<const Eigen::Array<float, 1, kFloats>>;
+      worker.small_values.segment<kFloats>(place) += Lanes(&values[0]).cast<double>() / 4;
+      worker.small_squares.segment<kFloats>(place) += Lanes(&squares[0]).cast<double>();
     }
   }
   // The small loadings lie in a narrow range, so 8 bits lose little.
@@ -185,7 +184,7 @@ void WorkingSet::add_listed(Worker& worker, Index axis, Index first, View<const 
       next[n] = &rows(listed[done + kGroup + n], 0);
     }
     Vector<float> dots[kGroup] = {};
-    for (Index j = 0; j < rows.cols; j += kWide) {
+    for (Index j = 0; j < rows.cols; j += kFloats) {
       for (int n = 0; n < kGroup; ++n) dots[n] += load(now[n] + j) * load(direction + j);
     }
     float slopes[kGroup] = {};
@@ -196,7 +195,7 @@ void WorkingSet::add_listed(Worker& worker, Index axis, Index first, View<const 
       float& peak = row_peaks_[first + listed[done + n]];
       peak = std::max(peak, square);
     }
-    for (Index j = 0; j < rows.cols; j += kWide) {
+    for (Index j = 0; j < rows.cols; j += kFloats) {
       Vector<float> total = load(sum + j);
       for (int n = 0; n < kGroup; ++n) total += slopes[n] * load(now[n] + j);
       store(sum + j, total);

@@ -5,10 +5,8 @@ import os
 import pytest
 
 from tests.support import python
-from varilens.native import kernels
 
 COUNT = "from varilens.core.threads import thread_count; print(thread_count())"
-pytestmark = pytest.mark.skipif(not kernels.threaded, reason="this build has no threads")
 
 
 @pytest.mark.parametrize(("setting", "count"), [("3", 3), ("1,1", 1), (" 5, 2", 5), ("0", 1)])

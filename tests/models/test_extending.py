@@ -73,7 +73,7 @@ def test_the_interface_is_enough_to_read_steer_and_generate(gpt2, tmp_path):
     rows = other.residuals(IDS, 2, "none", keep_first=True).values
     assert_array_equal(rows, gpt2.residuals(IDS, 2, "none", keep_first=True).values)
     with activations(other, [IDS], [2], progress=False) as chunks:
-        assert_array_equal(np.vstack(list(chunks[2]())), rows.astype(np.float32))
+        assert_array_equal(np.vstack(list(chunks[2])), rows.astype(np.float32))
 
     for needs_weights in (
         lambda: other.in_basis(vl.Basis.random(24)),

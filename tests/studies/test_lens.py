@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import varilens as vl
 from tests import tiny
 from tests.support import run
+from varilens.studies.layer.chunks import LocalChunks, LocalShard
 from varilens.studies.lens import analysis
 from varilens.studies.lens.fitting import Earlier, fit_layer
 from varilens.studies.lens.reading import kurtosis_and_null
@@ -16,9 +17,10 @@ from varilens.studies.lens.turning import polished
 ROWS = 8000
 
 
-def chunked(rows, size=1000):
+def chunked(rows):
     rows = rows.astype(np.float32)
-    return lambda: (rows[first : first + size] for first in range(0, len(rows), size))
+    spans = [slice(first, first + 700) for first in range(0, len(rows), 700)]
+    return LocalChunks([LocalShard(span, lambda span=span: [rows[span]]) for span in spans])
 
 
 def sparse_sources(rng, count):
@@ -109,7 +111,7 @@ def test_the_null_marks_gaussian_axes_and_spares_sparse_ones(rng):
 def test_outliers_and_first_positions_do_not_move_the_fit(gpt2, corpus, monkeypatch):
     def with_giants(size):
         def analyse(model, states, *rest):
-            rows = np.vstack(list(states.chunks[2]()))
+            rows = np.vstack(list(states.chunks[2]))
             rows[~states.text.kept] *= size
             rows[5] *= size
             return analysis.analyse_lens(model, replace(states, chunks={2: chunked(rows)}), *rest)

@@ -59,6 +59,19 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
+def _show_version(context: click.Context, _: object, asked: bool) -> None:
+    if not asked:
+        return
+    click.echo(f"{context.info_name}, version {__version__}")
+    try:
+        from varilens.core.threads import thread_count
+        from varilens.native import kernels
+    except ImportError as error:
+        raise click.ClickException(visible(str(error))) from None
+    click.echo(f"Kernels: {kernels.description()}. Threads: {thread_count()}.")
+    context.exit()
+
+
 @click.group(
     cls=_Commands,
     context_settings={
@@ -67,7 +80,14 @@ class _Commands(click.Group):
         "max_content_width": 100,
     },
 )
-@click.version_option(__version__)
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version, the kernels and the threads, and exit.",
+)
 def main() -> None:
     """Factor rotation for language models. Start with: varilens table gpt2"""
 

@@ -23,7 +23,7 @@ from varilens.cli import flags, running
 @click.option(
     "--equal-sizes/--all-examples", default=True, help="How to fit conceptors that are compared."
 )
-@flags.options(flags.chat, flags.model, flags.corpus, flags.names, flags.output)
+@flags.options(flags.chat, flags.model, flags.cluster, flags.corpus, flags.names, flags.output)
 def command(model: str, **arguments: Any) -> None:
     """Find which layer holds a concept, and what its conceptor keeps.
 

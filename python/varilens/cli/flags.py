@@ -60,6 +60,9 @@ backend = options(
     click.option("--device", metavar="NAME", help="For PyTorch, such as cuda.  [default: cpu]"),
 )
 model = options(revision, backend)
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="A Dask scheduler, whose workers then run the corpus."
+)
 chat = click.option(
     "--chat", is_flag=True, help="Give plain prompts and examples as a user's turn in a chat."
 )

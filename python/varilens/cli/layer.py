@@ -10,7 +10,9 @@ from varilens.cli import flags, running
 @click.argument("model")
 @click.option("--layer", type=int, help="The state after this many blocks.")
 @click.option("--row-tokens", metavar="FILE", help="If MODEL is a .npy file of rows: their tokens.")
-@flags.options(flags.model, flags.corpus, flags.rotation(), flags.names, flags.output)
+@flags.options(
+    flags.model, flags.cluster, flags.corpus, flags.rotation(), flags.names, flags.output
+)
 def command(model: str, **arguments: Any) -> None:
     """Find what a layer varies in, over your text."""
     if arguments["layer"] is None and arguments["row_tokens"] is None:

@@ -28,7 +28,7 @@ _chosen: ContextVar[int | None] = ContextVar("threads", default=None)
 def thread_count(threads: int | None = None) -> int:
     if threads is not None:
         threads = whole_number(threads, "threads", 1, _MAX_THREADS)
-    return (threads or _chosen.get() or _DEFAULT) if kernels.threaded else 1
+    return threads or _chosen.get() or _DEFAULT
 
 
 @contextmanager

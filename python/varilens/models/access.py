@@ -87,6 +87,10 @@ def states_key(model: Model) -> tuple[str, ...]:
     return model.fingerprint, model.revision or "", backend.variant, backend.dtype.name, special
 
 
+def is_native(model: Model) -> bool:
+    return isinstance(model._backend, NativeBackend)
+
+
 def native_backend(model: Model, purpose: str) -> NativeBackend:
     """The backend that holds the weights. Any other is refused, as unable to serve `purpose`."""
     return model._native(purpose)

@@ -83,10 +83,14 @@ def remove(entry: Entry) -> bool:
     return True
 
 
+def folder_of(key: str) -> Path:
+    return root() / f"v{FORMAT_VERSION}-{key}"
+
+
 @contextmanager
 def open_entry(key: str, about: str) -> Iterator[Path]:
     """Hold an entry's folder. A second run that wants it waits, and then finds the work done."""
-    path = root() / f"v{FORMAT_VERSION}-{key}"
+    path = folder_of(key)
     with ExitStack() as stack:
         try:
             stack.enter_context(_held(path, about))

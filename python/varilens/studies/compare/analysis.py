@@ -65,7 +65,7 @@ def _scores(side: Contender, reading: Reading, progress: bool) -> tuple[Matrix, 
     require_memory(16 * len(text.ids) * len(frame.directions), "comparing on this many tokens")
     with activations(side.model, reading.windows, [frame.layer], progress) as by_layer:
         chunks = by_layer[frame.layer]
-        scores = np.vstack([frame.scores(chunk).astype(np.float32) for chunk in chunks()])
+        scores = np.vstack([frame.scores(chunk).astype(np.float32) for chunk in chunks])
         return scores[reading.rows], ~find_outliers(chunks, text)[reading.rows]
 
 

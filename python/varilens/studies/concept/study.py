@@ -28,7 +28,7 @@ from varilens.studies.concept.design import Design, design_of, shuffle_bytes
 from varilens.studies.concept.findings import ConceptFindings
 from varilens.studies.concept.reading import affordable_labels, read_classes
 from varilens.studies.concept.report import report
-from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states
+from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 
 
 @stored_as(schemas.CONCEPT_STUDY)
@@ -71,6 +71,7 @@ def study_concept(
     revision: str | None = None,
     backend: BackendChoice = None,
     device: str | None = None,
+    cluster: object = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> ConceptStudy:
@@ -94,6 +95,7 @@ def study_concept(
         equal_sizes: Fit the conceptors whose gains are compared to equally many rows.
         chat: Make each plain example a user's turn. Examples that are chats need no flag.
         revision: As for `load_model`, and likewise `backend` and `device`.
+        cluster: A Dask scheduler's address, or a `Client`. Its workers then run the corpus.
 
     Returns:
         The verdicts by layer, and the `concept` to steer with.
@@ -116,7 +118,7 @@ def study_concept(
     if corpus is not None:
         corpus_files(corpus)  # to fail before the model loads
 
-    with using_threads(threads):
+    with using_threads(threads), workers_at(cluster, device) as workers:
         model = model_of(model, revision=revision, backend=backend, device=device)
         depths = layer_list(model, range(1, model.layers + 1) if layers is None else layers)
         if focus not in (None, *depths):
@@ -140,7 +142,7 @@ def study_concept(
             _run_examples(model, one, design, depths, progress, main=one is sets[0])
             for one, design in zip(sets, designs, strict=True)
         ]
-        with corpus_states(model, request, depths, seed, progress) as states:
+        with corpus_states(model, request, depths, seed, progress, workers=workers) as states:
             findings = analyse_concept(concepts, states, options)
 
     recorded = provenance(

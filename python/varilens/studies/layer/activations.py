@@ -1,26 +1,31 @@
 """A corpus's states: computed in one pass, kept on disk, and read back a chunk at a time."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector, row_blocks
+from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.basis import to_trained
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.access import backend_of, opening_token, start_tokens, states_key, token_texts
-from varilens.models.interface import batches
+from varilens.models.interface import BATCH_TOKENS, batches
 from varilens.models.model import Model
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
+from varilens.studies.layer.chunks import LocalChunks, LocalShard
 
-# Each call goes through the rows again, in order, in trained coordinates.
-Chunks = Callable[[], Iterator[Matrix]]
+# A shard has about this many tokens for each square root of the corpus's. So both the shards and
+# their number grow slowly: 8 of 2,000 tokens by default, and 2,000 of 500,000 for a billion.
+_SHARD_SCALE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,40 +58,56 @@ class Corpus:
         return cls(ids, window, kept, list(numbers), keeps_outliers)
 
 
-def chunks_of(rows: Rows) -> Chunks:
-    """Rows that are already in memory, as chunks."""
-    return lambda: (to_trained(rows.values[b], rows.basis) for b in row_blocks(*rows.shape))
+class Shard(NamedTuple):
+    windows: slice
+    rows: slice
 
 
-def selected(chunks: Chunks, chosen: Vector) -> Iterator[tuple[Matrix, Indices]]:
-    """The chosen rows of each chunk, as a copy, with their places in the corpus."""
-    first = 0
-    for chunk in chunks():
-        places = np.flatnonzero(chosen[first : first + len(chunk)])
-        if len(places):
-            yield chunk[places], first + places
-        first += len(chunk)
+def shards_of(windows: list[Indices]) -> list[Shard]:
+    """Each is made of whole batches, so that its states are the same alone as among the rest."""
+    starts = np.cumsum([0, *map(len, windows)])
+    size = max(round(_SHARD_SCALE * math.sqrt(starts[-1]) / BATCH_TOKENS), 1)
+    edges = [*[run.start for run in batches(windows)][::size], len(windows)]
+    return [
+        Shard(slice(first, end), slice(int(starts[first]), int(starts[end])))
+        for first, end in itertools.pairwise(edges)
+    ]
+
+
+@dataclass(frozen=True)
+class StateFiles:
+    """Where a cache keeps some windows' states: a file for each layer and run of windows."""
+
+    key: str
+    runs: list[slice]
+
+    @classmethod
+    def of(cls, model: Model, windows: list[Indices]) -> "StateFiles":
+        runs, sizes = list(batches(windows)), np.array([len(ids) for ids in windows])
+        digests = [cache.key_of(np.concatenate(windows[run])) for run in runs]
+        return cls(cache.key_of("states", *states_key(model), digests, sizes), runs)
+
+    @staticmethod
+    def path(folder: Path, layer: int, run: slice) -> Path:
+        return folder / f"layer{layer}-windows{run.start}-{run.stop}.safetensors"
+
+
+def chunks_of(rows: Rows) -> LocalChunks:
+    return LocalChunks.of(rows.values, lambda block: to_trained(block, rows.basis))
 
 
 @contextmanager
 def activations(
-    model: Model, windows: list[Indices], layers: Sequence[int], progress: bool
-) -> Iterator[dict[int, Chunks]]:
+    model: Model,
+    windows: list[Indices],
+    layers: Sequence[int],
+    progress: bool,
+    each_batch: Callable[[], object] = lambda: None,
+) -> Iterator[dict[int, LocalChunks]]:
     """Each layer's states, as float32. Only what the cache lacks is computed."""
-    runs, sizes = list(batches(windows)), np.array([len(ids) for ids in windows])
-    digests = [cache.key_of(np.concatenate(windows[run])) for run in runs]
-    key = cache.key_of("states", *states_key(model), digests, sizes)
-    with cache.open_entry(key, f"states of {model.name}, {sizes.sum():,} tokens") as folder:
-
-        def path(layer: int, run: slice) -> Path:
-            return folder / f"layer{layer}-windows{run.start}-{run.stop}.safetensors"
-
-        def read(layer: int, run: slice) -> Matrix:
-            try:
-                return load_record(path(layer, run), "states")
-            except InputError:
-                compute(run, [layer])  # a damaged file costs one chunk's work
-                return load_record(path(layer, run), "states")
+    files, sizes = StateFiles.of(model, windows), np.array([len(ids) for ids in windows])
+    with cache.open_entry(files.key, f"states of {model.name}, {sizes.sum():,} tokens") as folder:
+        path = partial(files.path, folder)
 
         def compute(run: slice, wanted: list[int]) -> None:
             batch = [ids.astype(np.int64) for ids in windows[run]]
@@ -94,19 +115,31 @@ def activations(
                 rows = to_trained(stream, model.basis).astype(np.float32, copy=False)
                 save_record(path(layer, run), "states", rows, overwrite=True)
 
-        missing = [(run, [n for n in layers if not path(n, run).exists()]) for run in runs]
+        def read(layer: int, shard: Shard) -> Iterator[Matrix]:
+            first = shard.windows.start
+            for inside in batches(windows[shard.windows]):
+                run = slice(first + inside.start, first + inside.stop)
+                try:
+                    rows = load_record(path(layer, run), "states")
+                except InputError:
+                    compute(run, [layer])  # a damaged file costs one chunk's work
+                    rows = load_record(path(layer, run), "states")
+                yield rows
+
+        missing = [(run, [n for n in layers if not path(n, run).exists()]) for run in files.runs]
         missing = [(run, wanted) for run, wanted in missing if wanted]
         new_rows = sum(int(sizes[run].sum()) * len(wanted) for run, wanted in missing)
         cache.make_room(folder, new_rows * model.width * np.float32().itemsize)
         with progress_bar("running the corpus", len(missing), progress) as bar:
             for run, wanted in missing:
+                each_batch()
                 compute(run, wanted)
                 bar.update()
-
-        def chunks_at(layer: int) -> Chunks:
-            return lambda: (read(layer, run) for run in runs)
-
-        yield {layer: chunks_at(layer) for layer in layers}
+        shards = shards_of(windows)
+        yield {
+            layer: LocalChunks([LocalShard(one.rows, partial(read, layer, one)) for one in shards])
+            for layer in layers
+        }
 
 
 def sampled_windows(

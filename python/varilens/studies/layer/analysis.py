@@ -1,11 +1,12 @@
 """A layer on rotated axes, labelled by contexts (section 6.1 of the paper)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Poles
-from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
+from varilens.core.accumulators import Mean, Poles
+from varilens.core.arrays import Matrix, Vector, unit_rows
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
 from varilens.core.notes import note
@@ -14,7 +15,8 @@ from varilens.core.rows import Rows
 from varilens.rotation.extraction import principal_axes
 from varilens.rotation.indices import simplicity
 from varilens.rotation.result import Rotation
-from varilens.studies.layer.activations import Chunks, Corpus, selected
+from varilens.studies.layer.activations import Corpus
+from varilens.studies.layer.chunks import Chunks, centred, even_sample, mean_and_products, scores
 from varilens.studies.layer.contexts import contexts_of, first_occurrences
 from varilens.studies.layer.findings import Axes, LayerFindings
 from varilens.studies.layer.outliers import OUTLIER_RULE, find_outliers
@@ -44,14 +46,8 @@ class States:
         self.count = int(chosen.sum())
         if self.count < 3:
             raise InputError(f"the corpus gives {self.count} rows, which is too few")
-        width = origin.shape[-1]
-        mean, products = Mean(width), CrossProducts(width)
-        for rows, _ in selected(chunks, chosen):
-            mean.add(rows)
-        self.mean = mean.finish()
-        for rows, _ in self._unit_rows(chosen):
-            products.add(rows)
-        self.shares, self.directions = principal_axes(products.finish() / self.count)
+        self.mean, products = mean_and_products(chunks, chosen, origin.shape[-1], _unit)
+        self.shares, self.directions = principal_axes(products / self.count)
         self.rank = int((self.shares > 1e-9).sum())
 
     def leading(self, count: int) -> Matrix:
@@ -65,27 +61,23 @@ class States:
 
     def sample(self, directions: Matrix) -> Matrix:
         """The rows' projections on some columns, for an even sample of them if they are many."""
-        places = np.flatnonzero(self._chosen)
-        count = min(len(places), MAX_ROTATED_ROWS)
-        wanted = np.zeros_like(self._chosen)
-        wanted[places[np.arange(count) * len(places) // count]] = True
-        projections = GatheredRows()
-        for rows, ids in self._unit_rows(wanted):
-            projections.add(matmul(rows, directions.astype(rows.dtype)), ids)
-        return projections.finish()
+        wanted = even_sample(self._chosen, MAX_ROTATED_ROWS)
+        return self._chunks.gathered(wanted, partial(_unit_scores, self.mean, directions))
 
     def axes(self, directions: Matrix, rotation: Rotation) -> Axes:
         """The rotated directions, each with its contexts."""
         projection = directions @ rotation.transform
-        poles = Poles(projection.shape[1], HIGHEST, LOWEST)
-        squares, distinct = Mean(projection.shape[1]), first_occurrences(self._corpus, self._chosen)
-        for rows, ids in selected(self._chunks, self._chosen):
-            rows -= self.mean.astype(rows.dtype)
-            narrow = projection.astype(rows.dtype)
-            squares.add(np.square(matmul(rows, narrow)))
-            if (shown := distinct[ids]).any():
-                poles.add(matmul(unit_rows(rows[shown]), narrow), ids[shown])
-        top, bottom = poles.finish()
+        mean, count = self.mean, projection.shape[1]
+        squares = self._chunks.accumulated(
+            self._chosen,
+            partial(Mean, count),
+            lambda total, rows, _: total.add(scores(mean, projection, rows) ** 2),
+        )
+        top, bottom = self._chunks.accumulated(
+            first_occurrences(self._corpus, self._chosen),
+            partial(Poles, count, HIGHEST, LOWEST),
+            lambda poles, rows, places: poles.add(_unit_scores(mean, projection, rows), places),
+        ).finish()
         return Axes(
             model=self._origin.model,
             layer=self._origin.layer,
@@ -98,10 +90,13 @@ class States:
             bottom=contexts_of(self._corpus, bottom),
         )
 
-    def _unit_rows(self, chosen: Vector) -> Iterator[tuple[Matrix, Indices]]:
-        for rows, ids in selected(self._chunks, chosen):
-            rows -= self.mean.astype(rows.dtype)
-            yield unit_rows(rows, out=rows), ids
+
+def _unit(rows: Matrix) -> Matrix:
+    return unit_rows(rows, out=rows)
+
+
+def _unit_scores(mean: Vector, columns: Matrix, rows: Matrix) -> Matrix:
+    return matmul(_unit(centred(rows, mean)), columns.astype(rows.dtype))
 
 
 def analyse_layer(

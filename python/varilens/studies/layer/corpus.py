@@ -1,23 +1,31 @@
 """From the corpus that a user names to its states at some layers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from varilens.core.arrays import Indices, shared_opening
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
 from varilens.core.notes import note
 from varilens.models.access import plain_ids, recorded_ids, start_tokens
 from varilens.models.model import Model
 from varilens.readers.corpus import CorpusSource, Documents, sample_chats, sample_windows, settled
 from varilens.readers.strings import Strings
-from varilens.studies.layer.activations import Chunks, Corpus, activations, sampled_windows
+from varilens.studies.layer.activations import Corpus, activations, sampled_windows
+from varilens.studies.layer.chunks import Chunks
+
+if TYPE_CHECKING:
+    from varilens.studies.layer.cluster import Workers
 
 DEFAULT_TOKENS = 16_384
 _DEFAULT_WINDOW, _DEFAULT_CHAT_WINDOW = 128, 1024
-_MAX_TOKENS, _MAX_SAMPLED = 50_000_000, 1_000_000
+_MAX_TOKENS, _MAX_ON_CLUSTER, _MAX_SAMPLED = 50_000_000, 10**9, 1_000_000
+_BYTES_PER_TOKEN = 40  # on the client, at the peak
 
 
 @dataclass
@@ -40,7 +48,21 @@ class CorpusStates:
 
     text: Corpus
     about: str
-    chunks: dict[int, Chunks]
+    chunks: Mapping[int, Chunks]
+
+
+@contextmanager
+def workers_at(cluster: object, device: str | None) -> Iterator["Workers | None"]:
+    """A connection to the cluster, if one is given. Otherwise Dask is not even imported."""
+    if cluster is None:
+        yield None
+        return
+    if not find_spec("distributed"):
+        raise InputError("a cluster needs Dask; run `pip install distributed`")
+    from varilens.studies.layer.cluster import connected
+
+    with connected(cluster, device) as workers:
+        yield workers
 
 
 @contextmanager
@@ -51,12 +73,14 @@ def corpus_states(
     seed: int,
     progress: bool,
     check: Callable[[Corpus], None] | None = None,
+    workers: "Workers | None" = None,
 ) -> Iterator[CorpusStates]:
-    """The states stay in the cache, and can be read, until the block ends.
+    """The states stay in the cache, here or on the `workers`, until the block ends.
 
     `check` may refuse the text, before the model reads it.
     """
-    windows, opening, about = corpus_windows(model, request, seed, progress)
+    most = _MAX_ON_CLUSTER if workers else _MAX_TOKENS
+    windows, opening, about = corpus_windows(model, request, seed, progress, most)
     text = Corpus.of_windows(model, windows, opening, request.keep_first)
     if text.ids.max() >= len(text.vocabulary):
         raise InputError(
@@ -65,12 +89,15 @@ def corpus_states(
         )
     if check:
         check(text)
+    if workers:
+        yield CorpusStates(text, about, workers.states(model, windows, layers, progress))
+        return
     with activations(model, windows, layers, progress) as chunks:
         yield CorpusStates(text, about, chunks)
 
 
 def corpus_windows(
-    model: Model, request: CorpusRequest, seed: int, progress: bool
+    model: Model, request: CorpusRequest, seed: int, progress: bool, most: int = _MAX_TOKENS
 ) -> tuple[list[Indices], int, str]:
     """The windows' ids, how many tokens open each alike, and a phrase that says what they are."""
     documents = None if request.corpus is None else Documents(request.corpus)
@@ -85,7 +112,9 @@ def corpus_windows(
         about = "text sampled from the model itself"
         windows = sampled_windows(model, tokens, window, seed, progress)
     else:
-        tokens = whole_number(request.tokens, "tokens", 2, _MAX_TOKENS)
+        tokens = whole_number(request.tokens, "tokens", 2, most)
+        if tokens > _MAX_TOKENS:
+            require_memory(_BYTES_PER_TOKEN * tokens, f"keeping track of {tokens:,} tokens")
         if are_chats:
             windows = sample_chats(documents, partial(recorded_ids, model), tokens, window)
             opening = _opening_of_chats(windows, request.keep_first)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from varilens.core.arrays import Vector, row_lengths
-from varilens.studies.layer.activations import Chunks, Corpus
+from varilens.studies.layer.activations import Corpus
+from varilens.studies.layer.chunks import Chunks
 
 OUTLIER_RATIO = 10
 OUTLIER_RULE = f"over {OUTLIER_RATIO} times the median length"
@@ -14,10 +15,7 @@ def find_outliers(chunks: Chunks, corpus: Corpus) -> Vector:
     none = np.zeros(len(corpus.kept), bool)
     if corpus.keeps_outliers:
         return none
-    lengths, first = np.empty(len(corpus.kept), np.float32), 0
-    for chunk in chunks():
-        lengths[first : first + len(chunk)] = row_lengths(chunk)
-        first += len(chunk)
+    lengths = chunks.gathered(~none, lambda rows: row_lengths(rows).astype(np.float32))
     usable = corpus.kept & (lengths > 0)
     if not usable.any():
         return none

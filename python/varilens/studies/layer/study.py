@@ -36,7 +36,7 @@ from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Search, Start, starting_point
 from varilens.studies.layer.activations import Corpus, chunks_of
 from varilens.studies.layer.analysis import States, analyse_layer
-from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states
+from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 from varilens.studies.layer.findings import LayerFindings, context_label
 from varilens.studies.layer.report import report
 
@@ -100,6 +100,7 @@ def study_layer(
     revision: str | None = None,
     backend: BackendChoice = None,
     device: str | None = None,
+    cluster: object = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> LayerStudy:
@@ -121,6 +122,7 @@ def study_layer(
             `max_iter`, `keep_ones`, `threads` and `progress`.
         start: As for `rotate`; or an earlier study, or the folder of one, finished or not.
         revision: As for `load_model`, and likewise `backend` and `device`.
+        cluster: A Dask scheduler's address, or a `Client`. Its workers then run the corpus.
 
     Returns:
         The axes, each with its highest and lowest contexts.
@@ -146,7 +148,9 @@ def study_layer(
     )
     recorded = {"layer": layer, "factors": factors, **search.recorded(start)}
     if row_tokens is not None:
-        refuse_model_options("given rows", revision=revision, backend=backend, device=device)
+        refuse_model_options(
+            "given rows", revision=revision, backend=backend, device=device, cluster=cluster
+        )
         rows, text = _given_rows(model, layer, row_tokens, keep_first)
         with using_threads(threads):
             states = States(chunks_of(rows), text, text.kept, rows)
@@ -158,11 +162,13 @@ def study_layer(
     request = CorpusRequest(corpus, tokens, window, keep_first)
     if request.corpus is not None:
         Documents(request.corpus)  # to fail before the model loads
-    with using_threads(threads):
+    with using_threads(threads), workers_at(cluster, device) as workers:
         model = model_of(model, revision=revision, backend=backend, device=device)
         (layer,) = checked_layers(model, [layer])
         origin = Rows(np.zeros((0, model.width)), None, model.fingerprint, layer)
-        with corpus_states(model, request, [layer], search.seed, progress) as found:
+        with corpus_states(
+            model, request, [layer], search.seed, progress, workers=workers
+        ) as found:
             states = States(found.chunks[layer], found.text, found.text.kept, origin)
             findings = analyse_layer(states, factors, search.run, found.about)
     return LayerStudy(

@@ -16,7 +16,8 @@ from varilens.models.interface import Readout
 from varilens.models.model import Model
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
-from varilens.studies.layer.activations import Chunks, Corpus
+from varilens.studies.layer.activations import Corpus
+from varilens.studies.layer.chunks import Chunks
 from varilens.studies.layer.corpus import CorpusStates
 from varilens.studies.layer.outliers import OUTLIER_RULE, find_outliers
 from varilens.studies.lens.findings import LensFindings, LensLayer

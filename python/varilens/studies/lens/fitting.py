@@ -1,14 +1,15 @@
 """One layer's axes: centre, whiten, rotate, and number as in the layer before."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector, row_blocks
+from varilens.core.arrays import Matrix, Vector, row_blocks
 from varilens.core.products import matmul
-from varilens.studies.layer.activations import Chunks, selected
+from varilens.studies.layer.chunks import Chunks, centred, even_sample, scores
 from varilens.studies.lens.turning import kept_numbers, turn
 from varilens.studies.lens.whitening import Whitening, whitening_of
 
@@ -37,11 +38,8 @@ def fit_layer(
     chunks: Chunks, fitted: Vector, width: int, earlier: Earlier | None, steps: int, seed: int
 ) -> Fit:
     whitening = whitening_of(chunks, fitted, width)
-    sample = _even_sample(fitted, rotated_rows(width))
-    whitened, first = np.empty((sample.sum(), whitening.live.shape[1]), np.float32), 0
-    for rows, _ in scored(chunks, sample, whitening.mean, whitening.live):
-        whitened[first : first + len(rows)] = rows
-        first += len(rows)
+    sample = even_sample(fitted, rotated_rows(width))
+    whitened = chunks.gathered(sample, scoring(whitening.mean, whitening.live))
 
     overlap = None if earlier is None else _overlap(whitened, sample, earlier)
     transform, steps = turn(whitened, overlap, steps, seed)
@@ -63,38 +61,25 @@ def rotated_rows(width: int) -> int:
     return max(_MOST_ROTATED, _MOST_PER_AXIS * width)
 
 
-def scored(
-    chunks: Chunks, chosen: Vector, mean: Vector, projection: Matrix
-) -> Iterator[tuple[Matrix, Indices]]:
-    """The chosen rows' scores in float32, a chunk at a time, with their places in the corpus."""
-    narrow = np.asfortranarray(projection, np.float32)
-    for rows, places in selected(chunks, chosen):
-        rows -= mean.astype(rows.dtype)
-        yield matmul(rows, narrow), places
+def scoring(mean: Vector, projection: Matrix) -> Callable[[Matrix], Matrix]:
+    """From a batch of states to their scores, in float32."""
+    return partial(scores, mean, np.asfortranarray(projection, np.float32))
 
 
 def _tail_signs(whitened: Matrix, transform: Matrix) -> Vector:
     """The sign of each rotated column's skew."""
     cubes, narrow = np.zeros(len(transform)), np.asfortranarray(transform, np.float32)
     for block in row_blocks(len(whitened), max(len(transform), 1)):
-        scores = matmul(whitened[block], narrow)
-        cubes += np.einsum("ij,ij,ij->j", scores, scores, scores)
+        rotated = matmul(whitened[block], narrow)
+        cubes += np.einsum("ij,ij,ij->j", rotated, rotated, rotated)
     return np.where(cubes < 0, -1, 1)
-
-
-def _even_sample(chosen: Vector, most: int) -> Vector:
-    places = np.flatnonzero(chosen)
-    count = min(len(places), most)
-    sample = np.zeros_like(chosen)
-    sample[places[np.arange(count) * len(places) // count]] = True
-    return sample
 
 
 def _overlap(whitened: Matrix, sample: Vector, earlier: Earlier) -> Matrix:
     """r × d: the correlations of the whitened columns with the earlier axes."""
-    row_of, shared = np.cumsum(sample) - 1, sample & earlier.fitted
+    shared = sample & earlier.fitted
+    places = np.flatnonzero(shared[sample])  # among the whitened rows
     products = np.zeros((whitened.shape[1], len(earlier.mean)))
-    for rows, places in selected(earlier.chunks, shared):
-        rows -= earlier.mean.astype(rows.dtype)
-        products += whitened[row_of[places]].T @ rows
+    for span, rows in earlier.chunks.values(shared, partial(centred, mean=earlier.mean)):
+        products += whitened[places[span]].T @ rows
     return matmul(products, earlier.projection) / max(shared.sum(), 1)

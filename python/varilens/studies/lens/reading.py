@@ -1,5 +1,7 @@
 """What a layer's axes are like: how sparse, where they fire, and what they make the model say."""
 
+from functools import partial
+
 import numpy as np
 
 from varilens.core.accumulators import Kurtosis, Poles
@@ -7,10 +9,11 @@ from varilens.core.arrays import Matrix, Vector, row_blocks, unit_rows
 from varilens.core.products import matmul
 from varilens.core.ranking import Ranking, ranked, stacked
 from varilens.models.interface import Readout
-from varilens.studies.layer.activations import Chunks, Corpus
+from varilens.studies.layer.activations import Corpus
+from varilens.studies.layer.chunks import Chunks
 from varilens.studies.layer.contexts import AFTER, BEFORE, first_occurrences
 from varilens.studies.lens.findings import Excerpts
-from varilens.studies.lens.fitting import Fit, scored
+from varilens.studies.lens.fitting import Fit, scoring
 
 _HIGHEST, _LOWEST, _PROMOTED = 16, 6, 10
 _NULL_DIRECTIONS, _NULL_QUANTILE = 512, 0.99
@@ -21,20 +24,24 @@ def kurtosis_and_null(chunks: Chunks, held: Vector, fit: Fit, seed: int) -> tupl
     whiten, width = fit.whitening.live, len(fit.live)
     draws = np.random.default_rng(seed).normal(size=(_NULL_DIRECTIONS, whiten.shape[1]))
     columns = np.hstack([fit.projection, matmul(whiten, unit_rows(draws).T)])
-    kurtosis = Kurtosis(np.zeros(columns.shape[1], np.float32))
-    for rows, _ in scored(chunks, held, fit.whitening.mean, columns):
-        kurtosis.add(rows)
+    score = scoring(fit.whitening.mean, columns)
+    kurtosis = chunks.accumulated(
+        held,
+        partial(Kurtosis, np.zeros(columns.shape[1], np.float32)),
+        lambda total, rows, _: total.add(score(rows)),
+    )
     axes, null = np.split(kurtosis.finish(), [width])
     return np.where(fit.live, axes, 0), float(np.quantile(null, _NULL_QUANTILE))
 
 
 def extremes(chunks: Chunks, text: Corpus, chosen: Vector, fit: Fit) -> tuple[Excerpts, Excerpts]:
     """Each axis's highest and lowest places. A repeated line is shown only once."""
-    poles = Poles(len(fit.live), _HIGHEST, _LOWEST)
-    distinct = first_occurrences(text, chosen)
-    for rows, places in scored(chunks, distinct, fit.whitening.mean, fit.projection):
-        poles.add(rows, places)
-    top, bottom = poles.finish()
+    score = scoring(fit.whitening.mean, fit.projection)
+    top, bottom = chunks.accumulated(
+        first_occurrences(text, chosen),
+        partial(Poles, len(fit.live), _HIGHEST, _LOWEST),
+        lambda poles, rows, places: poles.add(score(rows), places),
+    ).finish()
     return _excerpts(text, top), _excerpts(text, bottom)
 
 

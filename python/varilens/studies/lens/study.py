@@ -21,7 +21,7 @@ from varilens.studies.common.inputs import BackendChoice, layer_list, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.layer.activations import Corpus
-from varilens.studies.layer.corpus import CorpusRequest, corpus_states
+from varilens.studies.layer.corpus import CorpusRequest, corpus_states, workers_at
 from varilens.studies.lens.analysis import analyse_lens, require_enough
 from varilens.studies.lens.findings import LensFindings
 from varilens.studies.lens.fitting import rotated_rows
@@ -70,6 +70,7 @@ def study_lens(
     revision: str | None = None,
     backend: BackendChoice = None,
     device: str | None = None,
+    cluster: object = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> LensStudy:
@@ -89,6 +90,7 @@ def study_lens(
             before. The first takes twice as many.
         seed: Of the model's own text, the search and the null.
         revision: As for `load_model`, and likewise `backend` and `device`.
+        cluster: A Dask scheduler's address, or a `Client`. Its workers then run the corpus.
         threads: How many to use. By default, as set by `using_threads`.
         progress: Show progress bars on stderr.
 
@@ -105,7 +107,7 @@ def study_lens(
     request = CorpusRequest(corpus, _DEFAULT_TOKENS, window, keep_first=False)
     if request.corpus is not None:
         Documents(request.corpus)  # to fail before the model loads
-    with using_threads(threads):
+    with using_threads(threads), workers_at(cluster, device) as workers:
         model = model_of(model, revision=revision, backend=backend, device=device)
         chosen = layer_list(model, range(model.layers + 1) if layers is None else layers)
         width = model.width
@@ -120,7 +122,7 @@ def study_lens(
             usable = int(text.kept.sum() + text.window[-1] + 1)
             require_enough(usable, width, "the corpus gives")
 
-        with corpus_states(model, request, chosen, seed, progress, check) as states:
+        with corpus_states(model, request, chosen, seed, progress, check, workers) as states:
             findings = analyse_lens(model, states, steps, seed, progress)
     options = {"corpus": request.corpus, "tokens": request.tokens, "window": window}
     return LensStudy(

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.core.accumulators import CrossProducts, Mean
 from varilens.core.arrays import Matrix, Vector
 from varilens.rotation.extraction import principal_axes
-from varilens.studies.layer.activations import Chunks, selected
+from varilens.studies.layer.chunks import Chunks, mean_and_products
 
 # A direction has no variance if it has under this share of the median direction's...
 _BESIDE_MEDIAN = 1e-5
@@ -23,14 +22,8 @@ class Whitening:
 
 
 def whitening_of(chunks: Chunks, chosen: Vector, width: int) -> Whitening:
-    means, products = Mean(width), CrossProducts(width)
-    for rows, _ in selected(chunks, chosen):
-        means.add(rows)
-    mean = means.finish()
-    for rows, _ in selected(chunks, chosen):
-        rows -= mean.astype(rows.dtype)
-        products.add(rows)
-    variances, directions = principal_axes(products.finish() / chosen.sum())
+    mean, products = mean_and_products(chunks, chosen, width)
+    variances, directions = principal_axes(products / chosen.sum())
     mean_square = (variances.sum() + mean @ mean) / width
     live = variances > max(_BESIDE_MEDIAN * np.median(variances), _BESIDE_SIZE * mean_square)
     spreads = np.sqrt(variances[live])
