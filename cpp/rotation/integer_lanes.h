@@ -94,7 +94,7 @@ struct MultiplyAdd<Quad> {
 #if defined(__ARM_FEATURE_DOTPROD)
     sum = Vector<Quad>(vdotq_s32(int32x4_t(sum), int8x16_t(a), int8x16_t(b)));
 #else
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #endif
   }
 };

@@ -74,6 +74,13 @@ def test_gram(rows, columns, dtype):
     assert_allclose(gram(a, scale), (a * scale[:, None]).T @ (a * scale[:, None]), atol=1e-11)
 
 
+@pytest.mark.parametrize("columns", [30, 200])
+def test_gram_has_the_same_bits_on_any_number_of_threads(rng, columns):
+    a, ones = rng.normal(size=(1500, columns)), np.ones(1500)
+    assert len({kernels.gram(a, ones, threads).tobytes() for threads in (1, 2, 3, 7)}) == 1
+    assert kernels.gram(a[::-1].copy(), ones, 1).tobytes() != kernels.gram(a, ones, 1).tobytes()
+
+
 def criteria(rows, columns):
     goal = np.where(clusters(rows, columns) > 0, np.nan, 0.1)
     weights = np.random.default_rng(0).random(goal.shape)
