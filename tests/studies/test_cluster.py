@@ -203,7 +203,7 @@ def test_unfit_workers_are_named(layer, tmp_path):
         ):
             layer(cluster=cluster.address)
         joining.join()
-        cluster.add("import varilens; varilens.__version__ = '0.0.1'")
+        cluster.add("from varilens.core import version; version.__version__ = '0.0.1'")
         with pytest.raises(
             vl.InputError, match=f"has varilens 0.0.1, and this is {vl.__version__}"
         ):

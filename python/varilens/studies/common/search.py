@@ -7,9 +7,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from varilens.core.arrays import Matrix
+from varilens.core.checks import valid_seed
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.rotation.criteria import Criterion
+from varilens.rotation.methods import Method, criterion_of
 from varilens.rotation.normalization import Normalization
 from varilens.rotation.result import Rotation
 from varilens.rotation.rotate import rotate
@@ -47,6 +49,25 @@ class Search:
         options = vars(self) | {"start": start}
         del options["progress"]
         return options
+
+
+def search_of(
+    method: Method,
+    oblique: bool | None,
+    normalize: Normalization | None,
+    starts: int | None,
+    seed: int,
+    tol: float | None,
+    max_iter: int | None,
+    start: Start,
+    progress: bool,
+    keep_ones: bool = False,
+) -> Search:
+    """From a study's arguments, so that a bad method, seed or start fails before any work."""
+    criterion, seed, point = criterion_of(method), valid_seed(seed), starting_point(start)
+    return Search(
+        criterion, oblique, normalize, starts, seed, tol, max_iter, point, keep_ones, progress
+    )
 
 
 @stored_as(schemas.UNFINISHED)

@@ -6,7 +6,7 @@ from typing import get_args
 
 from numpy.typing import ArrayLike
 
-from varilens.core.checks import one_of, real_number, valid_seed, whole_number
+from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
@@ -14,13 +14,13 @@ from varilens.core.threads import using_threads
 from varilens.readers.answers import MAX_ITEMS, Choices, read_answers, read_correlations
 from varilens.report.parts import Names, Report
 from varilens.rotation.common_factors import ExtractionMethod
-from varilens.rotation.methods import Method, criterion_of
+from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
-from varilens.studies.common.search import Search, Start, starting_point
+from varilens.studies.common.search import Start, search_of
 from varilens.studies.common.study import Study
 from varilens.studies.factor.analysis import MissingRule, Settings, analyse_factors
 from varilens.studies.factor.correlations import CorrelationKind
@@ -112,18 +112,7 @@ def study_factors(
     )
     if observations and (missing, correlation) != ("pairwise", "pearson"):
         raise InputError("missing and correlation are for raw answers, not for a matrix")
-    search = Search(
-        criterion_of(method),
-        oblique,
-        normalize,
-        starts,
-        valid_seed(seed),
-        tol,
-        max_iter,
-        starting_point(start),
-        keep_ones=False,
-        progress=progress,
-    )
+    search = search_of(method, oblique, normalize, starts, seed, tol, max_iter, start, progress)
     choices = Choices(columns, exclude, missing_codes, header, sheet)
     answers = (read_correlations if observations else read_answers)(data, choices)
     with using_threads(threads):

@@ -45,12 +45,12 @@ class Workers:
         return {layer: _RemoteChunks(spread, layer) for layer in layers}
 
     def check_versions(self) -> None:
-        def version() -> str:  # nested, so that it is sent whole, and runs beside any version
-            import varilens
+        def their_version() -> str:  # nested, so that it is sent whole, and runs beside any version
+            from varilens.core import version
 
-            return varilens.__version__
+            return version.__version__
 
-        for address, found in self.client.run(version, on_error="return").items():
+        for address, found in self.client.run(their_version, on_error="return").items():
             if isinstance(found, ImportError):
                 raise InputError(
                     f"the worker at {address} cannot import varilens; install it there"

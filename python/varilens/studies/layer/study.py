@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from varilens.core.arrays import MAX_WIDTH
 from varilens.core.basis import Basis
-from varilens.core.checks import valid_seed, whole_number
+from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
 from varilens.core.frames import scaled_frame
 from varilens.core.notes import collecting_notes, note
@@ -25,7 +25,7 @@ from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file
 from varilens.readers.vocabulary import read_tokens
 from varilens.report.parts import Names, Report
-from varilens.rotation.methods import Method, criterion_of
+from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
 from varilens.store import schemas
 from varilens.store.layout import stored_as
@@ -33,7 +33,7 @@ from varilens.studies.common.axes import AxesStudy, LabelledAxes, needs_refit
 from varilens.studies.common.inputs import BackendChoice, model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
-from varilens.studies.common.search import Search, Start, starting_point
+from varilens.studies.common.search import Start, search_of
 from varilens.studies.layer.activations import Corpus, chunks_of
 from varilens.studies.layer.analysis import States, analyse_layer
 from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
@@ -134,17 +134,8 @@ def study_layer(
         True
     """
     whole_number(factors, "factors", 1, MAX_WIDTH)
-    search = Search(
-        criterion_of(method),
-        oblique,
-        normalize,
-        starts,
-        valid_seed(seed),
-        tol,
-        max_iter,
-        starting_point(start),
-        keep_ones,
-        progress,
+    search = search_of(
+        method, oblique, normalize, starts, seed, tol, max_iter, start, progress, keep_ones
     )
     recorded = {"layer": layer, "factors": factors, **search.recorded(start)}
     if row_tokens is not None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from varilens.core.arrays import as_matrix
 from varilens.core.basis import Basis
-from varilens.core.checks import real_number, valid_seed
+from varilens.core.checks import real_number
 from varilens.core.errors import InputError, warn
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
@@ -17,13 +17,13 @@ from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
 from varilens.readers.matrix_summaries import resemblance
 from varilens.report.parts import Names, Report
-from varilens.rotation.methods import Method, criterion_of
+from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
 from varilens.store import schemas
 from varilens.store.layout import stored_as
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
-from varilens.studies.common.search import Search, Start, starting_point
+from varilens.studies.common.search import Start, search_of
 from varilens.studies.common.study import Study
 from varilens.studies.matrix.analysis import analyse_matrix, row_indices
 from varilens.studies.matrix.findings import MatrixFindings
@@ -92,17 +92,8 @@ def study_matrix(
         True
     """
     cutoff = real_number(cutoff, "cutoff", 0)
-    search = Search(
-        criterion_of(method),
-        oblique,
-        normalize,
-        starts,
-        valid_seed(seed),
-        tol,
-        max_iter,
-        starting_point(start),
-        keep_ones,
-        progress,
+    search = search_of(
+        method, oblique, normalize, starts, seed, tol, max_iter, start, progress, keep_ones
     )
     if isinstance(source, str | os.PathLike):
         name = Path(source).name

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varilens.core.arrays import Vector
-from varilens.core.checks import one_of, valid_seed
+from varilens.core.checks import one_of
 from varilens.core.errors import InputError
 from varilens.core.frames import scaled_frame
 from varilens.core.notes import collecting_notes
@@ -21,7 +21,7 @@ from varilens.models.tables import TokenTable, load_table, table_of
 from varilens.readers.vectors import read_vectors, table_with_words
 from varilens.report.parts import Names, Report
 from varilens.rotation.extraction import MODES, Mode
-from varilens.rotation.methods import Method, criterion_of
+from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
 from varilens.store import schemas
 from varilens.store.layout import stored_as
@@ -29,7 +29,7 @@ from varilens.studies.common.axes import AxesStudy, LabelledAxes
 from varilens.studies.common.inputs import model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
-from varilens.studies.common.search import Search, Start, starting_point
+from varilens.studies.common.search import Start, search_of
 from varilens.studies.table.analysis import analyse_table
 from varilens.studies.table.findings import TableFindings
 from varilens.studies.table.report import report
@@ -122,17 +122,8 @@ def study_table(
     mode = one_of(mode or ("full" if factors is None else "q"), "mode", MODES)
     if keep_ones and mode != "full":
         raise InputError("keep_ones needs the full table: leave out factors and mode")
-    search = Search(
-        criterion_of(method),
-        oblique,
-        normalize,
-        starts,
-        valid_seed(seed),
-        tol,
-        max_iter,
-        starting_point(start),
-        keep_ones,
-        progress,
+    search = search_of(
+        method, oblique, normalize, starts, seed, tol, max_iter, start, progress, keep_ones
     )
     with using_threads(threads), serial_blas():
         name, table = _table_of(source, vocabulary, revision)
