@@ -49,9 +49,15 @@ void store(S* to, Vector<S> vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// For Eigen's expressions. The vector must outlive it.
+template <class S>
+auto lanes_of(const Vector<S>& vector) {
+  return Eigen::Map<const Eigen::Array<S, 1, kLanes<S>>>(reinterpret_cast<const S*>(&vector));
+}
+
 template <class S>
 S sum_lanes(Vector<S> vector) {
-  return Eigen::Map<const Eigen::Array<S, kLanes<S>, 1>>(reinterpret_cast<const S*>(&vector)).sum();
+  return lanes_of<S>(vector).sum();
 }
 
 template <class S>

@@ -6,6 +6,12 @@
 
 #include "tiles.h"
 
+// Clang assembles ARM's dot products only if the whole build may use them, as on macOS.
+#if defined(__ARM_FEATURE_DOTPROD) || \
+    (defined(__aarch64__) && defined(__linux__) && !defined(__clang__))
+#define VARILENS_SDOT
+#endif
+
 namespace varilens {
 
 using Pair = std::int32_t;   // two 16-bit integers
@@ -82,7 +88,7 @@ inline Vector<Pair> dot_products<Quad>(Vector<Quad> sums, Vector<Quad> offsets) 
   return Vector<Pair>(_mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
 }
 
-#elif defined(__aarch64__)
+#elif defined(VARILENS_SDOT)
 
 template <>
 inline constexpr Limits kLimits<Quad>{127, 127, kNoLimit, 0, kUncut, false};

@@ -18,7 +18,7 @@ bool has_integer_products([[maybe_unused]] int bits) {
   return bits == 8 || bits == 16;
 #elif defined(__ARM_FEATURE_DOTPROD)
   return bits == 8;  // NEON multiplies 16-bit integers no faster than floats
-#elif defined(__aarch64__) && defined(__linux__)
+#elif defined(VARILENS_SDOT)
   return bits == 8 && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
 #else
   return false;
@@ -207,7 +207,7 @@ std::unique_ptr<IntegerProducts> integer_products(int bits, [[maybe_unused]] int
 #if defined(__AVX2__)
   if (bits == 16) return std::make_unique<Products<Pair>>(shares);
 #endif
-#if defined(__AVX2__) || defined(__aarch64__)
+#if defined(__AVX2__) || defined(VARILENS_SDOT)
   if (bits == 8) return std::make_unique<Products<Quad>>(shares);
 #endif
   return nullptr;

@@ -13,8 +13,8 @@ namespace varilens {
 inline std::vector<Index> ascending(const Row<double>& values) {
   std::vector<Index> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](Index i) { return std::isnan(values[i]) ? HUGE_VAL : values[i]; });
+  const auto key = [&](Index i) { return std::isnan(values[i]) ? HUGE_VAL : values[i]; };
+  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return key(a) < key(b); });
   return order;
 }
 

@@ -74,7 +74,7 @@ std::vector<Index> Reseeding::operator()(Point<float>& point) {
     const Index axis = weakest[chosen.size()];
     if (!(found.gains[n] > stiffness[axis]) || double(chosen.size()) >= kMostReplaced * k) break;
     const auto direction = found.directions.row(n);
-    const bool repeats = std::ranges::any_of(chosen, [&](Index other) {
+    const bool repeats = std::any_of(chosen.begin(), chosen.end(), [&](Index other) {
       return std::abs(direction.dot(found.directions.row(other))) > kLikeCandidate;
     });
     if (repeats || direction.cwiseAbs().maxCoeff() > kLikeAxis) continue;

@@ -154,9 +154,8 @@ void WorkingSet::add_anchors(Index share, Index first, View<const float> block) 
       for (Index lane = 0; lane < std::min(kFloats, due_.size() - place); ++lane) {
         listed_(due_.axes[place + lane], (first + row) / kWordRows) = bits[lane];
       }
-      using Lanes = Eigen::Map<const Eigen::Array<float, 1, kFloats>>;
-      worker.small_values.segment<kFloats>(place) += Lanes(&values[0]).cast<double>() / 4;
-      worker.small_squares.segment<kFloats>(place) += Lanes(&squares[0]).cast<double>();
+      worker.small_values.segment<kFloats>(place) += lanes_of<float>(values).cast<double>() / 4;
+      worker.small_squares.segment<kFloats>(place) += lanes_of<float>(squares).cast<double>();
     }
   }
   // The small loadings lie in a narrow range, so 8 bits lose little.
