@@ -77,14 +77,17 @@ def cluster(workers: int) -> Iterator[str]:
 
 
 def by_workers() -> Iterator[list[Any]]:
-    runs = []
-    for workers in (1, 2):
-        with cluster(workers) as address:
-            call = partial(vl.study_layer, MODEL, 8, corpus=BOOKS, tokens=32_768, cluster=address)
-            runs.append(common.timed(call))
-        (first_seconds, first), (seconds, study) = runs[0], runs[-1]
-        difference = np.abs(study.axes.projection - first.axes.projection).max()
-        yield [workers, seconds, first_seconds / seconds, difference]
+    study_layer = partial(vl.study_layer, MODEL, 8, corpus=BOOKS)
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, VARILENS_CACHE=cache):
+        study_layer(tokens=1024)  # or the run on one worker would pay for the client's imports
+    for tokens in (32_768, 131_072):
+        runs = []
+        for workers in (1, 2):
+            with cluster(workers) as address:
+                runs.append(common.timed(partial(study_layer, tokens=tokens, cluster=address)))
+        (one_seconds, one), (two_seconds, two) = runs
+        difference = np.abs(two.axes.projection - one.axes.projection).max()
+        yield [tokens, one_seconds, two_seconds, one_seconds / two_seconds, difference]
 
 
 def by_tokens() -> Iterator[list[Any]]:
@@ -124,7 +127,7 @@ def by_summary() -> Iterator[list[Any]]:
 
 
 TABLES = {
-    "workers": (["Workers", "Seconds", "Gain", "Largest difference in the axes"], by_workers),
+    "workers": (["Tokens", "One worker (s)", "Two (s)", "Gain", "Axes differ by"], by_workers),
     "memory": (["States", "Seconds", "The client's peak (GB)"], by_tokens),
     "bytes": (["Study", "What comes back", "Bytes for each shard"], by_summary),
 }
