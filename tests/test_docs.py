@@ -19,6 +19,8 @@ SMALLER = {
     "706": "4",
     '" song"': '" a"',
     '" word"': '" the"',
+    '" flowers"': '" a"',
+    '" cars"': '" the"',
     "768": str(tiny.WIDTH),
     "factors=30": "factors=5",
     "--factors 30": "--factors 5",
@@ -29,18 +31,30 @@ def test_the_public_surface_is_pinned():
     assert page() + "\n" == (ROOT / "docs/api.md").read_text(encoding="utf-8")
 
 
+def anchors_of(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links(path):
+    links = re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", path.read_text(encoding="utf-8"))
+    for name, anchor in links:
+        target = path.parent / (name or path.name)
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
+
+
 @pytest.mark.filterwarnings("ignore::varilens.VarilensWarning")
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_examples_and_links(path, example_folder):
+def test_examples(path, example_folder):
     text = path.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
-        assert (path.parent / target).exists(), target
     namespace = {}
-    for language, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
+    for language, code in re.findall(r"```(python|console|sh)\n(.*?)```", text, re.DOTALL):
         for old, new in SMALLER.items():
             code = code.replace(old, new)
         if language == "python":
             exec(code, namespace)
-        for command in re.findall(r"^\$ varilens (.*)", code, re.MULTILINE):
+        for command in re.findall(r"^(?:\$|pip install \. &&) varilens (.*)", code, re.MULTILINE):
             result = run(*shlex.split(command, comments=True))
             assert result.exit_code == 0, result.output
