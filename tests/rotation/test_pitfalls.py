@@ -14,6 +14,7 @@ import varilens as vl
 from bench.reference import rotation as reference
 from tests.support import aligned, case_input, clusters, scrambled
 from varilens.rotation.methods import BY_NAME, MethodName
+from varilens.rotation.promax import promax_step
 
 METHODS = list(BY_NAME)
 LOADINGS = scrambled(clusters(20, 4, 0.1))
@@ -119,6 +120,28 @@ def test_promax_variants_differ():
     )
     assert_array_equal(vl.rotate(LOADINGS, "promax").pattern, r)
     assert min(np.abs(a - b).max() for a, b in [(r, psych), (r, spss), (psych, spss)]) > 1e-4
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_promax_does_not_depend_on_where_a_large_search_left_the_faint_axes(normalize):
+    table = np.random.default_rng(0).standard_t(4, (14_000, 40))
+    table[:, 0] += 6
+    table[:, -2:] *= [3e-2, 3e-3]
+    varimax = vl.rotate(table, normalize=normalize, tol=1e-9)
+    wanted = vl.rotate(table, "promax", normalize=normalize, start=varimax, tol=1e-9)
+
+    # Varimax cannot tell that the two faint axes are mixed, and so nearly collinear.
+    turn = np.eye(40)
+    turn[-2:, -2:] = [[0.8, 0.6], [-0.6, 0.8]]
+    rough = varimax.transform @ turn
+    found = vl.rotate(table, "promax", normalize=normalize, start=rough, tol=1.0)
+    assert found.criterion == pytest.approx(varimax.criterion, rel=1e-4)
+
+    def least_congruence(transform):
+        return vl.match_columns(wanted.pattern, table @ transform).congruence.min()
+
+    assert least_congruence(found.transform) > 0.999
+    assert least_congruence(rough @ promax_step(table, rough, vl.Promax())) < 0.95
 
 
 @pytest.mark.parametrize("method", [*METHODS, vl.Target(clusters(20, 4))], ids=str)

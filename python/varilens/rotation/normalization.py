@@ -28,6 +28,20 @@ def in_words(normalize: Normalization) -> str:
     return f"{'with' if normalize else 'without'} Kaiser normalisation"
 
 
+def search_scales(
+    loadings: Matrix, lengths: Vector, normalize: Normalization
+) -> tuple[float, Vector]:
+    """The factor that all rows share, and each row's whole factor, given their lengths.
+
+    No row is left longer than one, so that fourth powers cannot overflow. The shared factor is a
+    power of two, which adds no rounding error.
+    """
+    if normalize:
+        return 1.0, normalizing_scale(loadings, lengths, normalize)
+    scale = 2.0 ** -math.frexp(lengths.max())[1]
+    return scale, np.full(len(lengths), scale)
+
+
 def normalizing_scale(loadings: Matrix, lengths: Vector, normalize: Normalization) -> Vector:
     """One factor for each row, whose length is given.
 

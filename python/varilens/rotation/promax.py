@@ -5,7 +5,36 @@ import numpy as np
 from varilens.core.arrays import Matrix, row_blocks, row_lengths, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.products import gram, matmul
-from varilens.rotation.criteria import Promax
+from varilens.core.threads import thread_count
+from varilens.native import kernels
+from varilens.rotation.criteria import Promax, Varimax, native_criterion
+from varilens.rotation.normalization import Normalization, search_scales
+
+_SETTLING_STEPS = 3
+_ROUNDING = 1e-5  # of a criterion that is summed in float32
+
+
+def with_faint_axes_settled(loadings: Matrix, varimax: Matrix, normalize: Normalization) -> Matrix:
+    """A large search's transform, after a few of the classic SVD steps.
+
+    That search stops without regard to axes that have almost no variance, which are nothing to
+    varimax. Promax divides by them. An SVD step moves the faintest axis as readily as any other.
+    """
+    scale, row_scale = search_scales(loadings, row_lengths(loadings), normalize)
+    criterion = native_criterion(Varimax(), loadings, False, scale)
+
+    def evaluated(transform: Matrix) -> tuple[float, Matrix]:
+        return kernels.evaluate(loadings, row_scale, criterion, transform, 32, thread_count())
+
+    value, cross = evaluated(varimax)
+    for _ in range(_SETTLING_STEPS):
+        left, _, right = np.linalg.svd(-cross.astype(np.float64))
+        moved = varimax @ left @ right
+        moved_value, cross = evaluated(moved)
+        if moved_value > value + _ROUNDING * abs(value):  # such steps need not descend
+            break
+        varimax, value = moved, moved_value
+    return varimax
 
 
 def promax_step(loadings: Matrix, varimax: Matrix, promax: Promax) -> Matrix:

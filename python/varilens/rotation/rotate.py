@@ -15,7 +15,7 @@ from varilens.rotation.labels import labels_of, unless_default
 from varilens.rotation.methods import Method, criterion_of, is_oblique
 from varilens.rotation.normalization import Normalization, normalization_of
 from varilens.rotation.numpy_criteria import Custom
-from varilens.rotation.promax import promax_step
+from varilens.rotation.promax import promax_step, with_faint_axes_settled
 from varilens.rotation.result import Optimum, Rotation, variance_explained
 from varilens.rotation.search import is_large, search
 
@@ -116,6 +116,8 @@ def rotate(
         transforms = np.array([solution.transform for solution in solutions])
         transform = best.transform
         if isinstance(criterion, Promax):
+            if is_large(matrix) and not error:
+                transform = with_faint_axes_settled(matrix, transform, normalize)
             transform = transform @ promax_step(matrix, transform, criterion)
         products = gram(matrix)
         order, signs = _order_and_signs(products, transform, best, criterion, oblique, keep_ones)

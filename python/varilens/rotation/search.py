@@ -17,7 +17,7 @@ from varilens.native import kernels
 from varilens.native.structures import Family, Plan, Rules, Solution
 from varilens.rotation.criteria import Criterion, Geomin, native_criterion
 from varilens.rotation.hopping import hop
-from varilens.rotation.normalization import Normalization, normalizing_scale
+from varilens.rotation.normalization import Normalization, search_scales
 from varilens.rotation.numpy_criteria import NumPyCriterion
 from varilens.rotation.numpy_pass import NumPyPass
 
@@ -78,12 +78,7 @@ def search(
     longest = float(lengths.max())
     if not 1e-30 < longest < 1e30 and loadings.any():
         raise InputError("the longest row's length must lie between 1e-30 and 1e30; rescale")
-    # Scale the rows to a length of at most one, so that fourth powers cannot overflow. The scale
-    # is a power of two, which adds no rounding error.
-    scale = 1.0 if normalize else 2.0 ** -math.frexp(longest)[1]
-    row_scale = (
-        normalizing_scale(loadings, lengths, normalize) if normalize else np.full(rows, scale)
-    )
+    scale, row_scale = search_scales(loadings, lengths, normalize)
 
     def run(criterion: Criterion, row_scale: Vector, plan: Plan) -> Outcome:
         solver = _solver(loadings, row_scale, scale, criterion, plan.family == "oblique")

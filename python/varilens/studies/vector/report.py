@@ -49,8 +49,8 @@ def _section(layer: int, reading: VectorReading, labels: Sequence[str]) -> Secti
     largest = np.argsort(-np.abs(reading.scores), stable=True)[:_SHOWN]
     rows = [[str(n), f"{reading.scores[n]:+z.2f}", labels[n] or "(noise)"] for n in largest]
     text = (
-        f"Five axes have {reading.top_share:.0%} of the squared scores, and by chance up to "
-        f"{reading.null_share:.0%}. All the axes account for {reading.inside:.0%} of the vector."
+        f"Five axes have {reading.top_share:.1%} of the squared scores, and by chance up to "
+        f"{reading.null_share:.1%}. All the axes account for {reading.inside:.0%} of the vector."
     )
     return Section(
         f"Layer {layer}", text, table=Table(["Axis", "Standard deviations", "Label"], rows)
