@@ -19,3 +19,9 @@ def gram(matrix: Matrix, row_scale: Vector | None = None) -> Matrix:
     """Return AᵀA in float64, for A the matrix with its rows scaled, without forming A."""
     scale = np.ones(len(matrix)) if row_scale is None else row_scale
     return kernels.gram(np.require(matrix, None, ["C", "A"]), scale, thread_count())
+
+
+def polar_factor(square: Matrix) -> Matrix:
+    """The nearest orthogonal matrix."""
+    left, _, right = np.linalg.svd(square)
+    return matmul(left, right)

@@ -4,7 +4,7 @@ import numpy as np
 
 from varilens.core.arrays import Matrix, row_blocks, row_lengths, unit_rows
 from varilens.core.errors import InputError
-from varilens.core.products import gram, matmul
+from varilens.core.products import gram, matmul, polar_factor
 from varilens.core.threads import thread_count
 from varilens.native import kernels
 from varilens.rotation.criteria import Promax, Varimax, native_criterion
@@ -28,8 +28,7 @@ def with_faint_axes_settled(loadings: Matrix, varimax: Matrix, normalize: Normal
 
     value, cross = evaluated(varimax)
     for _ in range(_SETTLING_STEPS):
-        left, _, right = np.linalg.svd(-cross.astype(np.float64))
-        moved = varimax @ left @ right
+        moved = varimax @ polar_factor(-cross.astype(np.float64))
         moved_value, cross = evaluated(moved)
         if moved_value > value + _ROUNDING * abs(value):  # such steps need not descend
             break

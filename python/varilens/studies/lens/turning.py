@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_lengths
-from varilens.core.products import matmul
+from varilens.core.products import matmul, polar_factor
 from varilens.rotation.methods import criterion_of
 from varilens.rotation.search import search
 
@@ -65,7 +65,7 @@ def polished(whitened: Matrix, transform: Matrix) -> Matrix:
         slopes = np.tanh(whitened[block] @ axes)
         pull += whitened[block].T @ slopes  # BLAS is three times as fast as `matmul` at this shape
         squares += np.einsum("ij,ij->j", slopes, slopes)
-    return _polar(transform * (len(whitened) - squares) - pull)
+    return polar_factor(transform * (len(whitened) - squares) - pull)
 
 
 def kept_numbers(overlap: Matrix, transform: Matrix) -> tuple[Indices, Vector]:
@@ -82,9 +82,4 @@ def _nearest_rotation(overlap: Matrix) -> Matrix:
     """Procrustes, to as many of the earlier axes as there is room for: those best explained."""
     explained = np.square(overlap).sum(axis=0)
     chosen = np.sort(np.argsort(-explained, kind="stable")[: len(overlap)])
-    return _polar(overlap[:, chosen])
-
-
-def _polar(square: Matrix) -> Matrix:
-    left, _, right = np.linalg.svd(square)
-    return matmul(left, right)
+    return polar_factor(overlap[:, chosen])
