@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from bench import common, release1, varimax
+from bench import common, varimax
 from varilens import native
 
 JOBS = {
@@ -15,7 +15,6 @@ JOBS = {
             "criteria",
             "more_criteria",
             "factors",
-            "release1",
             "transformer",
             "concept",
             "scaling",
@@ -31,12 +30,10 @@ JOBS = {
 
 
 def main() -> None:
-    arguments = common.command_line(__doc__, JOBS, release1.OPTIONS)
+    arguments = common.command_line(__doc__, JOBS)
     failed = []
     for name in arguments.jobs:
         job = JOBS[name]
-        if name == "release1" and arguments.release1:
-            job = [*job, "--release1", str(arguments.release1)]
         print(f"\n## python -m {' '.join(job)}\n", flush=True)
         if name == "avx2" and "avx2" not in native.AVAILABLE:
             common.skip(name, "this CPU has no AVX2")

@@ -24,7 +24,7 @@ from distributed import Client
 
 import varilens as vl
 from bench import common
-from varilens.studies.layer.cluster import _SpreadCorpus
+from varilens.corpus.cluster import _SpreadCorpus
 
 MODEL, BOOKS = common.MODELS["gpt2"], common.SHARED / "text/books"
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -11,8 +11,8 @@ import numpy as np
 
 import varilens as vl
 from bench import common
+from varilens.corpus.documents import sample_windows
 from varilens.paper.section6 import LAYERS, RECIPE
-from varilens.readers.corpus import sample_windows
 from varilens.readers.examples import read_examples
 
 NAME, BOOKS = common.MODELS["gpt2"], common.SHARED / "text/books"

@@ -21,13 +21,13 @@ from bench.lens_evidence import methods
 from bench.lens_evidence.baselines import fastica
 from bench.lens_evidence.dictionary import Dictionary
 from bench.lens_evidence.states import BOOKS, LAYER, TOKENS, model_of
+from varilens.axes.lens_fit import Earlier, fit_layer
+from varilens.axes.sparse_rotation import STEPS
 from varilens.core.accumulators import Kurtosis
 from varilens.core.arrays import Matrix, Vector
-from varilens.studies.layer.corpus import CorpusRequest, CorpusStates, corpus_states
-from varilens.studies.layer.outliers import find_outliers
+from varilens.corpus.outliers import find_outliers
+from varilens.corpus.request import CorpusRequest, CorpusStates, corpus_states
 from varilens.studies.lens.analysis import held_out_rows
-from varilens.studies.lens.fitting import Earlier, fit_layer
-from varilens.studies.lens.turning import STEPS
 
 ALL, FEW = range(13), range(1, 4)
 _TIMED_STEPS = 20

@@ -8,7 +8,7 @@ import numpy as np
 import varilens as vl
 from bench import common
 from varilens.core.arrays import Matrix
-from varilens.readers.corpus import sample_windows
+from varilens.corpus.documents import sample_windows
 
 _LAYER, _WINDOW = 8, 128
 

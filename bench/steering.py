@@ -13,11 +13,11 @@ import numpy as np
 
 import varilens as vl
 from bench import common
-from varilens.conceptor.controls import turned_at_random
 from varilens.core.arrays import Matrix, Vector
 from varilens.models.classifier import load_classifier
 from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import read_examples
+from varilens.steering.controls import turned_at_random
 
 TEXT = common.SHARED / "text"
 MODELS = {  # with a layer two thirds of the way up

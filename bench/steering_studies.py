@@ -8,9 +8,9 @@ import numpy as np
 import varilens as vl
 from bench import common
 from bench.steering import MODELS, TEXT, classes_in, public_sentiment
-from varilens.conceptor.concept import ONE_CLASS_RULES
-from varilens.conceptor.controls import turned_at_random
 from varilens.readers.examples import read_examples
+from varilens.steering.concept import ONE_CLASS_RULES
+from varilens.steering.controls import turned_at_random
 from varilens.studies.steer.aims import CONCEPT_STRENGTHS
 from varilens.studies.steer.analysis import fit_concept
 from varilens.studies.steer.findings import Estimate

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.stats import ortho_group
 
 from bench.lens_evidence.dictionary import Dictionary
+from varilens.axes.whitening import whitening_of
 from varilens.core.arrays import Matrix
-from varilens.studies.layer.chunks import LocalChunks
-from varilens.studies.lens.whitening import whitening_of
+from varilens.corpus.chunks import LocalChunks
 
 
 def raw(rows: Matrix, seed: int) -> Dictionary:

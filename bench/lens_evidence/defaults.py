@@ -12,7 +12,7 @@ from bench.lens_evidence.methods import fitted, layer_before, lens, timed_fit
 from bench.lens_evidence.probing import COUNTS, difference, probed, with_interval
 from bench.lens_evidence.sparsity import kurtosis
 from bench.lens_evidence.states import books, other_text
-from varilens.studies.lens import turning
+from varilens.axes import sparse_rotation as turning
 
 COLUMNS = [
     "Power of length",

@@ -14,9 +14,9 @@ from bench.lens_evidence.autoencoder import autoencoder
 from bench.lens_evidence.dictionary import Dictionary
 from bench.lens_evidence.keeping import kept
 from bench.lens_evidence.states import BOOKS, LAYER, books, model_of
+from varilens.axes.lens_fit import Earlier, fit_layer
+from varilens.axes.sparse_rotation import STEPS
 from varilens.core.arrays import Vector
-from varilens.studies.lens.fitting import Earlier, fit_layer
-from varilens.studies.lens.turning import STEPS
 
 Part = Literal["all", "first", "second"]
 BASELINES = {

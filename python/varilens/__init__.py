@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from varilens.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from varilens.axes.axes import Axes as Axes
     from varilens.conceptor.conceptor import Conceptor as Conceptor
     from varilens.conceptor.conceptor import ConceptorFitter as ConceptorFitter
-    from varilens.conceptor.steering import Steer as Steer
     from varilens.core.basis import Basis as Basis
     from varilens.core.errors import InputError as InputError
     from varilens.core.errors import VarilensWarning as VarilensWarning
@@ -40,13 +40,14 @@ if TYPE_CHECKING:
     from varilens.rotation.result import Rotation as Rotation
     from varilens.rotation.rotate import Interrupted as Interrupted
     from varilens.rotation.rotate import rotate as rotate
+    from varilens.steering.steer import Steer as Steer
+    from varilens.studies.common.loading import load as load
     from varilens.studies.compare.study import compare as compare
     from varilens.studies.concept.study import study_concept as study_concept
     from varilens.studies.explain.study import explain as explain
     from varilens.studies.factor.study import study_factors as study_factors
     from varilens.studies.layer.study import study_layer as study_layer
     from varilens.studies.lens.study import study_lens as study_lens
-    from varilens.studies.loading import load as load
     from varilens.studies.matrix.study import study_matrix as study_matrix
     from varilens.studies.rebase.study import rebase as rebase
     from varilens.studies.rebase.wiring import read_weights as read_weights
@@ -56,8 +57,9 @@ if TYPE_CHECKING:
     from varilens.studies.vector.study import study_vector as study_vector
 
 _PUBLIC = {
+    "axes.axes": ["Axes"],
     "conceptor.conceptor": ["Conceptor", "ConceptorFitter"],
-    "conceptor.steering": ["Steer"],
+    "steering.steer": ["Steer"],
     "core.basis": ["Basis"],
     "core.errors": ["InputError", "VarilensWarning"],
     "core.rows": ["Rows"],
@@ -90,7 +92,7 @@ _PUBLIC = {
     "studies.factor.study": ["study_factors"],
     "studies.layer.study": ["study_layer"],
     "studies.lens.study": ["study_lens"],
-    "studies.loading": ["load"],
+    "studies.common.loading": ["load"],
     "studies.matrix.study": ["study_matrix"],
     "studies.rebase.study": ["rebase"],
     "studies.rebase.wiring": ["read_weights"],

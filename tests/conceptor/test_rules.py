@@ -13,9 +13,9 @@ from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from varilens.conceptor.classes import moments_of, pooled
-from varilens.conceptor.controls import turned_at_random
-from varilens.conceptor.steering import RULES, trained_map
 from varilens.models.scoring import Passage, passage_states
+from varilens.steering.controls import turned_at_random
+from varilens.steering.steer import RULES, trained_map
 from varilens.torch import steering
 
 IDS = [5, 77, 300, 41, 9]

@@ -6,8 +6,8 @@ from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from bench.reference import conceptor as textbook
-from varilens.conceptor.steering import edits_of
 from varilens.readers.examples import read_examples
+from varilens.steering.steer import edits_of
 from varilens.torch import steering
 
 IDS = [5, 77, 300, 41, 9]

@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM
 import varilens as vl
 from tests import tiny
 from tests.support import run
-from varilens.conceptor.steering import trained_map
+from varilens.steering.steer import trained_map
 
 IDS = [5, 77, 300, 41, 9]
 

@@ -12,9 +12,9 @@ from tokenizers import processors
 import varilens as vl
 from tests import tiny
 from tests.support import python, run
+from varilens.corpus.request import CorpusRequest, corpus_states
 from varilens.models.tokenizer import Tokenizer
 from varilens.readers.examples import read_examples
-from varilens.studies.layer.corpus import CorpusRequest, corpus_states
 
 TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}"

@@ -10,11 +10,11 @@ from safetensors.numpy import load_file
 
 import varilens as vl
 from tests import tiny
+from varilens.corpus.states import activations
 from varilens.models import families
 from varilens.models.access import backend_of
 from varilens.models.interface import Backend
 from varilens.models.tables import load_table
-from varilens.studies.layer.activations import activations
 
 IDS = np.arange(1, 31) * 13
 

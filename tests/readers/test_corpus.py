@@ -8,8 +8,8 @@ import pytest
 
 import varilens as vl
 from varilens.core.notes import collecting_notes, notes
+from varilens.corpus.documents import Documents, corpus_files, sample_windows
 from varilens.readers import corpus, documents
-from varilens.readers.corpus import Documents, corpus_files, sample_windows
 from varilens.readers.documents import unwrapped
 
 

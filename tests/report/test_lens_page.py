@@ -13,10 +13,10 @@ import varilens as vl
 from tests import tiny
 from tests.report.test_browser import browser, page, visit  # noqa: F401
 from tests.support import run
+from varilens.axes.contexts import BEFORE
+from varilens.axes.labels import labels_of
 from varilens.core.visible import token_label, visible
-from varilens.studies.layer.contexts import BEFORE
 from varilens.studies.lens import exports
-from varilens.studies.lens.labels import labels_of
 
 # ruff: noqa: F811
 NOISE, DEAD = 3, 4  # axes that the fixture makes so, in layer 1

@@ -12,8 +12,6 @@ import pytest
 import varilens as vl
 from tests.support import python
 from varilens.store import cache, records
-from varilens.store.layout import Json, Map, Record, Tensor, by_stored_key, stored_as
-from varilens.store.schemas import KINDS
 
 
 @pytest.fixture
@@ -103,19 +101,22 @@ def test_damaged_mismatched_and_newer_files_say_so(saved, folders, monkeypatch):
         vl.load(saved)
 
 
-def test_a_field_can_be_renamed_while_its_files_still_open(tmp_path, monkeypatch):
-    def kind_for(cls, **renamed):
-        record = Record(name=Json(), sizes=Map(int, Tensor()))
-        stored_as(record, **renamed)(cls)
-        monkeypatch.setitem(KINDS, "trial", record)
-
-    before = make_dataclass("Before", ["name", "sizes"])
-    kind_for(before)
+def test_only_a_file_of_an_earlier_format_may_lack_an_optional_field(tmp_path, monkeypatch):
+    fields = [("name", str), ("sizes", dict[int, np.ndarray])]
+    before = make_dataclass("Before", fields)
+    after = make_dataclass("After", [*fields, ("added", float | None)])
     records.save_record(tmp_path / "file", "trial", before("x", {3: np.ones(2)}))
-    after = make_dataclass("After", ["title", "sizes"])
-    with pytest.raises(TypeError, match="differ in"):
-        kind_for(after)
-    kind_for(after, name="title")
-    loaded = records.load_record(tmp_path / "file", "trial")
-    assert (type(loaded), loaded.title, loaded.sizes[3].tolist()) == (after, "x", [1, 1])
-    assert list(by_stored_key(loaded)) == ["name", "sizes"]
+    with pytest.raises(vl.InputError, match="damaged"):
+        records.load_record(tmp_path / "file", "trial", after)
+    monkeypatch.setattr(records, "FORMAT_VERSION", records.FORMAT_VERSION + 1)
+    loaded = records.load_record(tmp_path / "file", "trial", after)
+    assert (loaded.name, loaded.sizes[3].tolist(), loaded.added) == ("x", [1, 1], None)
+    with pytest.raises(vl.InputError, match="damaged"):
+        records.load_record(tmp_path / "file", "trial", make_dataclass("Needy", [("added", float)]))
+
+
+def test_many_strings_are_kept_out_of_the_header(tmp_path):
+    words = tuple(f"word {n} \udc80" for n in range(5000))
+    records.save_record(tmp_path / "file", "trial", words, tuple[str, ...])
+    assert int.from_bytes((tmp_path / "file").read_bytes()[:8], "little") < 1000
+    assert records.load_record(tmp_path / "file", "trial", tuple[str, ...]) == words

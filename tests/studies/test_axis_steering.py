@@ -8,7 +8,6 @@ from tests import tiny
 from tests.support import run
 from varilens.models.access import backend_of
 from varilens.models.edits import batch_edits
-from varilens.studies.common.axes import axes_at
 from varilens.torch import steering
 
 IDS = np.arange(5, 17)
@@ -34,28 +33,28 @@ def stream(model, steer=None):
 @pytest.mark.parametrize("kind", ["lens", "layer", "table"])
 @pytest.mark.parametrize(("rule", "value"), [("ablate", None), ("clamp", 6), ("add", -2)])
 def test_one_axis_moves_and_every_other_stays(gpt2, studies, kind, rule, value):
-    frame = axes_at(studies[kind], 2, gpt2).frame
-    before = frame.scores(stream(gpt2))
+    axes = studies[kind].at(2, gpt2)
+    before = axes.scores(stream(gpt2))
     expected = before.copy()
     expected[1:, 4] = {"ablate": 0, "clamp": 6, "add": before[1:, 4] - 2}[rule]
     steer = studies[kind].steer(4, rule, value, layer=2, model=gpt2)
-    np.testing.assert_allclose(frame.scores(stream(gpt2, steer)), expected, atol=1e-9)
+    np.testing.assert_allclose(axes.scores(stream(gpt2, steer)), expected, atol=1e-9)
 
 
 def test_moving_along_the_reader_instead_would_move_the_others(gpt2, studies):
-    frame = axes_at(studies["lens"], 2).frame
-    naive = vl.Steer("ablate", frame.projection[:, 4], layer=2)
-    moved = frame.scores(stream(gpt2, naive)) - frame.scores(stream(gpt2))
+    axes = studies["lens"].at(2)
+    naive = vl.Steer("ablate", axes.projection[:, 4], layer=2)
+    moved = axes.scores(stream(gpt2, naive)) - axes.scores(stream(gpt2))
     assert np.abs(np.delete(moved, 4, axis=1)).max() > 0.05
 
 
 @pytest.mark.parametrize("kind", ["lens", "layer", "table"])
 def test_scores_are_in_standard_deviations(gpt2, corpus, studies, kind):
     if kind == "table":
-        scores = axes_at(studies[kind], 0).frame.scores(gpt2.embeddings)
+        scores = studies[kind].at(0).scores(gpt2.embeddings)
     else:
         ids = np.reshape(gpt2.encode(corpus.read_text())[: 64 * 40], (40, 64))
-        scores = axes_at(studies[kind], 2).frame.scores(gpt2.residuals(list(ids), 2, "none").values)
+        scores = studies[kind].at(2).scores(gpt2.residuals(list(ids), 2, "none").values)
     np.testing.assert_allclose(scores.std(axis=0), 1, atol=0.15)
     np.testing.assert_allclose(scores.mean(axis=0), 0, atol=0.15)
 
@@ -97,7 +96,7 @@ def test_a_lens_of_a_rebased_model_steers_it(gpt2, oblique, corpus):
     rebased = gpt2.in_basis(oblique)
     lens = vl.study_lens(rebased, 2, corpus=corpus, tokens=1000)
     moved = oblique.carry_back(stream(rebased, lens.steer(4, "clamp", 6)))
-    np.testing.assert_allclose(axes_at(lens, 2).frame.scores(moved)[1:, 4], 6)
+    np.testing.assert_allclose(lens.at(2).scores(moved)[1:, 4], 6)
 
 
 @pytest.mark.parametrize(

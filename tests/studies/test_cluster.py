@@ -19,7 +19,7 @@ import varilens as vl
 from bench.cluster import scheduler, worker
 from tests import tiny
 from tests.support import python, run
-from varilens.studies.layer import analysis
+from varilens.axes import components as analysis
 
 TEXT = {"tokens": 4000, "window": 32}
 # Run on a worker before it starts. Its forward pass then logs each batch, and can be slowed.

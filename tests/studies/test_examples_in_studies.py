@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import varilens as vl
 from varilens.readers.examples import read_examples
-from varilens.studies.concept.design import Design, arrows, shuffle_bytes
+from varilens.studies.common.folds import Design, arrows, shuffle_bytes
 
 
 def test_repeats_are_left_out_of_every_arrow(gpt2):

@@ -86,8 +86,8 @@ def test_the_split_adds_up_to_the_models_logit(gpt2, lens, ids, layer, target, v
 
 def test_the_remainder_is_not_a_plug(gpt2, lens):
     """With directions that are not the projection's inverse, the sum must fail."""
-    broken = replace(lens, layers={2: replace(lens.layers[2])})
-    vars(broken.layers[2])["directions"] = 2 * lens.layers[2].directions
+    broken = replace(lens.at(2))
+    vars(broken)["directions"] = 2 * lens.at(2).directions
     why = vl.explain(gpt2, IDS, broken, **GAP)
     assert abs(why.contributions.sum() + why.remainder - why.total) > 1e-3
 
@@ -206,7 +206,7 @@ def test_the_wrong_axes_are_refused(gpt2, lens, llama_folder, oblique, folders):
     for model, axes, message in [
         (llama_folder, lens, "another model"),
         (gpt2.in_basis(oblique), lens, "this model is in the basis"),
-        (gpt2, folders["rotate"], "holds a rotation result"),
+        (gpt2, folders["rotate"], "holds no axes"),
         (gpt2, np.eye(3), "lens, layer or table"),
     ]:
         with pytest.raises(vl.InputError, match=message):

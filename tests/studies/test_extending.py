@@ -1,5 +1,6 @@
 """The recipe for a study in docs/architecture.md."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,9 @@ from numpy.testing import assert_array_equal
 
 import varilens as vl
 from varilens.report.parts import Report, Section, Table
-from varilens.store import schemas
-from varilens.store.layout import Record, stored_as
-from varilens.studies import loading
+from varilens.studies.common import loading
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.study import Study
-
-NORM_STUDY = Record(norms=schemas.TENSOR, provenance=schemas.JSON)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +25,6 @@ def report(found, source):
     return Report(source, [lead], {"norms": found.norms}, lead, sections, {"norms": table})
 
 
-@stored_as(NORM_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class NormStudy(Study, NormFindings):
     _kind = "norms"
@@ -38,8 +34,8 @@ class NormStudy(Study, NormFindings):
 
 
 def test_a_new_study_saves_shows_and_loads(gpt2, tmp_path, monkeypatch):
-    monkeypatch.setitem(schemas.KINDS, "norms", NORM_STUDY)
-    monkeypatch.setattr(loading, "AnyStudy", loading.AnyStudy | NormStudy)
+    monkeypatch.setitem(sys.modules, "varilens.studies.norms", sys.modules[__name__])
+    monkeypatch.setitem(loading.KINDS, "norms", "norms:NormStudy")
     rows = gpt2.residuals("The film was", range(gpt2.layers + 1))
     norms = np.array([np.linalg.norm(state.trained()) for state in rows.values()])
     NormStudy(norms, provenance(gpt2.name)).save(tmp_path / "out")

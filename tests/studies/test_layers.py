@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 
 import varilens as vl
 from tests.support import clusters, run, scrambled
+from varilens.axes import components as layer
+from varilens.corpus.states import Corpus, chunks_of
 from varilens.models.native import network
 from varilens.store import cache
+from varilens.studies.common.folds import Design
 from varilens.studies.concept import subspace
-from varilens.studies.concept.design import Design
-from varilens.studies.layer import analysis as layer
-from varilens.studies.layer.activations import Corpus, chunks_of
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 import varilens as vl
 from tests import tiny
 from tests.support import run
-from varilens.studies.layer.chunks import LocalChunks, LocalShard
+from varilens.axes.lens_fit import Earlier, fit_layer
+from varilens.axes.sparse_rotation import polished
+from varilens.corpus.chunks import LocalChunks, LocalShard
 from varilens.studies.lens import analysis
-from varilens.studies.lens.fitting import Earlier, fit_layer
 from varilens.studies.lens.reading import kurtosis_and_null
-from varilens.studies.lens.turning import polished
 
 ROWS = 8000
 

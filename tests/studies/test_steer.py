@@ -14,11 +14,11 @@ from scipy.stats import binomtest
 import varilens as vl
 from tests import tiny
 from tests.support import ROOT, hub_folder, run, shared
-from varilens.conceptor.steering import trained_map
+from varilens.corpus import classes as reading
 from varilens.models.classifier import load_classifier
 from varilens.models.scoring import Passage, likeliest_next, losses
 from varilens.readers.examples import read_examples
-from varilens.studies.concept import reading
+from varilens.steering.steer import trained_map
 from varilens.studies.steer import sweep
 from varilens.studies.steer.aims import Aim
 from varilens.studies.steer.estimates import share_of

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from varilens.studies.common.folds import Design, choose_contrast
 from varilens.studies.concept import separation
-from varilens.studies.concept.design import Design, choose_contrast
 from varilens.studies.concept.verdicts import judge
 
 WIDTH, COUNT = 30, 80

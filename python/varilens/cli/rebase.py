@@ -12,8 +12,9 @@ from varilens.cli import flags, running
     "--basis",
     required=True,
     metavar="DIR",
-    help="A result of table, layer or concept; a matrix file; random or random-keep-ones.",
+    help="A result of lens, table, layer or concept; a matrix file; random or random-keep-ones.",
 )
+@click.option("--layer", type=int, help="Of a lens, the one whose axes to take.")
 @click.option(
     "--prompt", "prompts", multiple=True, metavar="TEXT", help="To verify on; may be repeated."
 )

@@ -13,13 +13,10 @@ from varilens.core.arrays import Matrix, Vector
 from varilens.core.errors import InputError
 from varilens.core.products import gram
 from varilens.core.rows import Rows, check_same_place
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 _RIDGE_IN_MEAN_VARIANCES = 1 / 0.09  # a wider aperture lets in what the two classes share
 
 
-@stored_as(schemas.CLASS_MOMENTS)
 @dataclass(frozen=True, eq=False, repr=False)
 class ClassMoments:
     """Many states of width d, in the trained coordinates.

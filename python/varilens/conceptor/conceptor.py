@@ -15,12 +15,9 @@ from varilens.core.checks import real_number
 from varilens.core.errors import InputError, warn
 from varilens.core.paths import PathLike
 from varilens.core.rows import RowArray, Rows, as_rows, check_same_place
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 from varilens.store.records import load_record, save_record
 
 
-@stored_as(schemas.CONCEPTOR)
 @dataclass(frozen=True, eq=False, repr=False)
 class Conceptor:
     """A soft projection C = R(R + λI)⁻¹, for R the d × d covariance of some rows. See `fit`.
@@ -88,7 +85,7 @@ class Conceptor:
         Returns:
             The conceptor, with its basis, model and layer.
         """
-        return load_record(path, "conceptor")
+        return load_record(path, "conceptor", cls)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the conceptor as one safetensors file, which `load` reads.
@@ -259,7 +256,7 @@ class Conceptor:
             self.layer if self.layer == other.layer else None,
         )
 
-    def _uncentered(self) -> "Conceptor":
+    def uncentered(self) -> "Conceptor":
         """The conceptor of the same rows about the origin, with its own default λ."""
         assert self.aperture is not None
         gains = self.spectrum.gains

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from varilens.core.arrays import Matrix, Vector
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 _ZERO = 1e-12  # a smaller gain is only rounding
 _PARALLEL = 1e-8  # a smaller angle is only rounding
 
 
-@stored_as(schemas.SPECTRUM)
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     """A symmetric d × d conceptor C, by its eigenvectors and eigenvalues.

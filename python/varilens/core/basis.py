@@ -1,6 +1,7 @@
 """Coordinates for the residual stream, and the metric that they bring."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -90,11 +91,12 @@ class Basis:
         return cls(free @ turn @ free.T + 1 / width)
 
     @classmethod
-    def from_projection(cls, projection: ArrayLike) -> "Basis":
+    def from_projection(cls, projection: ArrayLike, names: Sequence[str] = ()) -> "Basis":
         """Complete k coordinates to a basis, with orthonormal others.
 
         Args:
             projection: d × k, with independent columns.
+            names: Labels for those axes.
 
         Returns:
             A basis of d axes, whose first k coordinates are h @ projection.
@@ -102,7 +104,8 @@ class Basis:
         columns = as_matrix(projection, "a projection").astype(np.float64)
         if columns.shape[1] > len(columns):
             raise InputError(f"{columns.shape[1]} axes do not fit in {len(columns)} dimensions")
-        return cls(np.hstack([columns, _complement(columns)]))
+        rest = [_complement(columns)] if columns.shape[1] < len(columns) else []
+        return cls(np.hstack([columns, *rest]), tuple(names))
 
     @classmethod
     def from_directions(cls, directions: dict[str, ArrayLike]) -> "Basis":

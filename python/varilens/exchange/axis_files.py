@@ -5,34 +5,34 @@ from pathlib import Path
 
 import numpy as np
 
+from varilens.axes.axes import Axes
 from varilens.core.errors import InputError
-from varilens.core.frames import Frame
 from varilens.store.folders import new_folder
 from varilens.store.records import header, write_tensors
 
 
-def write_axes(frame: Frame, path: Path) -> None:
-    about = header("axes") | {"layer": frame.layer, "model": frame.model}
-    tensors = {"mean": frame.mean, "projection": frame.projection, "directions": frame.directions}
+def write_axes(axes: Axes, path: Path) -> None:
+    about = header("axes") | {"layer": axes.layer, "model": axes.model}
+    tensors = {"mean": axes.center, "projection": axes.projection, "directions": axes.directions}
     narrow = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
     write_tensors(path, narrow, {"varilens": json.dumps(about)})
 
 
-def write_saelens(frame: Frame, folder: Path, model_name: str, overwrite: bool) -> None:
+def write_saelens(axes: Axes, folder: Path, model_name: str, overwrite: bool) -> None:
     """A latent cannot be negative, so axis j is latent j less latent d + j."""
-    width, axes = frame.projection.shape
-    if axes < width:
+    width = axes.width
+    if len(axes) < width:
         raise InputError(
-            f"saelens needs a full basis to be exact, and these are {axes} axes of {width}; give a "
-            "lens, or choose the format safetensors"
+            f"saelens needs a full basis to be exact, and these are {len(axes)} axes of {width}; "
+            "give a lens, or choose the format safetensors"
         )
     weights = {
-        "W_enc": np.hstack([frame.projection, -frame.projection]),
+        "W_enc": np.hstack([axes.projection, -axes.projection]),
         "b_enc": np.zeros(2 * width),
-        "W_dec": np.vstack([frame.directions, -frame.directions]),
-        "b_dec": frame.mean,
+        "W_dec": np.vstack([axes.directions, -axes.directions]),
+        "b_dec": axes.center,
     }
-    hook = f"blocks.{frame.layer - 1}.hook_resid_post" if frame.layer else "blocks.0.hook_resid_pre"
+    hook = f"blocks.{axes.layer - 1}.hook_resid_post" if axes.layer else "blocks.0.hook_resid_pre"
     config = {
         "architecture": "standard",
         "d_in": width,
@@ -46,7 +46,7 @@ def write_saelens(frame: Frame, folder: Path, model_name: str, overwrite: bool) 
             "hook_name": hook,
         },
     }
-    with new_folder(folder, "saelens", {"layer": frame.layer}, overwrite) as partial:
+    with new_folder(folder, "saelens", {"layer": axes.layer}, overwrite) as partial:
         narrow = {name: tensor.astype(np.float32) for name, tensor in weights.items()}
         write_tensors(partial / "sae_weights.safetensors", narrow, {"format": "pt"})
         (partial / "cfg.json").write_text(json.dumps(config, indent=2), encoding="utf-8")

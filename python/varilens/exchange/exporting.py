@@ -5,26 +5,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from varilens.conceptor.concept import Concept
-from varilens.conceptor.steering import Rule, Steer
-from varilens.conceptor.usual import USUAL_STRENGTH
+from varilens.axes.axes import Axes
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.exchange.axis_files import write_axes, write_saelens
 from varilens.exchange.steering_files import write_steering
+from varilens.steering.concept import Concept
+from varilens.steering.steer import Rule, Steer
+from varilens.steering.usual import USUAL_STRENGTH
 from varilens.store.folders import RECORD
-from varilens.studies.common.axes import AxesStudy, axes_at, only_layer
+from varilens.studies.common.axes import AxesStudy, open_axes
+from varilens.studies.common.loading import load
 from varilens.studies.common.study import Study
 from varilens.studies.concept.study import ConceptStudy
-from varilens.studies.loading import load
 from varilens.studies.steer.study import SteerStudy
 
 Format = Literal["gguf", "repeng", "steering-vectors", "saelens", "safetensors"]
 
 
 def export(
-    result: Steer | Sequence[Steer] | Concept | Study | PathLike,
+    result: Steer | Sequence[Steer] | Concept | Axes | Study | PathLike,
     path: PathLike,
     format: Format = "gguf",
     *,
@@ -38,8 +39,8 @@ def export(
     """Write steering, or a layer's axes, for another tool. It is in the trained coordinates.
 
     Args:
-        result: One `Steer` or several; a concept; or a result of `steer`, `concept`, `lens`,
-            `layer` or `table`, or its folder.
+        result: One `Steer` or several; a concept; `Axes`; or a result of `steer`, `concept`,
+            `lens`, `layer` or `table`, or its folder.
         path: The file to write; for "saelens", a folder.
         format: "gguf" is a control vector for llama.cpp. It, "repeng" and "steering-vectors" hold
             only the rule "add", and those tools steer position 0 too. "saelens" holds a layer of
@@ -63,7 +64,8 @@ def export(
     if format != "saelens":
         _check_file(path, overwrite)
     source = load(result) if isinstance(result, str | os.PathLike) else result
-    name = str(source.provenance["source"]) if isinstance(source, Study) else "unknown"
+    origin = source.provenance if isinstance(source, Study) else {}
+    name = (source.source if isinstance(source, Axes) else origin.get("source")) or "unknown"
     given = {"rule": rule, "strength": strength, "layer": layer, "toward": toward, "axis": axis}
     asked = {key for key, value in given.items() if value is not None}
 
@@ -71,24 +73,24 @@ def export(
         if extra := sorted(asked - set(options)):
             raise InputError(f"{extra[0]} does not apply to {what}; leave it out")
 
-    if isinstance(source, AxesStudy) and axis is None:
+    if isinstance(source, Axes | AxesStudy) and axis is None:
         if format not in ("saelens", "safetensors"):
             raise InputError(f"{format} holds one vector; say which axis")
         allow("a whole layer of axes", "layer")
-        frame = axes_at(source, only_layer(source, "export") if layer is None else layer).frame
+        axes = open_axes(source).at(layer)
         if format == "saelens":
-            write_saelens(frame, path, name, overwrite)
+            write_saelens(axes, path, name, overwrite)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_axes(frame, path)
-        return f"the {len(frame.directions):,} axes of layer {frame.layer}"
+            write_axes(axes, path)
+        return f"the {len(axes):,} axes of layer {axes.layer}"
 
     if format == "saelens":
         raise InputError("saelens holds a whole layer of a lens, and cannot express steering")
-    if isinstance(source, AxesStudy) and axis is not None:
+    if isinstance(source, Axes | AxesStudy) and axis is not None:
         allow("an axis", "rule", "strength", "layer", "axis")
         value = 1.0 if strength is None and rule != "ablate" else strength
-        steers = [source.steer(axis, rule or "add", value, layer=layer)]  # type: ignore[arg-type]
+        steers = [open_axes(source).at(layer).steer(axis, rule or "add", value)]  # type: ignore[arg-type]
     elif isinstance(source, Concept | ConceptStudy | SteerStudy):
         allow("a concept", "rule", "strength", "layer", "toward")
         steers = _of_concept(source, rule, strength, layer, toward)

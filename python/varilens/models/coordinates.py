@@ -6,8 +6,6 @@ from typing import Any
 
 from varilens.core.basis import Basis
 from varilens.models.checkpoint import Checkpoint
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 from varilens.store.records import load_record, save_record
 
 COORDINATES_FILE = "coordinates.safetensors"
@@ -16,7 +14,6 @@ COORDINATES_FILE = "coordinates.safetensors"
 REBASED_TYPE = "varilens-rebased"
 
 
-@stored_as(schemas.COORDINATES)
 @dataclass(frozen=True, eq=False)
 class Coordinates:
     basis: Basis | None
@@ -32,7 +29,7 @@ def read_coordinates(checkpoint: Checkpoint) -> Coordinates | None:
     path = checkpoint.find(COORDINATES_FILE)
     if path is None and checkpoint.config.get("model_type") != REBASED_TYPE:
         return None  # a stock export that was saved again elsewhere: a model in its own right
-    return load_record(path or Path(checkpoint.name, COORDINATES_FILE), "coordinates")
+    return load_record(path or Path(checkpoint.name, COORDINATES_FILE), "coordinates", Coordinates)
 
 
 def write_coordinates(folder: Path, coordinates: Coordinates) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from varilens.conceptor.positions import out_of_reach
-from varilens.conceptor.steering import Change
 from varilens.core.arrays import Indices, Matrix
 from varilens.core.errors import warn
 from varilens.models.interface import Edits
+from varilens.steering.positions import out_of_reach
+from varilens.steering.steer import Change
 
 
 def batch_edits(changes: Mapping[int, Sequence[Change]], prompt_lengths: Indices) -> Edits:

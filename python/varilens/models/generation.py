@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.conceptor.steering import Change
 from varilens.core.arrays import Indices, Vector
 from varilens.core.memory import require_memory
 from varilens.models.edits import batch_edits
 from varilens.models.interface import Backend
+from varilens.steering.steer import Change
 
 _BATCH = 96
 _CACHE_BYTES = 6e8

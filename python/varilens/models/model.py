@@ -7,7 +7,6 @@ from typing import get_args, overload
 
 import numpy as np
 
-from varilens.conceptor.steering import Change, Steer, edits_of
 from varilens.core.arrays import Indices, Matrix, read_only
 from varilens.core.basis import Basis
 from varilens.core.checks import one_of, real_number, valid_seed, whole_number
@@ -24,6 +23,7 @@ from varilens.models.native.backend import NativeBackend
 from varilens.models.native.saving import write_backend
 from varilens.models.pooling import Pooling, pooled_states
 from varilens.models.tokenizer import Tokenizer
+from varilens.steering.steer import Change, Steer, edits_of
 from varilens.store.folders import new_folder
 from varilens.store.shards import name_drafts
 

@@ -9,11 +9,11 @@ from typing import Any
 from varilens.core.checks import whole_number
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
+from varilens.corpus.documents import corpus_files
 from varilens.models.checkpoint import Checkpoint
 from varilens.paper import section3, section4, section5, section6
 from varilens.paper.ledger import VERDICTS, Entry, ledger
 from varilens.paper.steps import MODEL, Outcome, Steps
-from varilens.readers.corpus import corpus_files
 from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
 from varilens.report.style import styled

@@ -8,10 +8,10 @@ import numpy as np
 from varilens.core.visible import token_label
 from varilens.models.loading import load_model
 from varilens.paper.steps import Outcome, Steps
+from varilens.report import rotation_figures as figures
+from varilens.report import rotation_sections as matrix
 from varilens.report.parts import Section, Table
 from varilens.rotation.indices import simplicity
-from varilens.studies.matrix import figures
-from varilens.studies.matrix import report as matrix
 
 _TABLE3_LABELS = {
     "general_positive": "Tokens with a positive general loading",

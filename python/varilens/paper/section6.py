@@ -10,7 +10,6 @@ from varilens.paper.steps import Outcome, Steps
 from varilens.report.parts import Section, Table
 from varilens.studies.concept import figures
 from varilens.studies.concept.study import study_concept
-from varilens.studies.layer.findings import context_label
 
 LAYERS = (2, 5, 8, 11, 12)
 # The paper's recipe, where it differs from our defaults.
@@ -111,7 +110,7 @@ def _profile(study: Any) -> Outcome:
         "gain_rest_high": sentiment[2:].max(),
         "trace_inside": reading.profile.trace_shares["pooled"],
     }
-    labels = [f"{j}: {context_label(reading.axes, j)}" for j in aligned]
+    labels = [f"{j}: {reading.axes.labels[j]}" for j in aligned]
     draw = partial(
         figures.gain_profile,
         labels,

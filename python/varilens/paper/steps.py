@@ -10,7 +10,7 @@ from varilens.models.loading import load_model
 from varilens.report.parts import Section
 from varilens.rotation.methods import MethodName
 from varilens.store import cache
-from varilens.studies.loading import load
+from varilens.studies.common.loading import load
 from varilens.studies.table.study import study_table
 
 MODEL = "openai-community/gpt2"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from varilens.core.visible import visible
-from varilens.store.layout import by_stored_key
+from varilens.store.codec import fields_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +90,7 @@ def shown(cell: Any) -> str:
 def plain(value: Any) -> Any:
     """A value for strict JSON."""
     if dataclasses.is_dataclass(value):
-        value = by_stored_key(value)
+        value = fields_of(value)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

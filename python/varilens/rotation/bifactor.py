@@ -12,14 +12,11 @@ from varilens.rotation.criteria import Target
 from varilens.rotation.diagnostics import has_general_factor, undetermined
 from varilens.rotation.result import Rotation
 from varilens.rotation.rotate import rotate
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 _CHECKED_FACTORS = 100
 _NEAR_ZERO = 0.2
 
 
-@stored_as(schemas.BIFACTOR)
 @dataclass(frozen=True, eq=False)
 class Bifactor:
     """The first column of a solution, read as its general factor.

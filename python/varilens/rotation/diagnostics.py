@@ -7,8 +7,6 @@ import numpy as np
 from varilens.core.arrays import Vector
 from varilens.core.products import matmul
 from varilens.rotation.result import STOP_REASONS, Rotation, factor_names
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 _COLLINEAR = 0.9
 _COLLAPSED = 0.97
@@ -16,7 +14,6 @@ _SMALLEST_EIGENVALUE = 1e-6
 _COLLAPSING_EIGENVALUE = 1 / 400  # where the search gives up, unless it soon converges
 
 
-@stored_as(schemas.CORRELATIONS)
 @dataclass(frozen=True, eq=False)
 class Correlations:
     """The factors' correlations Φ, in summary.

@@ -8,13 +8,10 @@ from numpy.typing import ArrayLike
 
 from varilens.core.arrays import Indices, Matrix, Vector, as_matrix, reciprocal, row_blocks
 from varilens.core.products import matmul
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 SALIENT = 0.3
 
 
-@stored_as(schemas.SIMPLICITY)
 @dataclass(frozen=True)
 class Simplicity:
     """Means over the rows that are not empty.

@@ -14,8 +14,6 @@ from varilens.native.structures import Stop
 from varilens.rotation.congruence import match_products
 from varilens.rotation.normalization import Normalization, in_words
 from varilens.rotation.printing import loadings_table
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 STOP_REASONS: dict[Stop, str] = {
     "gradient": "the gradient vanished",
@@ -26,7 +24,6 @@ STOP_REASONS: dict[Stop, str] = {
 }
 
 
-@stored_as(schemas.OPTIMUM)
 @dataclass(frozen=True)
 class Optimum:
     """A local optimum.
@@ -40,7 +37,6 @@ class Optimum:
     count: int
 
 
-@stored_as(schemas.ROTATION)
 @dataclass(frozen=True, eq=False, repr=False)
 class Rotation:
     """The result of `rotate`: pattern = loadings @ transform.

@@ -14,17 +14,18 @@ from varilens.store.atomic import partial_name
 from varilens.store.destination import Destination, reserved
 from varilens.store.publishing import publish
 from varilens.store.records import load_record
-from varilens.store.schemas import KINDS
 from varilens.store.summary import read_summary as read_summary
 from varilens.store.summary import write_summary
 
 RECORD = "result.safetensors"
 
 
-def load_part(folder: PathLike, part: str) -> Any:
+def load_part(folder: PathLike, part: str, schema: Any) -> Any:
     """One part of the result in a folder, such as its "rotation". None if it has no such part."""
     kind = read_summary(folder)[0]
-    return load_record(Path(folder, RECORD), kind, part) if kind in KINDS else None
+    if kind in ("model", "saelens", "reproduction"):  # these folders hold no record
+        return None
+    return load_record(Path(folder, RECORD), kind, schema, part)
 
 
 def new_folder(

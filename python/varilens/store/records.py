@@ -1,4 +1,4 @@
-"""A value as one safetensors file: by its schema, arrays are tensors and the rest is JSON."""
+"""A value as one safetensors file: arrays are tensors and the rest is JSON."""
 
 import json
 from pathlib import Path
@@ -12,10 +12,9 @@ from varilens.core.arrays import Matrix
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.store.atomic import new_file
-from varilens.store.layout import Record
-from varilens.store.schemas import KINDS
+from varilens.store.codec import decode, encode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def header(kind: str) -> dict[str, Any]:
@@ -47,29 +46,32 @@ def write_tensors(path: Path, tensors: dict[str, Matrix], metadata: dict[str, st
         partial.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
 
 
-def save_record(path: PathLike, kind: str, record: Any, *, overwrite: bool = False) -> None:
+def save_record(
+    path: PathLike, kind: str, record: Any, schema: Any = None, *, overwrite: bool = False
+) -> None:
+    """`schema` is the record's type annotation, which a dataclass does not need."""
     path = Path(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; choose another name or pass overwrite=True")
     path.parent.mkdir(parents=True, exist_ok=True)
     tensors: dict[str, Matrix] = {}
-    contents = header(kind) | {"record": KINDS[kind].encode(record, "", tensors)}
+    contents = header(kind) | {"record": encode(record, schema or type(record), "", tensors)}
     write_tensors(path, tensors, {"varilens": json.dumps(contents)})
 
 
-def load_record(path: PathLike, kind: str, part: str | None = None) -> Any:
-    """What a file of this kind holds; or only `part` of it, which is None if it has no such key."""
-    path, layout = Path(path), KINDS[kind]
+def load_record(path: PathLike, kind: str, schema: Any, part: str | None = None) -> Any:
+    """What a file of this kind holds; or only its key `part`, which is None if it has none."""
+    path = Path(path)
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     try:
         with safe_open(path, "np") as file:
             contents = json.loads((file.metadata() or {}).get("varilens", "null"))
             check_header(contents, path, kind)
-            if part is None:
-                return layout.decode(contents["record"], file.get_tensor)
-            if isinstance(layout, Record) and part in layout.parts:
-                return layout.parts[part].decode(contents["record"][part], file.get_tensor)
-            return None
-    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
+            tree = contents["record"] if part is None else contents["record"].get(part)
+            is_current = contents["format_version"] == FORMAT_VERSION
+            return decode(tree, schema, file.get_tensor, is_current)
+    except InputError:
+        raise
+    except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is truncated or damaged: {error}") from None

@@ -9,11 +9,11 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from varilens.conceptor.rules import Affine
-from varilens.conceptor.steering import Steer, edits_of
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.models.pytorch.parts import parts_of, visiting
+from varilens.steering.rules import Affine
+from varilens.steering.steer import Steer, edits_of
 from varilens.torch.identity import check_sources
 from varilens.torch.positions import PositionTracker
 

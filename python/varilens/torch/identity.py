@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from varilens.conceptor.steering import Steer, sources_of
 from varilens.core.errors import InputError, warn
-from varilens.core.frames import Axis
 from varilens.models.families.registry import known_families
 from varilens.models.pytorch.hashing import (
     HeldTensors,
@@ -16,6 +14,8 @@ from varilens.models.pytorch.hashing import (
     sampled_fingerprint,
 )
 from varilens.models.pytorch.parts import Parts
+from varilens.steering.axis import Axis
+from varilens.steering.steer import Steer, sources_of
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{16}(-.+)?")  # `Rows` may also bear a name of the user's own
 _found: WeakKeyDictionary[Any, dict[str, str | None]] = WeakKeyDictionary()

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from varilens.conceptor.steering import Change
+from varilens.steering.steer import Change
 
 
 class PositionTracker:

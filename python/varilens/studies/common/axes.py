@@ -1,28 +1,25 @@
-"""What explaining, steering and comparing need of a study with axes."""
+"""Studies that have axes, and the axes that a user points to."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
-from varilens.conceptor.positions import Positions
-from varilens.conceptor.steering import AXIS_RULES, AxisRule, Steer
-from varilens.core.arrays import Vector
-from varilens.core.checks import one_of, real_number, whole_number
+from varilens.axes.axes import Axes, AxisRule
+from varilens.core.checks import whole_number
 from varilens.core.errors import InputError, warn
-from varilens.core.frames import Frame, check_owner
+from varilens.core.notes import note
+from varilens.core.paths import PathLike
 from varilens.models.model import Model
-from varilens.report.parts import listed
-from varilens.studies.common.study import Study
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledAxes:
-    frame: Frame
-    labels: Sequence[str]  # safe to print; empty for an axis that is noise
-    noise: Vector  # whether each axis is no better than chance
-    fingerprint: str  # the key of users' names
+from varilens.readers.names import read_names
+from varilens.report.parts import Names, listed
+from varilens.steering.positions import Positions
+from varilens.steering.steer import Steer
+from varilens.studies.common.loading import load
+from varilens.studies.common.study import NAMES, Study
 
 
 class AxesStudy(Study):
@@ -36,12 +33,42 @@ class AxesStudy(Study):
         """Those that its axes were found at, rising."""
 
     @abstractmethod
-    def _find_axes(self, layer: int, model: Model | None) -> LabelledAxes:
+    def _find_axes(self, layer: int, model: Model | None) -> Axes:
         """Refuses a layer that it has no axes for."""
 
     @cached_property
-    def _found_axes(self) -> dict[tuple[int, str | None], LabelledAxes]:
+    def _found_axes(self) -> dict[tuple[int, str | None], Axes]:
         return {}
+
+    def at(self, layer: int | None = None, model: Model | None = None) -> Axes:
+        """Take one layer's axes, to explain, steer, compare, export or rebase with.
+
+        Args:
+            layer: Needed if the study has several. A table's axes can read any; by default 0.
+            model: It is refused if the axes are not its own. A table's means and standard
+                deviations are measured at that layer of it; otherwise they are its own rows'.
+
+        Returns:
+            The `Axes`.
+
+        Example:
+            >>> lens = vl.study_lens("gpt2", layers=[1, 2], tokens=8000)
+            >>> axes = lens.at(2)
+            >>> axes.label(4) == lens.label(4, layer=2)
+            True
+        """
+        if layer is None and len(self._layers) > 1:
+            raise InputError(f"say which layer: one of {listed(self._layers)}")
+        deepest = 1000 if model is None else model.layers
+        layer = whole_number(self._layers[0] if layer is None else layer, "layer", 0, deepest)
+        key = layer, model.fingerprint if model and self._any_layer else None
+        if key not in self._found_axes:
+            source, revision = self.provenance["source"], self.provenance.get("revision")
+            found = self._find_axes(layer, model)
+            self._found_axes[key] = replace(found, source=source, revision=revision)
+        if model is not None:
+            self._found_axes[key].check_model(model)
+        return self._found_axes[key]
 
     def steer(
         self,
@@ -54,70 +81,69 @@ class AxesStudy(Study):
         positions: Positions = "all",
         keep_first: bool = False,
     ) -> Steer:
-        """Make a change to one axis, which leaves the score on every other as it was.
-
-        Args:
-            axis: Its number, from 0.
-            rule: "ablate" sets it to its mean, "clamp" to `value`, and "add" adds `value`.
-            value: In standard deviations from the mean. "ablate" takes none.
-            layer: Needed if the study has several. A table's axes can steer any; by default 0.
-            model: For a table, whose means and standard deviations are otherwise those of its own
-                rows: measure them at that layer of this model instead.
-            positions: As for `Steer`, and likewise `keep_first`.
+        """Make a change to one axis: `self.at(layer, model).steer(axis, rule, value, ...)`.
 
         Returns:
             A `Steer`, for a model's `generate` or `logits`, or for `varilens.torch.steering`.
-
-        Example:
-            >>> model = vl.load_model("gpt2")
-            >>> lens = vl.study_lens(model, layers=[1, 2], corpus="books", tokens=8000)
-            >>> text = model.generate("I bought a", steer=lens.steer(4, "clamp", 6, layer=2))
         """
-        one_of(rule, "rule", AXIS_RULES)
-        if rule == "ablate" and value not in (None, 0):
-            raise InputError(f'"ablate" sets the axis to its mean; for {value!r}, use "clamp"')
-        if rule != "ablate" and value is None:
-            raise InputError(f'"{rule}" needs a value, in standard deviations, such as 6')
-        frame = axes_at(self, only_layer(self, "steer") if layer is None else layer, model).frame
-        if self._any_layer and model is None and frame.layer > 0:
+        axes = self.at(layer, model)
+        if self._any_layer and model is None and axes.layer > 0:
             warn(
                 "the mean and standard deviation are the table's, and a later layer's are "
-                f"often far larger; give model= to measure them at layer {frame.layer}"
+                f"often far larger; give model= to measure them at layer {axes.layer}"
             )
-        number = whole_number(axis, "axis", 0, len(frame.directions) - 1)
-        strength = 1.0 if rule == "ablate" else real_number(value, "value")
-        return Steer(rule, frame.axis(number), strength, frame.layer, positions, keep_first)
+        return axes.steer(axis, rule, value, positions=positions, keep_first=keep_first)
 
 
-def layers_of(study: AxesStudy) -> Sequence[int]:
-    return study._layers
+AxesSource = Axes | AxesStudy | PathLike
 
 
-def only_layer(study: AxesStudy, purpose: str) -> int:
-    """The layer that is meant when none is named. A study with several is refused."""
-    if len(study._layers) > 1:
-        raise InputError(f"say which layer to {purpose}: one of {listed(study._layers)}")
-    return study._layers[0]
+@dataclass(frozen=True, eq=False)
+class GivenAxes:
+    """An `AxesSource`, opened. It gives `Axes` under users' names."""
+
+    holder: Axes | AxesStudy
+    names: Names
+
+    @property
+    def layers(self) -> Sequence[int]:
+        return [self.holder.layer] if isinstance(self.holder, Axes) else self.holder._layers
+
+    @property
+    def origin(self) -> tuple[str | None, str | None]:
+        """The name and the revision of the model that they were found in."""
+        if isinstance(self.holder, Axes):
+            return self.holder.source, self.holder.revision
+        return self.holder.provenance["source"], self.holder.provenance.get("revision")
+
+    @property
+    def any_layer(self) -> bool:
+        return isinstance(self.holder, AxesStudy) and self.holder._any_layer
+
+    def at(self, layer: int | None = None, model: Model | None = None) -> Axes:
+        if isinstance(self.holder, AxesStudy):
+            return self.holder.at(layer, model).named(self.names)
+        if layer not in (None, self.holder.layer):
+            raise InputError(f"these axes are of layer {self.holder.layer}, not of layer {layer}")
+        if model is not None:
+            self.holder.check_model(model)
+        return self.holder.named(self.names)
 
 
-def reads_any_layer(study: AxesStudy) -> bool:
-    return study._any_layer
-
-
-def axes_at(study: AxesStudy, layer: int, model: Model | None = None) -> LabelledAxes:
-    """With a model, refuse it if the axes are not its own. Asking again costs nothing."""
-    layer = whole_number(layer, "layer", 0, 1000 if model is None else model.layers)
-    key = layer, model.fingerprint if model and study._any_layer else None
-    if key not in study._found_axes:
-        study._found_axes[key] = study._find_axes(layer, model)
-    axes = study._found_axes[key]
-    if model is not None:
-        check_owner(axes.frame, model.fingerprint, model.basis, model.width)
-    return axes
-
-
-def needs_refit(command: str) -> InputError:
-    return InputError(
-        "this result was saved by release 1, which did not keep its axes' standard deviations; "
-        f"run `varilens {command}` again, with --start DIR to go on from the same axes"
-    )
+def open_axes(source: AxesSource, names: PathLike | None = None) -> GivenAxes:
+    """Names come from a folder's axes.csv, then its names.csv, then `names`; the later wins."""
+    is_folder = isinstance(source, str | os.PathLike)
+    holder = load(source) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(holder, Axes | AxesStudy):
+        given = source if is_folder else f"a {type(source).__name__}"
+        raise InputError(f"{given} holds no axes; give a result of lens, layer or table")
+    beside = [Path(str(source), name) for name in ("axes.csv", NAMES)] if is_folder else []
+    found: dict[tuple[str, int], str] = {}
+    for file in (*filter(Path.is_file, beside), names):
+        if file and (more := read_names(file)):
+            note(f"{file}: names for {len(more):,} of the axes")
+            found |= more
+    own = {holder.fingerprint} if isinstance(holder, Axes) else holder._fingerprints()
+    if found and not own & {fingerprint for fingerprint, _ in found}:
+        warn("the names given belong to other axes, and were not used")
+    return GivenAxes(holder, found)

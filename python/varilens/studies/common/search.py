@@ -11,13 +11,12 @@ from varilens.core.checks import valid_seed
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.rotation.criteria import Criterion
+from varilens.rotation.findings import search_summary
 from varilens.rotation.methods import Method, criterion_of
 from varilens.rotation.normalization import Normalization
 from varilens.rotation.result import Rotation
 from varilens.rotation.rotate import rotate
-from varilens.store import schemas
 from varilens.store.folders import RECORD, load_part, new_folder, read_summary
-from varilens.store.layout import stored_as
 from varilens.store.records import save_record
 from varilens.studies.common.study import Study
 
@@ -70,7 +69,6 @@ def search_of(
     )
 
 
-@stored_as(schemas.UNFINISHED)
 @dataclass(frozen=True, eq=False)
 class Unfinished:
     transform: Matrix
@@ -79,8 +77,9 @@ class Unfinished:
 def starting_point(start: Start) -> Rotation | ArrayLike | None:
     """What `rotate` takes as its start, from a study or the folder of one too."""
     if isinstance(start, str | os.PathLike):
-        part = "transform" if read_summary(start)[0] == UNFINISHED else "rotation"
-        found = load_part(start, part)
+        if read_summary(start)[0] == UNFINISHED:
+            return load_part(start, "transform", Matrix)
+        found = load_part(start, "rotation", Rotation)
     elif isinstance(start, Study):
         found = getattr(start, "rotation", None)
     else:
@@ -96,17 +95,3 @@ def save_unfinished(rotation: Rotation, folder: PathLike) -> None:
     summary = search_summary(rotation) | {"optima": None}
     with new_folder(folder, UNFINISHED, summary, overwrite=False) as partial:
         save_record(partial / RECORD, UNFINISHED, Unfinished(rotation.solutions[0]))
-
-
-def search_summary(rotation: Rotation) -> dict[str, Any]:
-    return {
-        "method": rotation.method,
-        "oblique": rotation.oblique,
-        "normalize": rotation.normalize,
-        "criterion": rotation.criterion,
-        "converged": rotation.converged,
-        "stop": rotation.stop,
-        "gradient_norm": rotation.gradient_norm,
-        "iterations": rotation.iterations,
-        "optima": rotation.optima,
-    }

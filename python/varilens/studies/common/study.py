@@ -4,10 +4,10 @@ import html
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from varilens.core.errors import warn
 from varilens.core.paths import PathLike
@@ -16,8 +16,11 @@ from varilens.readers.names import read_names
 from varilens.report.parts import Names, Report, plain
 from varilens.store.atomic import new_file
 from varilens.store.destination import Destination
-from varilens.store.folders import RECORD, filling, read_summary
-from varilens.store.records import load_record, save_record
+from varilens.store.folders import RECORD, filling
+from varilens.store.records import save_record
+
+if TYPE_CHECKING:
+    from varilens.axes.axes import Axes
 
 PAGE = "report.html"
 NAMES = "names.csv"
@@ -41,7 +44,7 @@ class Study(ABC):
 
     provenance: dict[str, Any]
 
-    _kind: ClassVar[str]  # as in store/schemas.py
+    _kind: ClassVar[str]  # as in loading.py
     _inputs: ClassVar[Sequence[Path]] = ()  # `remembering_inputs` gives a study its own
 
     @abstractmethod
@@ -55,6 +58,10 @@ class Study(ABC):
     def _fingerprints(self) -> set[str]:
         """Of the sets of axes that users may give names to."""
         return set()
+
+    def _coordinates(self) -> "Axes | None":
+        """What `rebase` takes from a study that has labels for its basis, but no `at`."""
+        return None
 
     def _model_files(self, folder: Path) -> list[Path]:
         """The files of a model that this very study saved in a folder."""
@@ -133,14 +140,6 @@ def rewrite_page(study: Study, folder: PathLike, names: PathLike | None) -> Path
     with new_file(Path(folder, PAGE)) as partial:
         partial.write_text(page, encoding="utf-8")
     return Path(folder, PAGE)
-
-
-def load_study(folder: PathLike, classes: Iterable[type[Study]]) -> Any:
-    """The study in a folder, or None if it is of none of these classes."""
-    kind = read_summary(folder)[0]
-    if any(cls._kind == kind for cls in classes):
-        return load_record(Path(folder, RECORD), kind)
-    return None
 
 
 def names_beside(folder: object) -> Path | None:

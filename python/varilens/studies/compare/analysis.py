@@ -1,23 +1,22 @@
 """Correlations between two sets of axes, the best pairing, and what chance gives."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from varilens.axes.axes import Axes
 from varilens.core.arrays import Indices, Matrix, Vector, reciprocal
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.products import gram, matmul
+from varilens.corpus.outliers import find_outliers
+from varilens.corpus.request import CorpusRequest, corpus_windows
+from varilens.corpus.states import Corpus, activations
 from varilens.models.model import Model
-from varilens.studies.common.axes import LabelledAxes
 from varilens.studies.compare.alignment import Reading, read_alike
 from varilens.studies.compare.findings import CompareFindings, Side
-from varilens.studies.layer.activations import Corpus, activations
-from varilens.studies.layer.corpus import CorpusRequest, corpus_windows
-from varilens.studies.layer.outliers import find_outliers
 
 _FEWEST_ROWS = 200
 _FEWEST_ROTATED = 3  # with fewer axes, any rotation leaves a close match
@@ -26,8 +25,7 @@ _NULL_QUANTILE = 0.95
 
 class Contender(NamedTuple):
     model: Model
-    axes: LabelledAxes
-    labels: Sequence[str]
+    axes: Axes
 
 
 def analyse_comparison(
@@ -61,11 +59,11 @@ def analyse_comparison(
 
 def _scores(side: Contender, reading: Reading, progress: bool) -> tuple[Matrix, Vector]:
     """The paired rows' scores, and whether each row is no outlier."""
-    frame, text = side.axes.frame, Corpus.of_windows(side.model, reading.windows, 1, False)
-    require_memory(16 * len(text.ids) * len(frame.directions), "comparing on this many tokens")
-    with activations(side.model, reading.windows, [frame.layer], progress) as by_layer:
-        chunks = by_layer[frame.layer]
-        scores = np.vstack([frame.scores(chunk).astype(np.float32) for chunk in chunks])
+    axes, text = side.axes, Corpus.of_windows(side.model, reading.windows, 1, False)
+    require_memory(16 * len(text.ids) * len(axes), "comparing on this many tokens")
+    with activations(side.model, reading.windows, [axes.layer], progress) as by_layer:
+        chunks = by_layer[axes.layer]
+        scores = np.vstack([axes.scores(chunk).astype(np.float32) for chunk in chunks])
         return scores[reading.rows], ~find_outliers(chunks, text)[reading.rows]
 
 
@@ -96,9 +94,9 @@ def _side(side: Contender, correlations: Matrix, own: Indices, other: Indices) -
     partner[own], paired[own] = other, correlations[own, other]
     return Side(
         source=side.model.name,
-        layer=side.axes.frame.layer,
+        layer=side.axes.layer,
         fingerprint=side.axes.fingerprint,
-        labels=tuple(side.labels),
+        labels=tuple(side.axes.labels),
         noise=side.axes.noise,
         partner=partner,
         correlation=paired,

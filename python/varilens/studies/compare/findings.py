@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from varilens.core.arrays import Indices, Vector
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 LEAST_SHARED = 0.5  # below this, two axes have under a quarter of their variance in common
 
 
-@stored_as(schemas.SIDE)
 @dataclass(frozen=True, eq=False, repr=False)
 class Side:
     """One of the two sets, of k axes. Each array has an entry for each axis.

@@ -9,12 +9,11 @@ from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
+from varilens.corpus.documents import CorpusSource, Documents
+from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest
 from varilens.models.model import Model
-from varilens.readers.corpus import CorpusSource, Documents
 from varilens.report.parts import Names, Report
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.common.axes import AxesStudy, axes_at, layers_of
+from varilens.studies.common.axes import AxesSource, GivenAxes, open_axes
 from varilens.studies.common.inputs import BackendChoice, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
@@ -22,13 +21,10 @@ from varilens.studies.common.study import Study
 from varilens.studies.compare.analysis import Contender, analyse_comparison
 from varilens.studies.compare.findings import CompareFindings
 from varilens.studies.compare.report import report
-from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest
-from varilens.studies.lens.sources import AxesSource, named_labels, open_axes
 
 _USUAL_DEPTH = 2 / 3
 
 
-@stored_as(schemas.COMPARE_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class CompareStudy(Study, CompareFindings):
     """What `compare` returns."""
@@ -59,7 +55,7 @@ def compare(
     """Match two sets of axes by their scores on the same text. Tokenizers and widths may differ.
 
     Args:
-        first: A lens, layer or table, or its folder; likewise `second`.
+        first: `Axes`; or a lens, layer or table, or its folder; likewise `second`.
         layer: One for both sides, or a pair. By default a lens gives the other side's only layer,
             or else its own that is nearest to two thirds of the model's depth.
         model: One for both sides, or a pair. By default, each study's own is loaded again.
@@ -86,14 +82,13 @@ def compare(
     with using_threads(threads):
         loaded: dict[Any, Model] = {}
         sides = []
-        for side, (study, names) in enumerate(opened):
-            own = study.provenance["source"], study.provenance.get("revision")
-            source, revision = key = own if model is None else (sources[side], None)
+        for side, given in enumerate(opened):
+            source, revision = key = given.origin if model is None else (sources[side], None)
             if key not in loaded:
                 loaded[key] = _loaded(source, revision, backend, device, given=model is not None)
-            usual = _usual_layer(study, opened[1 - side][0], loaded[key])
-            axes = axes_at(study, usual if layer is None else layers[side], loaded[key])
-            sides.append(Contender(loaded[key], axes, named_labels(axes, names)))
+            usual = _usual_layer(given, opened[1 - side], loaded[key])
+            axes = given.at(usual if layer is None else layers[side], loaded[key])
+            sides.append(Contender(loaded[key], axes))
         findings = analyse_comparison(sides[0], sides[1], request, seed, progress)
     one, other = (side.model for side in sides)
     recorded = provenance(
@@ -130,8 +125,8 @@ def _loaded(
         ) from None
 
 
-def _usual_layer(study: AxesStudy, other: AxesStudy, model: Model) -> int:
-    own, others = layers_of(study), layers_of(other)
+def _usual_layer(axes: GivenAxes, other: GivenAxes, model: Model) -> int:
+    own, others = axes.layers, other.layers
     if len(others) == 1 and others[0] in own:
         return others[0]
     return min(own, key=lambda layer: abs(layer - _USUAL_DEPTH * model.layers))

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from varilens.axes.component_fit import States
 from varilens.conceptor.classes import ClassMoments
-from varilens.conceptor.concept import Concept, fit_layer
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, reciprocal, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
+from varilens.corpus.request import CorpusStates
+from varilens.corpus.states import Corpus
 from varilens.rotation.rotate import rotate
-from varilens.studies.concept.design import Design, arrows
+from varilens.steering.concept import Concept, fit_layer
+from varilens.studies.common.folds import Design, arrows
 from varilens.studies.concept.findings import (
     Band,
     ConceptFindings,
@@ -24,9 +27,6 @@ from varilens.studies.concept.findings import (
 from varilens.studies.concept.overlap import analyse_overlap
 from varilens.studies.concept.subspace import analyse_subspace
 from varilens.studies.concept.verdicts import capture, judge
-from varilens.studies.layer.activations import Corpus
-from varilens.studies.layer.analysis import States
-from varilens.studies.layer.corpus import CorpusStates
 
 _WIDE = 5  # the second capture uses this many times the factors: the paper's 300 beside its 60
 _MATCHED_ROWS_PER_FACTOR = 4

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from varilens.report.contexts import context_axes
 from varilens.report.parts import Names, Table
-from varilens.store.layout import by_stored_key
+from varilens.store.codec import fields_of
 from varilens.studies.concept.findings import Band, ConceptFindings
-from varilens.studies.layer.exports import context_axes
 
 
 def layers_table(found: ConceptFindings) -> Table:
@@ -17,11 +17,11 @@ def layers_table(found: ConceptFindings) -> Table:
             "p_decodable": test.p_decodable,
             "p_prominent": test.p_prominent,
         }
-        for name, band in (by_stored_key(test) | by_stored_key(reading)).items():
+        for name, band in (fields_of(test) | fields_of(reading)).items():
             if isinstance(band, Band):
-                for part, value in by_stored_key(band).items():
+                for part, value in fields_of(band).items():
                     row[name if part == "value" else f"{name}_{part}"] = value
-        return row | by_stored_key(test.separation)
+        return row | fields_of(test.separation)
 
     rows = list(map(measures, found.layers))
     return Table(list(rows[0]), [list(row.values()) for row in rows])

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.conceptor.concept import Concept
+from varilens.axes.components import Components
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.basis import Basis
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.layer.findings import Axes
+from varilens.steering.concept import Concept
 
 
-@stored_as(schemas.SEPARATION)
 @dataclass(frozen=True)
 class Separation:
     """Cohen's d and the area under the ROC curve, with 95% intervals from resampling groups."""
@@ -25,7 +22,6 @@ class Separation:
     auc_high: float
 
 
-@stored_as(schemas.BAND)
 @dataclass(frozen=True)
 class Band:
     """A statistic, and its mean and its 5th and 95th percentiles under a null."""
@@ -49,7 +45,6 @@ class Band:
         return cls(observed, float(null.mean()), *np.quantile(null, [0.05, 0.95]).tolist())
 
 
-@stored_as(schemas.LAYER_TEST)
 @dataclass(frozen=True)
 class LayerTest:
     """One layer against shuffled labels. Both p-values allow for all the layers tried.
@@ -68,7 +63,6 @@ class LayerTest:
     separation: Separation
 
 
-@stored_as(schemas.VERDICTS)
 @dataclass(frozen=True, eq=False)
 class Verdicts:
     """Where a concept lives.
@@ -91,7 +85,6 @@ class Verdicts:
     reason: str
 
 
-@stored_as(schemas.SUBSPACE)
 @dataclass(frozen=True, eq=False, repr=False)
 class Subspace:
     """The fit to all examples, and held-out comparisons in which nothing saw the held-out rows.
@@ -103,7 +96,7 @@ class Subspace:
         cosines: In each fold, between the arrow and the top rotated axis.
     """
 
-    axes: Axes
+    axes: Components
     gains: Vector
     trace_share: float
     arrow_on_axes: Vector
@@ -114,7 +107,6 @@ class Subspace:
     cosines: Vector
 
 
-@stored_as(schemas.OVERLAP)
 @dataclass(frozen=True, eq=False, repr=False)
 class Overlap:
     """Entry (i, j) of a table of d is for concept i's held-out examples on concept j's axis.
@@ -129,7 +121,6 @@ class Overlap:
     structure_d: Matrix
 
 
-@stored_as(schemas.PROFILE)
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
     """Conceptors on a layer's k axes. Each dict is keyed by "pooled" and by the labels.
@@ -145,7 +136,6 @@ class Profile:
     trace_shares: dict[str, float]
 
 
-@stored_as(schemas.LAYER_READING)
 @dataclass(frozen=True, eq=False, repr=False)
 class LayerReading:
     """The arrow on one layer's k axes. Bands are against shuffled labels.
@@ -160,7 +150,7 @@ class LayerReading:
         profile: The conceptors' gains along the axes.
     """
 
-    axes: Axes
+    axes: Components
     arrow_on_axes: Vector
     capture: Band
     wide_capture: Band

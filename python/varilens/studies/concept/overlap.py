@@ -5,7 +5,7 @@ import numpy as np
 from varilens.core.arrays import Matrix, unit_rows
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
-from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.common.folds import FOLDS, Design, arrows
 from varilens.studies.concept.findings import Overlap
 from varilens.studies.concept.separation import cohens_d
 

@@ -4,13 +4,12 @@ from functools import partial
 from typing import Any
 
 from varilens.core.visible import token_label
+from varilens.report.contexts import context_tables
 from varilens.report.parts import Bar, Link, Names, Report, Section, Table, listed
-from varilens.store.layout import by_stored_key
+from varilens.store.codec import fields_of
 from varilens.studies.concept import figures
 from varilens.studies.concept.exports import explorer_data, gains_table, layers_table
 from varilens.studies.concept.findings import ConceptFindings, Overlap, Separation
-from varilens.studies.layer.exports import context_tables
-from varilens.studies.layer.findings import context_label
 
 _PROFILED_AXES = 12
 
@@ -43,7 +42,7 @@ def _summary(found: ConceptFindings) -> dict[str, Any]:
         "within_pairs": found.within_pairs,
         "focus": found.focus,
         "chance": found.chance,
-        **by_stored_key(found.verdicts),
+        **fields_of(found.verdicts),
         "contrast": found.concept.contrast,
         "held_out_in_subspace": found.subspace.held_out,
     }
@@ -108,7 +107,7 @@ def _sections(found: ConceptFindings, names: Names) -> list[Section]:
     rows = [
         [
             Link(
-                f"{j}: {names.get((mark, j)) or context_label(reading.axes, j)}",
+                f"{j}: {names.get((mark, j)) or reading.axes.labels[j]}",
                 f"axis=L{found.focus}.{j}",
             ),
             f"{reading.arrow_on_axes[j]:+.2f}",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
-from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.common.folds import FOLDS, Design, arrows
 from varilens.studies.concept.findings import Separation
 
 _RESAMPLES = 400

@@ -6,32 +6,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varilens.axes.axes import Axes
 from varilens.core.checks import valid_seed, whole_number
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
+from varilens.corpus.classes import affordable_labels, read_classes
+from varilens.corpus.documents import CorpusSource, corpus_files
+from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 from varilens.models.model import Model
-from varilens.readers.corpus import CorpusSource, corpus_files
 from varilens.readers.example_columns import Columns
 from varilens.readers.examples import Examples, ExampleSource, read_examples
 from varilens.report.parts import Names, Report
-from varilens.store import schemas
-from varilens.store.layout import stored_as
+from varilens.studies.common.folds import Design, design_of, shuffle_bytes
 from varilens.studies.common.inputs import BackendChoice, example_ids, layer_list, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
 from varilens.studies.concept.analysis import ConceptOptions, ExampleStates, analyse_concept
-from varilens.studies.concept.design import Design, design_of, shuffle_bytes
 from varilens.studies.concept.findings import ConceptFindings
-from varilens.studies.concept.reading import affordable_labels, read_classes
 from varilens.studies.concept.report import report
-from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 
 
-@stored_as(schemas.CONCEPT_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class ConceptStudy(Study, ConceptFindings):
     """What `study_concept` returns."""
@@ -40,6 +38,10 @@ class ConceptStudy(Study, ConceptFindings):
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])
+
+    def _coordinates(self) -> Axes:
+        axes = self.layers[self.focus].axes.as_axes()
+        return axes if self.overlap is None else Axes.of_basis(self.overlap.basis, axes.model)
 
     def _fingerprints(self) -> set[str]:
         by_layer = {reading.axes.fingerprint for reading in self.layers.values()}

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from varilens.axes.component_fit import States
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
 from varilens.rotation.rotate import rotate
-from varilens.studies.concept.design import FOLDS, Design, arrows
+from varilens.studies.common.folds import FOLDS, Design, arrows
 from varilens.studies.concept.findings import Subspace
 from varilens.studies.concept.separation import cohens_d
-from varilens.studies.layer.analysis import States
 
 _SIZE = 10
 _RANDOM = 1000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
-from varilens.studies.concept.design import Design, arrows
+from varilens.studies.common.folds import Design, arrows
 from varilens.studies.concept.findings import Band, LayerTest, Verdicts
 from varilens.studies.concept.separation import held_out_scores, nested_scores, separation
 

@@ -6,20 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from varilens.axes.axes import Axes
 from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.basis import to_trained
 from varilens.core.errors import InputError, warn
-from varilens.core.frames import Frame
 from varilens.core.progress import progress_bar
 from varilens.core.ranking import ranked
+from varilens.corpus.outliers import OUTLIER_RATIO
 from varilens.models.access import backend_of, readout_of, token_texts
 from varilens.models.interface import Readout, batches, last_rows
 from varilens.models.model import Model
-from varilens.studies.common.axes import LabelledAxes
 from varilens.studies.explain.findings import Candidate, ExplainedLayer, ExplainFindings, Split
 from varilens.studies.explain.splitting import Gap
 from varilens.studies.explain.targets import spaced_form, token_of
-from varilens.studies.layer.outliers import OUTLIER_RATIO
 
 _LIKELIEST = 5
 
@@ -34,7 +33,7 @@ class Question:
 
 
 def analyse_text(
-    model: Model, ids: Indices, axes: Mapping[int, LabelledAxes], asked: Question, progress: bool
+    model: Model, ids: Indices, axes: Mapping[int, Axes], asked: Question, progress: bool
 ) -> ExplainFindings:
     texts = token_texts(model)
     chosen = _chosen_tokens(model, texts, asked)
@@ -49,12 +48,12 @@ def analyse_text(
 
     split = None
     if gap:
-        frame, final = axes[asked.layer].frame, last_states[model.layers]
+        split_on, final = axes[asked.layer], last_states[model.layers]
         is_last = asked.layer == model.layers
-        contributions, parts = gap.split(frame, last_states[asked.layer], final, is_last)
+        contributions, parts = gap.split(split_on, last_states[asked.layer], final, is_last)
         total = float(gap(final[None])[0])
         top = np.argsort(-np.abs(contributions), kind="stable")[: 0 if is_last else asked.ablations]
-        without = _ablated(model, ids, frame, asked.layer, top, gap, progress)
+        without = _ablated(model, ids, split_on, top, gap, progress)
         logits = gap.readout.logits(final[None], backend_of(model).dtype)[0]
         _mention_likelier_forms(model, texts, asked, chosen, logits)
         likeliest = ranked(logits[None], _LIKELIEST).ids[0].tolist()
@@ -98,13 +97,13 @@ def _trained(model: Model, stream: Matrix, layer: int) -> Matrix:
     return to_trained(stream.astype(np.float64), model.basis)
 
 
-def _read(axes: LabelledAxes, states: Matrix) -> ExplainedLayer:
+def _read(axes: Axes, states: Matrix) -> ExplainedLayer:
     lengths = row_lengths(states)
     # The lower median, so that of two tokens the longer can be an outlier.
     usual = np.sort(lengths[1:])[(len(lengths) - 2) // 2] if len(lengths) > 1 else 0
     outliers = lengths > OUTLIER_RATIO * usual
     outliers[0] = True
-    scores = axes.frame.scores(states).astype(np.float32)
+    scores = axes.scores(states).astype(np.float32)
     return ExplainedLayer(scores, outliers, tuple(axes.labels), axes.noise, axes.fingerprint)
 
 
@@ -120,23 +119,23 @@ def _leading_axis(read: ExplainedLayer, split: Split | None) -> int:
 
 
 def _ablated(
-    model: Model, ids: Indices, frame: Frame, layer: int, axes: Indices, gap: Gap, progress: bool
+    model: Model, ids: Indices, axes: Axes, numbers: Indices, gap: Gap, progress: bool
 ) -> list[float]:
     """The gap with each axis in turn set to its mean at the last token."""
-    if len(axes) == 0:
+    if len(numbers) == 0:
         return []
 
     def ablate(own: Indices, stream: Matrix, positions: Indices, owners: Indices) -> None:
         last = positions == len(ids) - 1
         axis = own[owners[last]]
-        scores = frame.scores(_trained(model, stream[last], layer))
-        moves = np.take_along_axis(scores, axis[:, None], 1) * frame.directions[axis]
+        scores = axes.scores(_trained(model, stream[last], axes.layer))
+        moves = np.take_along_axis(scores, axis[:, None], 1) * axes.directions[axis]
         stream[last] -= moves if model.basis is None else model.basis.carry_rows(moves)
 
-    copies, gaps = [ids] * len(axes), []
-    with progress_bar("ablating", len(axes), progress) as bar:
+    copies, gaps = [ids] * len(numbers), []
+    with progress_bar("ablating", len(numbers), progress) as bar:
         for batch in batches(copies):
-            edits = {layer: partial(ablate, axes[batch])}
+            edits = {axes.layer: partial(ablate, numbers[batch])}
             for last, stream in backend_of(model).states(copies[batch], [model.layers], edits):
                 gaps += gap(_trained(model, stream[last_rows(copies[batch])], last)).tolist()
             bar.update(len(copies[batch]))

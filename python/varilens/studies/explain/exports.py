@@ -10,7 +10,6 @@ from varilens.core.ranking import largest_in_size
 from varilens.core.visible import token_label
 from varilens.report.parts import Table
 from varilens.studies.explain.findings import ExplainedLayer, ExplainFindings, Split
-from varilens.studies.explain.labels import caption
 
 STRONGEST = 5  # axes for each token and layer
 _CHARTED = 12
@@ -34,7 +33,7 @@ def terms(why: ExplainFindings, split: Split, count: int) -> list[list[Any]]:
     rows: list[list[Any]] = [
         [
             axis,
-            caption(read, axis),
+            read.caption(axis),
             float(read.scores[-1, axis]),
             float(split.contributions[axis]),
             split.ablations.get(axis),
@@ -79,7 +78,7 @@ def _layer_data(read: ExplainedLayer, first: list[int], room: int) -> dict[str, 
         "outliers": read.outliers.tolist(),
         "strongest": best.ids.tolist(),
         "scores": best.values.astype(np.float64).round(1).tolist(),
-        "labels": {axis: caption(read, axis) for axis in listed},
+        "labels": {axis: read.caption(axis) for axis in listed},
         "columns": {
             axis: {
                 "scores": read.scores[:, axis].astype(np.float64).round(1).tolist(),
@@ -96,4 +95,4 @@ def _strongest(why: ExplainFindings) -> Iterator[list[Any]]:
         for position, (token, axes) in enumerate(zip(why.tokens, best, strict=True)):
             place = [layer, position, token_label(token), bool(read.outliers[position])]
             for rank, axis in enumerate(axes, 1):
-                yield [*place, rank, axis, caption(read, axis), float(read.scores[position, axis])]
+                yield [*place, rank, axis, read.caption(axis), float(read.scores[position, axis])]

@@ -3,13 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from varilens.axes.axes import caption
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.errors import InputError
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 
-@stored_as(schemas.EXPLAINED_LAYER)
 @dataclass(frozen=True, eq=False, repr=False)
 class ExplainedLayer:
     """A text on the axes of one layer.
@@ -29,8 +27,11 @@ class ExplainedLayer:
     noise: Vector
     fingerprint: str
 
+    def caption(self, axis: int) -> str:
+        """An axis's label, marked if it is noise."""
+        return caption(self.labels[axis], self.noise[axis])
 
-@stored_as(schemas.CANDIDATE)
+
 @dataclass(frozen=True)
 class Candidate:
     """A token that might come next.
@@ -48,7 +49,6 @@ class Candidate:
     rank: int
 
 
-@stored_as(schemas.SPLIT)
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
     """A logit, or the gap between two, taken apart. The final norm's scale is held as it was.

@@ -7,14 +7,13 @@ from varilens.core.visible import token_label
 from varilens.report.parts import Report
 from varilens.studies.explain.exports import page_data, tables, terms
 from varilens.studies.explain.findings import Candidate, ExplainFindings, Split
-from varilens.studies.explain.labels import caption
 from varilens.studies.explain.terminal import terminal
 
 _SUMMARISED = 10
 
 
 def report(why: ExplainFindings, source: str) -> Report:
-    label = caption(why.layers[why.layer], why.axis)
+    label = why.layers[why.layer].caption(why.axis)
     shown = f"The tokens are scored on axis {why.axis} of layer {why.layer}: {label}"
     findings = [*(_about_target(why, why.split) if why.split else ()), shown]
     summary: dict[str, Any] = {

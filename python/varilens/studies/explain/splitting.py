@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varilens.axes.axes import Axes
 from varilens.core.arrays import Matrix, Vector
-from varilens.core.frames import Frame
 from varilens.core.products import matmul
 from varilens.models.interface import Readout
 
@@ -30,21 +30,21 @@ class Gap:
         return self.readout.capped(self._uncapped(finals)) @ self.signs
 
     def split(
-        self, frame: Frame, state: Vector, final: Vector, is_last: bool
+        self, axes: Axes, state: Vector, final: Vector, is_last: bool
     ) -> tuple[Vector, dict[str, float]]:
         """What each axis of `state` adds, and the other parts, each from its own definition."""
         direction = self.readout.scale(final[None])[0] * (self.reading @ self.signs)
-        scores = frame.scores(state[None])
-        parts = {"mean": frame.mean @ direction, "biases": self.biases @ self.signs}
+        scores = axes.scores(state[None])
+        parts = {"mean": axes.center @ direction, "biases": self.biases @ self.signs}
         if not is_last:
             parts["later blocks"] = (final - state) @ direction
         if scores.size < len(state):
-            outside = state - frame.mean - matmul(scores, frame.directions)[0]
+            outside = state - axes.center - matmul(scores, axes.directions)[0]
             parts["outside the axes"] = outside @ direction
         if self.readout.cap:
             uncapped = self._uncapped(final[None])[0]
             parts["soft cap"] = (self.readout.capped(uncapped) - uncapped) @ self.signs
-        contributions = scores[0] * matmul(frame.directions, direction[:, None])[:, 0]
+        contributions = scores[0] * matmul(axes.directions, direction[:, None])[:, 0]
         return contributions, {name: float(value) for name, value in parts.items()}
 
     def _uncapped(self, finals: Matrix) -> Matrix:

@@ -10,7 +10,6 @@ from varilens.core.visible import token_label
 from varilens.report.parts import Table
 from varilens.studies.explain.exports import full_colour, terms
 from varilens.studies.explain.findings import ExplainedLayer, ExplainFindings, Split
-from varilens.studies.explain.labels import caption
 
 _TOKENS, _TERMS = 24, 8
 # Backgrounds among the 256 standard colours, from pale to deep.
@@ -68,7 +67,7 @@ def _by_token(why: ExplainFindings, read: ExplainedLayer) -> str:
 
 def _strongest(read: ExplainedLayer, position: int) -> list[str]:
     axis = int(largest_in_size(read.scores[[position]], 1).ids[0, 0])
-    return [f"{read.scores[position, axis]:+z.1f}", str(axis), caption(read, axis)]
+    return [f"{read.scores[position, axis]:+z.1f}", str(axis), read.caption(axis)]
 
 
 def _sum(why: ExplainFindings, split: Split) -> str:

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.rotation.common_factors import ExtractionMethod
 from varilens.rotation.result import Rotation
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 
-@stored_as(schemas.ADEQUACY)
 @dataclass(frozen=True, eq=False)
 class Adequacy:
     """Whether the items have enough in common to be factored.
@@ -28,7 +25,6 @@ class Adequacy:
     p_value: float
 
 
-@stored_as(schemas.FIT)
 @dataclass(frozen=True)
 class Fit:
     """How well the factors reproduce the correlations. What needs degrees of freedom is None if
@@ -54,7 +50,6 @@ class Fit:
     rmsr: float
 
 
-@stored_as(schemas.SCALE)
 @dataclass(frozen=True)
 class Scale:
     """The items whose largest loading is on one factor and reaches the cutoff, as a sum score.
@@ -74,7 +69,6 @@ class Scale:
     omega: float | None
 
 
-@stored_as(schemas.INTERVALS)
 @dataclass(frozen=True, eq=False)
 class Intervals:
     """95% percentile intervals from the bootstrap.

@@ -8,9 +8,9 @@ import numpy as np
 from varilens.core.visible import some, visible
 from varilens.report.parts import Report, Section, Table
 from varilens.rotation.diagnostics import has_general_factor
+from varilens.rotation.findings import search_summary
 from varilens.rotation.normalization import in_words
 from varilens.rotation.result import factor_names
-from varilens.studies.common.search import search_summary
 from varilens.studies.factor import figures
 from varilens.studies.factor.exports import (
     csv_tables,

@@ -16,8 +16,6 @@ from varilens.report.parts import Names, Report
 from varilens.rotation.common_factors import ExtractionMethod
 from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Start, search_of
@@ -28,7 +26,6 @@ from varilens.studies.factor.findings import FactorFindings
 from varilens.studies.factor.report import report
 
 
-@stored_as(schemas.FACTOR_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class FactorStudy(Study, FactorFindings):
     """What `study_factors` returns."""

@@ -1,102 +1,12 @@
-"""A layer on rotated axes, labelled by contexts (section 6.1 of the paper)."""
+"""A layer's leading components, rotated."""
 
 from collections.abc import Callable
-from functools import partial
 
-import numpy as np
-
-from varilens.core.accumulators import Mean, Poles
-from varilens.core.arrays import Matrix, Vector, unit_rows
-from varilens.core.checks import whole_number
-from varilens.core.errors import InputError
-from varilens.core.notes import note
-from varilens.core.products import matmul
-from varilens.core.rows import Rows
-from varilens.rotation.extraction import principal_axes
+from varilens.axes.component_fit import States
+from varilens.core.arrays import Matrix
 from varilens.rotation.indices import simplicity
 from varilens.rotation.result import Rotation
-from varilens.studies.layer.activations import Corpus
-from varilens.studies.layer.chunks import Chunks, centred, even_sample, mean_and_products, scores
-from varilens.studies.layer.contexts import contexts_of, first_occurrences
-from varilens.studies.layer.findings import Axes, LayerFindings
-from varilens.studies.layer.outliers import OUTLIER_RULE, find_outliers
-
-HIGHEST, LOWEST = 14, 6
-MAX_ROTATED_ROWS = 65_536  # beyond this an even sample is rotated, so that memory stays flat
-
-
-class States:
-    """One layer's chosen rows, centred and of unit length, and their principal directions.
-
-    Outliers are left out, as judged against the whole corpus. `origin` is any `Rows` of the same
-    model, layer and width.
-    """
-
-    def __init__(self, chunks: Chunks, corpus: Corpus, chosen: Vector, origin: Rows) -> None:
-        outliers = find_outliers(chunks, corpus)
-        self.outliers = int(outliers.sum())
-        if self.outliers:
-            place = "the given rows" if origin.layer is None else f"layer {origin.layer}"
-            note(
-                f"{place}: left out {self.outliers:,} of {corpus.kept.sum():,} states as outliers, "
-                f"{OUTLIER_RULE}"
-            )
-        chosen = chosen & ~outliers
-        self._chunks, self._corpus, self._chosen, self._origin = chunks, corpus, chosen, origin
-        self.count = int(chosen.sum())
-        if self.count < 3:
-            raise InputError(f"the corpus gives {self.count} rows, which is too few")
-        self.mean, products = mean_and_products(chunks, chosen, origin.shape[-1], _unit)
-        self.shares, self.directions = principal_axes(products / self.count)
-        self.rank = int((self.shares > 1e-9).sum())
-
-    def leading(self, count: int) -> Matrix:
-        """The first principal directions: width × count."""
-        if count > self.rank:
-            raise InputError(
-                f"the corpus's {self.count:,} rows span {self.rank} directions, fewer than the "
-                f"{count} asked for; ask for fewer factors, or give more text"
-            )
-        return self.directions[:, : whole_number(count, "factors", 1, self.rank)]
-
-    def sample(self, directions: Matrix) -> Matrix:
-        """The rows' projections on some columns, for an even sample of them if they are many."""
-        wanted = even_sample(self._chosen, MAX_ROTATED_ROWS)
-        return self._chunks.gathered(wanted, partial(_unit_scores, self.mean, directions))
-
-    def axes(self, directions: Matrix, rotation: Rotation) -> Axes:
-        """The rotated directions, each with its contexts."""
-        projection = directions @ rotation.transform
-        mean, count = self.mean, projection.shape[1]
-        squares = self._chunks.accumulated(
-            self._chosen,
-            partial(Mean, count),
-            lambda total, rows, _: total.add(scores(mean, projection, rows) ** 2),
-        )
-        top, bottom = self._chunks.accumulated(
-            first_occurrences(self._corpus, self._chosen),
-            partial(Poles, count, HIGHEST, LOWEST),
-            lambda poles, rows, places: poles.add(_unit_scores(mean, projection, rows), places),
-        ).finish()
-        return Axes(
-            model=self._origin.model,
-            layer=self._origin.layer,
-            mean=self.mean,
-            projection=projection,
-            variance=rotation.variance / len(rotation.loadings),
-            spread=np.sqrt(squares.finish()),
-            stability=rotation.stability,
-            top=contexts_of(self._corpus, top),
-            bottom=contexts_of(self._corpus, bottom),
-        )
-
-
-def _unit(rows: Matrix) -> Matrix:
-    return unit_rows(rows, out=rows)
-
-
-def _unit_scores(mean: Vector, columns: Matrix, rows: Matrix) -> Matrix:
-    return matmul(_unit(centred(rows, mean)), columns.astype(rows.dtype))
+from varilens.studies.layer.findings import LayerFindings
 
 
 def analyse_layer(

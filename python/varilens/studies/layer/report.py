@@ -3,13 +3,14 @@
 from functools import partial
 from typing import Any
 
+from varilens.axes.components import Components
+from varilens.corpus.outliers import OUTLIER_RULE
+from varilens.report import rotation_figures as figures
+from varilens.report import rotation_sections as matrix
+from varilens.report.contexts import context_axes, context_tables
 from varilens.report.parts import Names, Report, Section, Table
-from varilens.studies.common.search import search_summary
-from varilens.studies.layer.exports import context_axes, context_tables
-from varilens.studies.layer.findings import Axes, LayerFindings, context_label
-from varilens.studies.layer.outliers import OUTLIER_RULE
-from varilens.studies.matrix import figures
-from varilens.studies.matrix import report as matrix
+from varilens.rotation.findings import search_summary
+from varilens.studies.layer.findings import LayerFindings
 
 
 def report(found: LayerFindings, names: Names, source: str) -> Report:
@@ -27,7 +28,7 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
     if found.outliers:
         findings.insert(1, f"Outliers left out: {found.outliers:,} ({OUTLIER_RULE}).")
     leading = [
-        [j, context_label(axes, j), f"{top[0].before[-30:]}[{top[0].token}]"]
+        [j, axes.labels[j], f"{top[0].before[-30:]}[{top[0].token}]"]
         for j, top in enumerate(axes.top[:12])
     ]
 
@@ -68,7 +69,7 @@ def report(found: LayerFindings, names: Names, source: str) -> Report:
     )
 
 
-def _start_caveat(axes: Axes) -> str:
+def _start_caveat(axes: Components) -> str:
     caveat = "Many axes of a layer can depend on where the search starts"
     if axes.stability is None:
         return f"{caveat}; --starts 3 (starts=3) measures which."

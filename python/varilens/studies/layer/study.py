@@ -9,39 +9,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from varilens.axes.axes import Axes
+from varilens.axes.component_fit import States
 from varilens.core.arrays import MAX_WIDTH
 from varilens.core.basis import Basis
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
-from varilens.core.frames import scaled_frame
 from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
 from varilens.core.threads import using_threads
+from varilens.corpus.documents import CorpusSource, Documents
+from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
+from varilens.corpus.states import Corpus, chunks_of
 from varilens.models.access import checked_layers
 from varilens.models.model import Model
-from varilens.readers.corpus import CorpusSource, Documents
 from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file
 from varilens.readers.vocabulary import read_tokens
 from varilens.report.parts import Names, Report
 from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.common.axes import AxesStudy, LabelledAxes, needs_refit
+from varilens.studies.common.axes import AxesStudy
 from varilens.studies.common.inputs import BackendChoice, model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Start, search_of
-from varilens.studies.layer.activations import Corpus, chunks_of
-from varilens.studies.layer.analysis import States, analyse_layer
-from varilens.studies.layer.corpus import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
-from varilens.studies.layer.findings import LayerFindings, context_label
+from varilens.studies.layer.analysis import analyse_layer
+from varilens.studies.layer.findings import LayerFindings
 from varilens.studies.layer.report import report
 
 
-@stored_as(schemas.LAYER_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class LayerStudy(AxesStudy, LayerFindings):
     """What `study_layer` returns."""
@@ -55,19 +53,12 @@ class LayerStudy(AxesStudy, LayerFindings):
 
     @property
     def _layers(self) -> Sequence[int]:
-        if self.axes.layer is None:
-            raise InputError("these axes do not know their layer; give `layer` with the rows")
-        return [self.axes.layer]
+        return [self.axes.as_axes().layer]
 
-    def _find_axes(self, layer: int, model: Model | None) -> LabelledAxes:
-        axes = self.axes
+    def _find_axes(self, layer: int, model: Model | None) -> Axes:
         if layer not in self._layers:
-            raise InputError(f"these axes are of layer {axes.layer}, not of layer {layer}")
-        if axes.spread is None:
-            raise needs_refit("layer")
-        frame = scaled_frame(axes.mean, axes.projection, axes.spread, layer, axes.model)
-        labels = [context_label(axes, index) for index in range(len(axes.spread))]
-        return LabelledAxes(frame, labels, np.zeros(len(labels), bool), axes.fingerprint)
+            raise InputError(f"these axes are of layer {self.axes.layer}, not of layer {layer}")
+        return self.axes.as_axes()
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])

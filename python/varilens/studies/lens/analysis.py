@@ -4,24 +4,24 @@ from contextlib import suppress
 
 import numpy as np
 
+from varilens.axes.lens_fit import Earlier, Fit, fit_layer
 from varilens.core.arrays import Vector
 from varilens.core.errors import InputError
-from varilens.core.frames import basis_name
 from varilens.core.notes import note
 from varilens.core.progress import progress_bar
 from varilens.core.threads import thread_count
 from varilens.core.version import __version__
+from varilens.corpus.chunks import Chunks
+from varilens.corpus.outliers import OUTLIER_RULE, find_outliers
+from varilens.corpus.request import CorpusStates
+from varilens.corpus.states import Corpus
 from varilens.models.access import readout_of, states_key
 from varilens.models.interface import Readout
 from varilens.models.model import Model
+from varilens.steering.axis import basis_name
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
-from varilens.studies.layer.activations import Corpus
-from varilens.studies.layer.chunks import Chunks
-from varilens.studies.layer.corpus import CorpusStates
-from varilens.studies.layer.outliers import OUTLIER_RULE, find_outliers
 from varilens.studies.lens.findings import LensFindings, LensLayer
-from varilens.studies.lens.fitting import Earlier, Fit, fit_layer
 from varilens.studies.lens.reading import extremes, kurtosis_and_null, promoted_tokens
 
 TOKENS_PER_AXIS = 10  # with fewer, most axes fit single tokens of the corpus
@@ -58,7 +58,7 @@ def analyse_lens(
             path = folder / f"layer{layer}.safetensors"
             usable = text.kept & ~find_outliers(chunks, text)
             with suppress(InputError):  # absent or damaged
-                layers[layer] = load_record(path, "lens-layer")
+                layers[layer] = load_record(path, "lens-layer", LensLayer)
             if layer not in layers:
                 fit = fit_layer(chunks, usable & ~held, model.width, earlier, steps, seed)
                 layers[layer] = _described(layer, fit, chunks, text, usable, readout, seed)

@@ -6,22 +6,18 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from varilens.axes.contexts import BEFORE, Context, ContextWriter
+from varilens.axes.labels import labels_of
 from varilens.core.arrays import Indices, Matrix, Vector, read_only
 from varilens.core.basis import Basis, fingerprint_of
 from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
 from varilens.core.ranking import Ranking
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.layer.contexts import BEFORE, ContextWriter
-from varilens.studies.layer.findings import Context
-from varilens.studies.lens.labels import labels_of
 
 End = Literal["top", "bottom"]
 SAME_AXIS = 0.5  # from this `match` on, an axis is taken to carry on from the layer before
 
 
-@stored_as(schemas.EXCERPTS)
 @dataclass(frozen=True, eq=False)
 class Excerpts:
     """The places in the corpus where each axis is most extreme, the furthest first.
@@ -36,7 +32,6 @@ class Excerpts:
     scores: Matrix
 
 
-@stored_as(schemas.LENS_LAYER)
 @dataclass(frozen=True, eq=False, repr=False)
 class LensLayer:
     """All d axes of one layer, numbered from 0, in the trained coordinates.

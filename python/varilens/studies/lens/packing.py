@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from varilens.axes.contexts import BEFORE
 from varilens.core.arrays import Matrix
 from varilens.core.visible import token_label, visible
 from varilens.models.spelling import in_running_text
 from varilens.report.parts import Names, names_of_axes
-from varilens.studies.layer.contexts import BEFORE
 from varilens.studies.lens.exports import places_within, width_of
 from varilens.studies.lens.findings import SAME_AXIS, LensFindings
 

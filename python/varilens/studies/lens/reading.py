@@ -4,16 +4,16 @@ from functools import partial
 
 import numpy as np
 
+from varilens.axes.contexts import AFTER, BEFORE, first_occurrences
+from varilens.axes.lens_fit import Fit, scoring
 from varilens.core.accumulators import Kurtosis, Poles
 from varilens.core.arrays import Matrix, Vector, row_blocks, unit_rows
 from varilens.core.products import matmul
 from varilens.core.ranking import Ranking, ranked, stacked
+from varilens.corpus.chunks import Chunks
+from varilens.corpus.states import Corpus
 from varilens.models.interface import Readout
-from varilens.studies.layer.activations import Corpus
-from varilens.studies.layer.chunks import Chunks
-from varilens.studies.layer.contexts import AFTER, BEFORE, first_occurrences
 from varilens.studies.lens.findings import Excerpts
-from varilens.studies.lens.fitting import Fit, scoring
 
 _HIGHEST, _LOWEST, _PROMOTED = 16, 6, 10
 _NULL_DIRECTIONS, _NULL_QUANTILE = 512, 0.99

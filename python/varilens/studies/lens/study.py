@@ -5,33 +5,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varilens.axes.axes import Axes
+from varilens.axes.lens_fit import rotated_rows
+from varilens.axes.sparse_rotation import STEPS
 from varilens.core.checks import valid_seed, whole_number
-from varilens.core.frames import Frame
 from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
+from varilens.corpus.documents import CorpusSource, Documents
+from varilens.corpus.request import CorpusRequest, corpus_states, workers_at
+from varilens.corpus.states import Corpus
 from varilens.models.model import Model
-from varilens.readers.corpus import CorpusSource, Documents
 from varilens.report.parts import Names, Report
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.common.axes import AxesStudy, LabelledAxes
+from varilens.studies.common.axes import AxesStudy
 from varilens.studies.common.inputs import BackendChoice, layer_list, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
-from varilens.studies.layer.activations import Corpus
-from varilens.studies.layer.corpus import CorpusRequest, corpus_states, workers_at
 from varilens.studies.lens.analysis import analyse_lens, require_enough
 from varilens.studies.lens.findings import LensFindings
-from varilens.studies.lens.fitting import rotated_rows
 from varilens.studies.lens.report import report
-from varilens.studies.lens.turning import STEPS
 
 _DEFAULT_TOKENS, _DEFAULT_PER_AXIS = 65_536, 16
 
 
-@stored_as(schemas.LENS_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class LensStudy(AxesStudy, LensFindings):
     """What `study_lens` returns."""
@@ -42,12 +39,19 @@ class LensStudy(AxesStudy, LensFindings):
     def _layers(self) -> Sequence[int]:
         return list(self.layers)
 
-    def _find_axes(self, layer: int, model: Model | None) -> LabelledAxes:
+    def _find_axes(self, layer: int, model: Model | None) -> Axes:
         found = self._at(layer)
-        projection = np.asfortranarray(found.projection, np.float64)
-        frame = Frame(found.mean, projection, found.directions, layer, self.model, self.model_basis)
-        labels = [self.label(axis, layer) for axis in range(len(found.mean))]
-        return LabelledAxes(frame, labels, found.noise, found.fingerprint)
+        return Axes(
+            columns=found.projection,
+            mean=found.mean,
+            spread=np.ones(len(found.mean)),
+            layer=layer,
+            labels=[self.label(axis, layer) for axis in range(len(found.mean))],
+            noise=found.noise,
+            fingerprint=found.fingerprint,
+            model=self.model,
+            model_basis=self.model_basis,
+        )
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])

@@ -17,20 +17,17 @@ from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
 from varilens.readers.matrix_summaries import resemblance
 from varilens.report.parts import Names, Report
+from varilens.report.rotation_sections import report
+from varilens.rotation.analysis import analyse_matrix, row_indices
+from varilens.rotation.findings import MatrixFindings
 from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Start, search_of
 from varilens.studies.common.study import Study
-from varilens.studies.matrix.analysis import analyse_matrix, row_indices
-from varilens.studies.matrix.findings import MatrixFindings
-from varilens.studies.matrix.report import report
 
 
-@stored_as(schemas.MATRIX_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class MatrixStudy(Study, MatrixFindings):
     """What `study_matrix` returns."""

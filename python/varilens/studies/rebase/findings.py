@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 
 from varilens.core.basis import Basis
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 from varilens.studies.rebase.wiring import Wiring
 
 
-@stored_as(schemas.CHECK)
 @dataclass(frozen=True)
 class Check:
     """One model against the original, over all the prompts.

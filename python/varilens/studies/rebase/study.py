@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from varilens.axes.axes import Axes
+from varilens.core.basis import Basis
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError, warn
 from varilens.core.notes import collecting_notes, note
@@ -20,25 +22,25 @@ from varilens.models.loading import load_native
 from varilens.models.model import Model
 from varilens.models.native.saving import require_room
 from varilens.report.parts import Names, Report
-from varilens.store import schemas
 from varilens.store.destination import Destination
 from varilens.store.folders import RECORD, filling
-from varilens.store.layout import stored_as
 from varilens.store.shards import has_weights, name_drafts
 from varilens.store.summary import SUMMARY, read_summary, result_files
 from varilens.studies.common.inputs import prompts_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import PAGE, Study, names_beside, read_axis_names, write_files
-from varilens.studies.concept.study import ConceptStudy
-from varilens.studies.layer.study import LayerStudy
-from varilens.studies.matrix.study import MatrixStudy
 from varilens.studies.rebase.analysis import checks_of, write_rewritten
 from varilens.studies.rebase.findings import RebaseFindings
 from varilens.studies.rebase.report import report
-from varilens.studies.rebase.source import RANDOM, BasisSource, ChosenAxes, chosen_axes, random_axes
+from varilens.studies.rebase.source import (
+    RANDOM,
+    BasisSource,
+    chosen_axes,
+    random_axes,
+    refuse_layer,
+)
 from varilens.studies.rebase.verification import GREATEST_TOLERANCE, LEAST_TOLERANCE, Behaviour
-from varilens.studies.table.study import TableStudy
 
 DEFAULT_PROMPTS = (
     "The capital of France is a city that",
@@ -47,7 +49,6 @@ DEFAULT_PROMPTS = (
 )
 
 
-@stored_as(schemas.REBASE_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class RebaseStudy(Study, RebaseFindings):
     """What `rebase` returns. Open the model that it saved with `load_model`."""
@@ -55,7 +56,7 @@ class RebaseStudy(Study, RebaseFindings):
     _kind = "rebase"
 
     def _report(self, names: Names) -> Report:
-        # Release 1 recorded no tolerance, nor the precision. The rewrite's own error shows that.
+        # Format 1 has no tolerance, nor the precision. The rewrite's own error shows that.
         estimate = np.clip(100 * self.checks[0].logit_error, LEAST_TOLERANCE, GREATEST_TOLERANCE)
         tolerance = self.provenance.get("tolerance", float(estimate))
         return report(self, names, self.provenance["source"], tolerance)
@@ -69,11 +70,13 @@ class RebaseStudy(Study, RebaseFindings):
         redrawn = {SUMMARY, RECORD, PAGE, *(f"{name}.csv" for name in self._report({}).tables)}
         return [folder / name for name in result_files(folder) - redrawn]
 
+    def _coordinates(self) -> Axes:
+        labelled = Basis(self.basis.matrix, self.wiring.labels)
+        axes = Axes.of_basis(labelled, self.provenance.get("axes_model"))
+        return replace(axes, fingerprint=self.fingerprint)
+
     def _fingerprints(self) -> set[str]:
         return {self.fingerprint}
-
-
-_WITH_A_BASIS = (MatrixStudy, TableStudy, LayerStudy, ConceptStudy, RebaseStudy)
 
 
 @remembering_inputs
@@ -83,6 +86,7 @@ def rebase(
     basis: BasisSource,
     out: PathLike,
     *,
+    layer: int | None = None,
     prompts: str | Sequence[str] = DEFAULT_PROMPTS,
     dtype: Precision | None = None,
     final_gain_apart: bool = False,
@@ -100,9 +104,10 @@ def rebase(
 
     Args:
         model: A hub name or folder (run in float64), or a `Model`.
-        basis: A `Basis`; a study or its folder; a matrix file; "random" or "random-keep-ones".
-            It starts from the trained coordinates, even if the model is already rebased.
+        basis: `Axes` or a `Basis`; a study or its folder; a matrix file; "random" or
+            "random-keep-ones". It starts from the trained coordinates, even in a rebased model.
         out: The folder for the model and the report; `overwrite` replaces an earlier result there.
+        layer: Of a lens, the one whose axes to take.
         prompts: The texts to verify on.
         dtype: Of the saved weights. By default float32 for an orthogonal basis, else float64.
         final_gain_apart: See `Model.in_basis`, and likewise `mean_free`.
@@ -129,11 +134,13 @@ def rebase(
     one_of(dtype or "float64", "dtype", PRECISIONS)
     texts = prompts_of(prompts)
     own_names = read_axis_names(names or names_beside(basis) or names_beside(out))
-    chosen = None if is_random else chosen_axes(basis, _WITH_A_BASIS)
+    if is_random:
+        refuse_layer(layer)
+    chosen = None if is_random else chosen_axes(basis, layer)
     summary: dict[str, Any] = {}
     with using_threads(threads), filling(destination, RebaseStudy._kind, summary) as folder:
         model = _on_demand(model, revision)
-        axes = chosen or random_axes(basis, model.width, seed)
+        axes = random_axes(basis, model.width, seed) if chosen is None else chosen
         target = axes.basis
         dtype = dtype or ("float32" if target.orthogonal else "float64")
         options = {"final_gain_apart": final_gain_apart, "mean_free": mean_free}
@@ -149,6 +156,7 @@ def rebase(
             model.name,
             model.revision,
             basis=basis,
+            layer=layer,
             dtype=dtype,
             seed=seed,
             **options,
@@ -158,7 +166,7 @@ def rebase(
         # Each model is let go as soon as it has served, and its token tables with it.
         del backend
         model = model.in_basis(step, **options)
-        written = write_rewritten(model, original, axes.labels, folder, dtype, progress)
+        written = write_rewritten(model, original, target.names or None, folder, dtype, progress)
         del model
         checks = checks_of(written, original, folder, dtype, progress)
         study = RebaseStudy(
@@ -195,7 +203,7 @@ def _on_demand(source: Model | PathLike, revision: str | None) -> Model:
     return with_blocks(source, native_backend(source, "be rebased").weights.blocks.__getitem__)
 
 
-def _note_inputs(model: Model, axes: ChosenAxes, source: BasisSource) -> str | None:
+def _note_inputs(model: Model, axes: Axes, source: BasisSource) -> str | None:
     """Say what was read. Returns the axes' model: this one's fingerprint, "another" or None."""
     name = source if isinstance(source, str | os.PathLike) else f"a {type(source).__name__}"
     note(
@@ -203,9 +211,12 @@ def _note_inputs(model: Model, axes: ChosenAxes, source: BasisSource) -> str | N
     )
     labelled = f", {len(axes.labels)} of them labelled" if axes.labels else ""
     note(f"{name}: a basis of {axes.basis.width} axes{labelled}")
-    if axes.belongs_to is None or axes.basis.width != model.width:  # the rewrite refuses that
+    if axes.width != model.width:  # the rewrite refuses that
         return None
-    if axes.belongs_to(model):
+    belongs = axes.belongs_to(model)
+    if belongs is None:
+        return None
+    if belongs:
         return model.fingerprint
     warn(
         f"the axes of {name} were found in another model than {model.name}, so their labels and "

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from varilens.axes.axes import Axes
 from varilens.core.accumulators import Poles
 from varilens.core.arrays import Matrix, row_blocks
 from varilens.core.checks import whole_number
@@ -16,8 +17,6 @@ from varilens.models.access import native_backend, token_texts
 from varilens.models.families.description import Fusing
 from varilens.models.model import Model
 from varilens.models.native.weights import Affine, Block, Sublayer
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 _AXES_PER_UNIT, _UNITS_PER_AXIS, _TOKENS_PER_AXIS = 4, 6, 10
 
@@ -25,7 +24,6 @@ Unit = Literal["head", "neuron"]
 Links = dict[str, list[tuple[str, float]]]
 
 
-@stored_as(schemas.WIRING)
 @dataclass(frozen=True, eq=False, repr=False)
 class Wiring:
     """The strongest links between axes and heads, neurons and logits. Blocks count from 0.
@@ -133,17 +131,22 @@ def _row(ranking: Ranking, index: int) -> list[tuple[int, float]]:
     return list(zip(ranking.ids[index].tolist(), ranking.values[index].tolist(), strict=True))
 
 
-def read_weights(model: Model, labels: Sequence[str] | None = None) -> Wiring:
+def read_weights(model: Model, labels: Axes | Sequence[str] | None = None) -> Wiring:
     """Read a model's weights on its own axes, usually after `in_basis`.
 
     Args:
         model: The model, in the basis whose axes are to be read.
         labels: For the leading axes; only those are read. By default the basis's names, or else
-            every axis, labelled by the tokens highest on it in the input table.
+            every axis, labelled by the tokens highest on it in the input table. Or `Axes` of
+            this model, in whose basis it is then put.
 
     Returns:
         The strongest links between those axes and the model's heads, neurons and logits.
     """
+    if isinstance(labels, Axes):
+        labels.check_model(model)
+        step = model.basis.inverted().then(labels.basis) if model.basis else labels.basis
+        model, labels = model.in_basis(step), None
     reader = WiringReader(model, labels)
     for block in native_backend(model, "have its weights read").weights.blocks:
         reader.add(block)

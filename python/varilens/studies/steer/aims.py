@@ -3,18 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from varilens.conceptor.concept import ONE_CLASS_RULES, Concept
-from varilens.conceptor.positions import Positions
-from varilens.conceptor.steering import Rule, Steer
-from varilens.conceptor.usual import USUAL_POSITIONS, positions_for
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError, warn
 from varilens.core.rows import Rows, as_rows
 from varilens.models.model import Model
-from varilens.report.parts import Names, listed
-from varilens.studies.common.axes import AxesStudy, axes_at, only_layer
+from varilens.report.parts import listed
+from varilens.steering.concept import ONE_CLASS_RULES, Concept
+from varilens.steering.positions import Positions
+from varilens.steering.steer import Rule, Steer
+from varilens.steering.usual import USUAL_POSITIONS, positions_for
+from varilens.studies.common.axes import GivenAxes
 from varilens.studies.common.inputs import layer_list
-from varilens.studies.lens.sources import named_labels
 
 Layers = int | Sequence[int] | None
 Strengths = Mapping[Rule, tuple[float, ...]]
@@ -79,23 +78,22 @@ def aim_at_concept(
 
 def aim_at_axis(
     model: Model,
-    study: AxesStudy,
-    names: Names,
+    given: GivenAxes,
     axis: int | None,
     layer: Layers,
     positions: Positions,
 ) -> Aim:
-    layers = layer_list(model, only_layer(study, "steer") if layer is None else layer)
-    found = [axes_at(study, n, model) for n in layers]
+    layers = layer_list(model, given.at().layer if layer is None else layer)
+    found = [given.at(n, model) for n in layers]
     number = whole_number(axis, "axis", 0, len(found[0].labels) - 1)
-    if noisy := [axes.frame.layer for axes in found if axes.noise[number]]:
+    if noisy := [axes.layer for axes in found if axes.noise[number]]:
         warn(f"axis {number} is noise at layer {listed(noisy)}, so it may stand for nothing")
 
     def steers(rule: Rule, t: float) -> list[Steer]:
         where = positions_for(rule, positions)
-        return [Steer(rule, axes.frame.axis(number), t, positions=where) for axes in found]
+        return [Steer(rule, axes.axis(number), t, positions=where) for axes in found]
 
-    return Aim(named_labels(found[0], names)[number], tuple(layers), steers, axis=number)
+    return Aim(found[0].label(number), tuple(layers), steers, axis=number)
 
 
 def aim_at_vector(

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from varilens.conceptor.concept import TOKEN_RULES, Concept, fit_layer
-from varilens.conceptor.steering import Rule, Steer
 from varilens.core.progress import progress_bar
+from varilens.corpus.classes import affordable_labels, read_classes
 from varilens.models.access import continuation, token_ids
 from varilens.models.chat import Conversation
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import Examples
+from varilens.steering.concept import TOKEN_RULES, Concept, fit_layer
+from varilens.steering.steer import Rule, Steer
+from varilens.studies.common.folds import choose_contrast
 from varilens.studies.common.inputs import example_ids
-from varilens.studies.concept.design import choose_contrast
-from varilens.studies.concept.reading import affordable_labels, read_classes
 from varilens.studies.steer.findings import Continuation
 
 

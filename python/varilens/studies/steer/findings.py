@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-from varilens.conceptor.concept import Concept
-from varilens.conceptor.steering import Rule
 from varilens.core.rows import Rows
-from varilens.store import schemas
-from varilens.store.layout import stored_as
+from varilens.steering.concept import Concept
+from varilens.steering.steer import Rule
 
 
-@stored_as(schemas.CONTINUATION)
 @dataclass(frozen=True)
 class Continuation:
     """What the model wrote after one prompt.
@@ -27,7 +24,6 @@ class Continuation:
     perplexity: float | None
 
 
-@stored_as(schemas.ESTIMATE)
 @dataclass(frozen=True)
 class Estimate:
     """A `value`, with its 95% interval from `low` to `high`."""
@@ -37,7 +33,6 @@ class Estimate:
     high: float
 
 
-@stored_as(schemas.TRIAL)
 @dataclass(frozen=True)
 class Trial:
     """One setting of a sweep.
@@ -59,7 +54,6 @@ class Trial:
     repetition: float
 
 
-@stored_as(schemas.SWEEP)
 @dataclass(frozen=True)
 class Sweep:
     """Effect against fluency, on text that the steering was not fitted to.
@@ -80,7 +74,6 @@ class Sweep:
     recommended: Trial | None
 
 
-@stored_as(schemas.ERASURE)
 @dataclass(frozen=True)
 class Erasure:
     """What is left of a concept in held-out examples, and at what cost.
@@ -99,7 +92,6 @@ class Erasure:
     added_loss: Estimate
 
 
-@stored_as(schemas.LEAK)
 @dataclass(frozen=True)
 class Leak:
     """How far steering moves one concept: the shift in its likelihood gap, in nats a token.
@@ -117,7 +109,6 @@ class Leak:
     held: Estimate
 
 
-@stored_as(schemas.TASK_SCORE)
 @dataclass(frozen=True)
 class TaskScore:
     """How often the likeliest token begins the right answer, for words that were held out.

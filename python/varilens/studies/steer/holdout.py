@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from varilens.conceptor.steering import Steer
 from varilens.core.arrays import Indices, Vector, shared_opening
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import Examples
+from varilens.steering.steer import Steer
+from varilens.studies.common.folds import FOLDS, design_of
 from varilens.studies.common.inputs import example_ids
-from varilens.studies.concept.design import FOLDS, design_of
 from varilens.studies.steer.estimates import difference, mean_of
 from varilens.studies.steer.findings import Estimate
 

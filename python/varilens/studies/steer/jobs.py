@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from varilens.conceptor.concept import Concept, opposite
-from varilens.conceptor.positions import Positions
-from varilens.conceptor.steering import Rule
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.models.classifier import load_classifier
 from varilens.models.model import Model
 from varilens.readers.examples import Examples
+from varilens.steering.concept import Concept, opposite
+from varilens.steering.positions import Positions
+from varilens.steering.steer import Rule
+from varilens.studies.common.folds import FOLDS
 from varilens.studies.common.inputs import layer_list
-from varilens.studies.concept.design import FOLDS
 from varilens.studies.steer.aims import Aim, aim_at_concept, concept_layers, held_arrows
 from varilens.studies.steer.analysis import continuations, fit_concept, prompt_ids
 from varilens.studies.steer.findings import Continuation, SteerFindings, Sweep

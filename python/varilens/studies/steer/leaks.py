@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from varilens.conceptor.concept import Concept
-from varilens.conceptor.steering import Steer, trained_map
 from varilens.core.arrays import Vector, unit_rows
+from varilens.steering.concept import Concept
+from varilens.steering.steer import Steer, trained_map
 from varilens.studies.steer.findings import Leak
 from varilens.studies.steer.holdout import HeldOut
 

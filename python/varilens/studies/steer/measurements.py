@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from varilens.core.visible import visible
 from varilens.report.parts import Section, Table, shown
-from varilens.store.layout import by_stored_key
+from varilens.store.codec import fields_of
 from varilens.studies.steer import figures
 from varilens.studies.steer.findings import Erasure, Estimate, Leak, SteerFindings, Sweep, TaskScore
 
@@ -31,7 +31,7 @@ def measurements(found: SteerFindings) -> Iterator[Measurement]:
 
 def flat_table(records: Sequence[Any]) -> Table:
     """A row for each record, with three columns for each estimate."""
-    rows = [by_stored_key(record) for record in records]
+    rows = [fields_of(record) for record in records]
     estimates = {key for row in rows for key, cell in row.items() if isinstance(cell, Estimate)}
 
     def cells(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:

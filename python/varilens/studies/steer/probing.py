@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from varilens.conceptor.controls import turned_at_random
 from varilens.conceptor.erasure import Eraser
-from varilens.conceptor.steering import Steer
 from varilens.core.arrays import Matrix, unit_rows
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.scoring import passage_states
+from varilens.steering.controls import turned_at_random
+from varilens.steering.steer import Steer
 from varilens.studies.steer.estimates import mean_of, share_of
 from varilens.studies.steer.findings import Erasure, Estimate
 from varilens.studies.steer.holdout import HeldOut

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from varilens.conceptor.concept import Concept
-from varilens.conceptor.positions import Positions
-from varilens.conceptor.steering import Rule
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.models.chat import Conversation
 from varilens.readers.examples import Examples
+from varilens.steering.concept import Concept
+from varilens.steering.positions import Positions
+from varilens.steering.steer import Rule
 from varilens.store.folders import load_part
 from varilens.studies.common.study import Study
 from varilens.studies.steer.aims import (
@@ -90,7 +90,7 @@ def refuse_what_does_not_apply(kind: str, request: Request, has_contrast: bool) 
 
 def concept_of(source: Concept | Study | PathLike) -> Concept:
     if isinstance(source, str | os.PathLike):
-        concept = load_part(source, "concept")
+        concept = load_part(source, "concept", Concept)
     else:
         concept = getattr(source, "concept", source)
     if not isinstance(concept, Concept):

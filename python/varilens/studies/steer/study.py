@@ -5,10 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from varilens.conceptor.concept import Concept
-from varilens.conceptor.positions import Positions, checked_positions
-from varilens.conceptor.steering import Rule, Steer
-from varilens.conceptor.usual import USUAL_POSITIONS, USUAL_STRENGTH, positions_for
 from varilens.core.checks import one_of, real_number, valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
@@ -21,13 +17,15 @@ from varilens.readers.example_columns import Columns
 from varilens.readers.examples import ExampleSource, read_examples
 from varilens.readers.pairs import PairSource, read_pairs
 from varilens.report.parts import Names, Report, listed
-from varilens.store import schemas
-from varilens.store.layout import stored_as
+from varilens.steering.concept import Concept
+from varilens.steering.positions import Positions, checked_positions
+from varilens.steering.steer import Rule, Steer
+from varilens.steering.usual import USUAL_POSITIONS, USUAL_STRENGTH, positions_for
+from varilens.studies.common.axes import AxesSource, open_axes
 from varilens.studies.common.inputs import BackendChoice, model_of, prompts_or_chats
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
-from varilens.studies.lens.sources import AxesSource, open_axes
 from varilens.studies.steer.aims import aim_at_axis, aim_at_concept, aim_at_vector
 from varilens.studies.steer.findings import SteerFindings
 from varilens.studies.steer.jobs import steer_along, steer_concept, steer_task
@@ -44,7 +42,6 @@ from varilens.studies.steer.request import (
 DEFAULT_PROMPTS = ("The film was", "I had dinner there last night, and")
 
 
-@stored_as(schemas.STEER_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class SteerStudy(Study, SteerFindings):
     """What `steer` returns."""
@@ -210,7 +207,7 @@ def steer(
         elif fitted := source or stored:
             found = steer_concept(model, fitted, contrast, asked)
         elif opened:
-            found = steer_along(model, aim_at_axis(model, *opened, axis, layer, positions), asked)
+            found = steer_along(model, aim_at_axis(model, opened, axis, layer, positions), asked)
         else:
             found = steer_along(model, aim_at_vector(model, arrows, layer, positions), asked)
     settings: dict[str, Any] = {

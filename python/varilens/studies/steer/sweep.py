@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from varilens.conceptor.controls import turned_at_random
-from varilens.conceptor.steering import Rule, Steer
 from varilens.core.arrays import Vector
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.models.access import continuation
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
+from varilens.steering.controls import turned_at_random
+from varilens.steering.steer import Rule, Steer
 from varilens.studies.steer.aims import Aim
 from varilens.studies.steer.estimates import difference, geometric_mean_of, mean_of
 from varilens.studies.steer.findings import Estimate, Sweep, Trial

@@ -9,11 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varilens.conceptor.concept import Concept, fit_layer
-from varilens.conceptor.controls import turned_at_random
-from varilens.conceptor.positions import Positions
-from varilens.conceptor.steering import Rule, Steer
-from varilens.conceptor.usual import USUAL_POSITIONS
 from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.notes import note
@@ -22,6 +17,11 @@ from varilens.models.access import opening_token, plain_ids, token_ids
 from varilens.models.model import Model
 from varilens.models.scoring import likeliest_next
 from varilens.report.parts import listed
+from varilens.steering.concept import Concept, fit_layer
+from varilens.steering.controls import turned_at_random
+from varilens.steering.positions import Positions
+from varilens.steering.steer import Rule, Steer
+from varilens.steering.usual import USUAL_POSITIONS
 from varilens.studies.steer.aims import Strengths
 from varilens.studies.steer.estimates import share_of
 from varilens.studies.steer.findings import Estimate, TaskScore

@@ -7,6 +7,7 @@ from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_length
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.models.tables import TokenTable
+from varilens.rotation.analysis import analyse_matrix
 from varilens.rotation.diagnostics import has_general_factor
 from varilens.rotation.extraction import (
     Extraction,
@@ -18,7 +19,6 @@ from varilens.rotation.extraction import (
 from varilens.rotation.indices import RowIndices, Simplicity
 from varilens.rotation.result import Rotation
 from varilens.studies.common.search import Search
-from varilens.studies.matrix.analysis import analyse_matrix
 from varilens.studies.table.baselines import baselines, principal_components, sample_of
 from varilens.studies.table.findings import TableFindings, stronger_poles
 from varilens.studies.table.negation import mean_cosine, negate_in_place

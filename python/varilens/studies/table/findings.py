@@ -11,13 +11,10 @@ from varilens.core.errors import InputError
 from varilens.core.ranking import Ranking
 from varilens.core.visible import short_label
 from varilens.rotation.extraction import Mode
+from varilens.rotation.findings import MatrixFindings
 from varilens.rotation.indices import Simplicity
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.matrix.findings import MatrixFindings
 
 
-@stored_as(schemas.TREATMENT)
 @dataclass(frozen=True)
 class Treatment:
     """What one way of treating the table's common direction leaves of it.
@@ -35,7 +32,6 @@ class Treatment:
     giant_share: float
 
 
-@stored_as(schemas.BASELINE)
 @dataclass(frozen=True)
 class Baseline:
     """What other axes score on the same loadings, or on a fixed sample of 8,000 rows of them.

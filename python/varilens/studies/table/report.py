@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 from varilens.core.visible import token_label
+from varilens.report import rotation_figures as figures
+from varilens.report import rotation_sections as matrix
 from varilens.report.parts import Link, Names, Report, Section, Table, listed, names_of_axes
 from varilens.rotation.indices import Simplicity
-from varilens.studies.matrix import figures
-from varilens.studies.matrix import report as matrix
 from varilens.studies.table.exports import (
     axes_table,
     explorer_data,

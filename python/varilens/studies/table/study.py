@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from varilens.axes.axes import Axes
 from varilens.core.arrays import Vector
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
-from varilens.core.frames import scaled_frame
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import serial_blas, using_threads
@@ -23,22 +23,20 @@ from varilens.report.parts import Names, Report
 from varilens.rotation.extraction import MODES, Mode
 from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.common.axes import AxesStudy, LabelledAxes
+from varilens.studies.common.axes import AxesStudy
 from varilens.studies.common.inputs import model_of, refuse_model_options
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Start, search_of
 from varilens.studies.table.analysis import analyse_table
 from varilens.studies.table.findings import TableFindings
+from varilens.studies.table.identity import is_of_table
 from varilens.studies.table.report import report
-from varilens.studies.table.scale import frame_in_table, scales_in_model
+from varilens.studies.table.scale import scales_in_model
 
 _VECTOR_SUFFIXES = (".txt", ".tsv", ".vec", ".npy")
 
 
-@stored_as(schemas.TABLE_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class TableStudy(AxesStudy, TableFindings):
     """What `study_table` returns."""
@@ -54,17 +52,24 @@ class TableStudy(AxesStudy, TableFindings):
     def _scales(self) -> dict[str, dict[int, tuple[Vector, Vector]]]:
         return {}  # by model, then by layer
 
-    def _find_axes(self, layer: int, model: Model | None) -> LabelledAxes:
-        if model is None:
-            frame = frame_in_table(self, layer)
-        else:
+    def _find_axes(self, layer: int, model: Model | None) -> Axes:
+        mean, spread = self.row_mean, self.spread
+        if model is not None:
             if model.fingerprint not in self._scales:
                 self._scales[model.fingerprint] = scales_in_model(self, model)
             mean, spread = self._scales[model.fingerprint][layer]
-            frame = scaled_frame(mean, self.projection, spread, layer, model.fingerprint)
         noise = np.zeros(len(self.labels), bool) if self.noise is None else self.noise
-        labels = ["" if noisy else label for label, noisy in zip(self.labels, noise, strict=True)]
-        return LabelledAxes(frame, labels, noise, self.fingerprint)
+        return Axes(
+            columns=self.projection,
+            mean=mean,
+            spread=spread,
+            layer=layer,
+            labels=["" if noisy else text for text, noisy in zip(self.labels, noise, strict=True)],
+            noise=noise,
+            fingerprint=self.fingerprint,
+            model=None if model is None else model.fingerprint,
+            fits_table=partial(is_of_table, self),
+        )
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])

@@ -2,23 +2,21 @@
 
 import numpy as np
 
+from varilens.axes.axes import Axes
 from varilens.core.arrays import Matrix, Vector, reciprocal
-from varilens.report.parts import Names
-from varilens.studies.common.axes import LabelledAxes
-from varilens.studies.lens.sources import named_labels
 from varilens.studies.vector.findings import TOP_AXES, VectorReading
 
 _NULL_DRAWS = 1000
 
 
-def read_on(axes: LabelledAxes, names: Names, vector: Vector, seed: int) -> VectorReading:
-    scores = vector @ axes.frame.projection
-    missed = vector - scores @ axes.frame.directions
+def read_on(axes: Axes, vector: Vector, seed: int) -> VectorReading:
+    scores = vector @ axes.projection
+    missed = vector - scores @ axes.directions
     # On rotated axes, the scores would be a random direction of the same length.
     random = np.random.default_rng(seed).normal(size=(_NULL_DRAWS, len(scores)))
     return VectorReading(
         scores=scores,
-        labels=tuple(named_labels(axes, names)),
+        labels=tuple(axes.labels),
         fingerprint=axes.fingerprint,
         inside=float(1 - missed @ missed * reciprocal(vector @ vector)),
         top_share=float(_top_share(scores[None])[0]),

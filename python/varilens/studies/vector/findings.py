@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 from varilens.core.arrays import Vector
-from varilens.store import schemas
-from varilens.store.layout import stored_as
 
 TOP_AXES = 5
 
 
-@stored_as(schemas.VECTOR_READING)
 @dataclass(frozen=True, eq=False)
 class VectorReading:
     """One layer's vector, on that layer's k axes.

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 
-from varilens.conceptor.steering import sources_of, trained_map
 from varilens.core.checks import valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes, note
@@ -12,19 +11,16 @@ from varilens.core.rows import check_same_place
 from varilens.core.threads import using_threads
 from varilens.readers.control_vectors import read_vector
 from varilens.report.parts import Names, Report, listed
-from varilens.store import schemas
-from varilens.store.layout import stored_as
-from varilens.studies.common.axes import axes_at, layers_of, reads_any_layer
+from varilens.steering.steer import sources_of, trained_map
+from varilens.studies.common.axes import AxesSource, open_axes
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
-from varilens.studies.lens.sources import AxesSource, open_axes
 from varilens.studies.vector.analysis import read_on
 from varilens.studies.vector.findings import VectorFindings
 from varilens.studies.vector.report import report
 
 
-@stored_as(schemas.VECTOR_STUDY)
 @dataclass(frozen=True, eq=False, repr=False)
 class VectorStudy(Study, VectorFindings):
     """What `study_vector` returns."""
@@ -52,34 +48,34 @@ def study_vector(
     Args:
         vector: What `read_vector` takes. Other tools' files do not say which model they are of,
             so only their width is checked.
-        axes: A lens, layer or table, or its folder. A table's scores are in the standard
-            deviations of its own rows.
+        axes: `Axes`; or a lens, layer or table, or its folder. A table's scores are in the
+            standard deviations of its own rows.
         seed: Of the null.
         threads: As for `using_threads`.
 
     Returns:
         For each layer, how far the vector moves each axis.
     """
-    steers, (study, names), seed = read_vector(vector), open_axes(axes), valid_seed(seed)
+    steers, given, seed = read_vector(vector), open_axes(axes), valid_seed(seed)
     by_layer = {steer.layer or 0: steer for steer in steers}
-    shared = [n for n in by_layer if reads_any_layer(study) or n in layers_of(study)]
+    shared = [n for n in by_layer if given.any_layer or n in given.layers]
     if not shared:
         raise InputError(
             f"the vector is at layer {listed(by_layer)}, and the axes are at layer "
-            f"{listed(layers_of(study))}; find axes at one of the vector's layers"
+            f"{listed(given.layers)}; find axes at one of the vector's layers"
         )
     if missing := sorted(by_layer.keys() - set(shared)):
         note(f"the axes: none at layer {listed(missing)}, so the vector is not read there")
     readings = {}
     with using_threads(threads):
         for layer in shared:
-            found, arrow = axes_at(study, layer), trained_map(by_layer[layer]).shift
-            check_same_place(sources_of(by_layer[layer])[0], found.frame, layers=False)
-            if len(arrow) != len(found.frame.mean):
+            found, arrow = given.at(layer), trained_map(by_layer[layer]).shift
+            check_same_place(sources_of(by_layer[layer])[0], found, layers=False)
+            if len(arrow) != found.width:
                 raise InputError(
                     f"the vector has length {len(arrow)}, and the axes are of a model of width "
-                    f"{len(found.frame.mean)}"
+                    f"{found.width}"
                 )
-            readings[layer] = read_on(found, names, arrow, seed)
+            readings[layer] = read_on(found, arrow, seed)
     source = str(vector) if isinstance(vector, str | os.PathLike) else "the vector"
-    return VectorStudy(readings, provenance(source, model=study.provenance["source"], seed=seed))
+    return VectorStudy(readings, provenance(source, model=given.origin[0], seed=seed))

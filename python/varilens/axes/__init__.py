@@ -1,0 +1,1 @@
+"""`Axes`, and how they are fitted, labelled and matched."""

@@ -1,0 +1,87 @@
+"""A few words for each axis of a layer, from the tokens that it reads and writes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+
+from varilens.axes.contexts import BEFORE
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.visible import token_label
+
+_STRONG = 0.5  # a place counts if it scores this share of the axis's third highest
+_MOST = 0.6  # of those places: tokens that cover fewer are followed by "…"
+_CROWD = 3  # a token that leads this many axes of a layer does not tell them apart
+_PROMOTED = 5  # further down the list, a token would not stand for the rest
+
+
+def labels_of(
+    tokens: Sequence[str], ids: Indices, scores: Matrix, promoted: Indices | None, noise: Vector
+) -> list[str]:
+    """Such as "the · this (after by) → standards · usual". Empty for noise.
+
+    That is the commonest tokens at an axis's highest places, what comes before them if they alone
+    say too little, and the most promoted of the tokens that the text uses.
+
+    Args:
+        tokens: The text of each id.
+        ids: Each axis's highest places, and likewise `scores`, as in `Excerpts`.
+        promoted: Axes × token ids, the most promoted first.
+        noise: Whether each axis is noise.
+    """
+
+    @cache
+    def word(token: int) -> str:
+        return token_label(tokens[token].strip(" ") or tokens[token])
+
+    def words(some: Indices) -> list[str]:
+        return [word(token) for token in some.tolist() if token >= 0]
+
+    strong = scores >= _STRONG * scores[:, :3].min(axis=1, keepdims=True)
+    strong[:, 0] = True
+    read = {j: words(ids[j, strong[j], BEFORE]) for j in np.flatnonzero(~noise).tolist()}
+    counted = {j: _counted(some) for j, some in read.items()}
+    leads = Counter(counts[0][0].lower() for counts in counted.values())
+    # The direct path favours tokens that were hardly trained. Those are not in the text.
+    familiar = np.isin(np.arange(len(tokens)), ids)
+
+    labels = [""] * len(ids)
+    for j, counts in counted.items():
+        label = _few(counts, len(read[j]))
+        before = _counted(words(ids[j, strong[j], BEFORE - 1]))
+        crowded = leads[counts[0][0].lower()] >= _CROWD and counts[0][1] >= len(read[j]) / 2
+        repeats = before[0][1] if before else 0
+        if repeats > 1 and (crowded or (label.endswith("…") and repeats >= _MOST * len(read[j]))):
+            label += f" (after {_few(before, len(read[j]))})"
+        if promoted is not None:
+            most = promoted[j, :_PROMOTED]
+            if written := _distinct(words(most[familiar[most]]))[:2]:
+                label += " → " + " · ".join(written)
+        labels[j] = label
+    return labels
+
+
+def _few(counts: list[tuple[str, int]], total: int) -> str:
+    """Up to three words. One that came up once is left out, if the rest speak for most places."""
+    repeated = [(word, count) for word, count in counts[:3] if count > 1]
+    shown = repeated if _cover(repeated, total) else counts[:3]
+    return " · ".join([word for word, _ in shown] + ([] if _cover(shown, total) else ["…"]))
+
+
+def _cover(counts: list[tuple[str, int]], total: int) -> bool:
+    return sum(count for _, count in counts) >= _MOST * total
+
+
+def _counted(words: Sequence[str]) -> list[tuple[str, int]]:
+    """Each word and its count, whatever its case, the commonest first."""
+    counts = Counter(map(str.lower, words))
+    usual = _distinct(word for word, _ in Counter(words).most_common())
+    return sorted(((word, counts[word.lower()]) for word in usual), key=lambda pair: -pair[1])
+
+
+def _distinct(words: Iterable[str]) -> list[str]:
+    spellings: dict[str, str] = {}
+    for word in words:
+        spellings.setdefault(word.lower(), word)
+    return list(spellings.values())

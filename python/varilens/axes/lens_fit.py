@@ -1,0 +1,85 @@
+"""One layer's axes: centre, whiten, rotate, and number as in the layer before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from varilens.axes.sparse_rotation import kept_numbers, turn
+from varilens.axes.whitening import Whitening, whitening_of
+from varilens.core.arrays import Matrix, Vector, row_blocks
+from varilens.core.products import matmul
+from varilens.corpus.chunks import Chunks, centred, even_sample, scores
+
+_MOST_ROTATED, _MOST_PER_AXIS = 131_072, 32  # beyond both, an even sample of rows is rotated
+
+
+class Earlier(NamedTuple):
+    """The layer before: its states, the rows of them that were fitted, and its axes."""
+
+    chunks: Chunks
+    fitted: Vector
+    mean: Vector
+    projection: Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    whitening: Whitening
+    projection: Matrix  # d × d, in float32; this and the rest are as in `LensLayer`
+    live: Vector
+    match: Vector | None
+    steps: int
+
+
+def fit_layer(
+    chunks: Chunks, fitted: Vector, width: int, earlier: Earlier | None, steps: int, seed: int
+) -> Fit:
+    whitening = whitening_of(chunks, fitted, width)
+    sample = even_sample(fitted, rotated_rows(width))
+    whitened = chunks.gathered(sample, scoring(whitening.mean, whitening.live))
+
+    overlap = None if earlier is None else _overlap(whitened, sample, earlier)
+    transform, steps = turn(whitened, overlap, steps, seed)
+    transform = transform * _tail_signs(whitened, transform)
+    numbers, match = np.arange(len(transform)), None
+    if overlap is not None:
+        match = np.zeros(width)
+        numbers, matched = kept_numbers(overlap, transform)
+        match[numbers] = matched
+    live, projection = np.zeros(width, bool), np.empty((width, width), np.float32)
+    live[numbers] = True
+    projection[:, numbers] = matmul(whitening.live, transform)
+    projection[:, ~live] = whitening.dead
+    return Fit(whitening, projection, live, match, steps)
+
+
+def rotated_rows(width: int) -> int:
+    """The most rows that are held in memory."""
+    return max(_MOST_ROTATED, _MOST_PER_AXIS * width)
+
+
+def scoring(mean: Vector, projection: Matrix) -> Callable[[Matrix], Matrix]:
+    """From a batch of states to their scores, in float32."""
+    return partial(scores, mean, np.asfortranarray(projection, np.float32))
+
+
+def _tail_signs(whitened: Matrix, transform: Matrix) -> Vector:
+    """The sign of each rotated column's skew."""
+    cubes, narrow = np.zeros(len(transform)), np.asfortranarray(transform, np.float32)
+    for block in row_blocks(len(whitened), max(len(transform), 1)):
+        rotated = matmul(whitened[block], narrow)
+        cubes += np.einsum("ij,ij,ij->j", rotated, rotated, rotated)
+    return np.where(cubes < 0, -1, 1)
+
+
+def _overlap(whitened: Matrix, sample: Vector, earlier: Earlier) -> Matrix:
+    """r × d: the correlations of the whitened columns with the earlier axes."""
+    shared = sample & earlier.fitted
+    places = np.flatnonzero(shared[sample])  # among the whitened rows
+    products = np.zeros((whitened.shape[1], len(earlier.mean)))
+    for span, rows in earlier.chunks.values(shared, partial(centred, mean=earlier.mean)):
+        products += whitened[places[span]].T @ rows
+    return matmul(products, earlier.projection) / max(shared.sum(), 1)

@@ -1,0 +1,1 @@
+"""Text through a model, here or on a cluster."""

@@ -1,0 +1,235 @@
+"""A corpus's states on a Dask cluster: the client's side. Only `workers_at` imports this file.
+
+Dask decides which worker runs each shard. Its states stay in that worker's cache, so later
+questions about it are sent there. A shard that is lost is run again.
+"""
+
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from distributed import Client, Event, KilledWorker, as_completed
+
+from varilens.core.arrays import Indices, Vector
+from varilens.core.errors import InputError, warn
+from varilens.core.progress import progress_bar
+from varilens.core.version import __version__
+from varilens.corpus import worker
+from varilens.corpus.chunks import Batches, Chunks, Summary
+from varilens.corpus.states import StateFiles, shards_of
+from varilens.models.model import Model
+
+_CONNECTING_SECONDS, _SECONDS_WITHOUT_WORKERS = 5, 5
+_MOST_ATTEMPTS = 4  # at placing the shards, or at one shard's summary
+
+
+class Workers:
+    """A connection, through which each corpus is run."""
+
+    def __init__(self, client: Any, device: str | None) -> None:
+        self.client, self._device = client, device
+        self.check_versions()
+
+    def states(
+        self, model: Model, windows: list[Indices], layers: Sequence[int], progress: bool
+    ) -> dict[int, Chunks]:
+        source = worker.ModelSource.of(model, self._device)
+        spread = _SpreadCorpus(self, model, source, windows, layers, progress)
+        spread.place()
+        return {layer: _RemoteChunks(spread, layer) for layer in layers}
+
+    def check_versions(self) -> None:
+        def their_version() -> str:  # nested, so that it is sent whole, and runs beside any version
+            from varilens.core import version
+
+            return version.__version__
+
+        for address, found in self.client.run(their_version, on_error="return").items():
+            if isinstance(found, ImportError):
+                raise InputError(
+                    f"the worker at {address} cannot import varilens; install it there"
+                )
+            if isinstance(found, str) and found != __version__:
+                raise InputError(
+                    f"the worker at {address} has varilens {found}, and this is {__version__}; "
+                    "install the same version everywhere"
+                )
+
+    def wait_for_one(self) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
+        except TimeoutError:
+            warn(f"waiting for a worker to join the cluster at {self.client.scheduler.address}")
+            self.client.wait_for_workers(1)
+
+
+@contextmanager
+def connected(cluster: Any, device: str | None) -> Iterator[Workers]:
+    """A `Client` that the caller gave is left open."""
+    is_given = isinstance(cluster, Client)
+    client = cluster if is_given else _client_of(cluster)
+    try:
+        if client.status != "running" or client.asynchronous:
+            raise InputError("the Dask client must be open, and not asynchronous")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a wide layer's axes
+            yield Workers(client, device)
+    except KilledWorker as error:
+        raise InputError(
+            f"several workers died while running one shard, the last at {error.last_worker.address}"
+            "; they may need more memory than their --memory-limit"
+        ) from None
+    except CancelledError as error:
+        raise InputError(
+            f"the cluster dropped the work ({error}); once it is back, run this again to go on"
+        ) from None
+    finally:
+        if not is_given:
+            client.close()
+
+
+def _client_of(cluster: Any) -> Any:
+    # Given nothing, Dask would start a cluster of its own.
+    if not (cluster.strip() if isinstance(cluster, str) else hasattr(cluster, "scheduler_address")):
+        raise InputError(
+            "cluster must be a scheduler's address, such as tcp://127.0.0.1:8786, or a Dask "
+            f"Client; not {cluster!r}"
+        )
+    try:
+        return Client(cluster, timeout=_CONNECTING_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {cluster} ({error}); start one with `dask scheduler`, "
+            "and give the address that it prints"
+        ) from None
+
+
+class _SpreadCorpus:
+    """The shards of one corpus, and which workers hold each."""
+
+    def __init__(
+        self,
+        workers: Workers,
+        model: Model,
+        source: worker.ModelSource,
+        windows: list[Indices],
+        layers: Sequence[int],
+        progress: bool,
+    ) -> None:
+        self._workers, self._client, self._source = workers, workers.client, source
+        self._windows, self._layers, self._progress = windows, tuple(layers), progress
+        self._shards = shards_of(windows)
+        self._files = [StateFiles.of(model, windows[shard.windows]) for shard in self._shards]
+        self._bytes = 4 * self._shards[-1].rows.stop * model.width * len(layers)
+        self._holders: list[list[str]] = []
+
+    def place(self) -> None:
+        """Run the shards that no worker holds. This begins a run, resumes it, and mends it."""
+        for _ in range(_MOST_ATTEMPTS):
+            self._workers.wait_for_one()
+            self._workers.check_versions()
+            stocks = self._client.run(worker.stock, self._files, self._layers, on_error="ignore")
+            self._holders = [
+                [address for address, stock in stocks.items() if number in stock.shards]
+                for number in range(len(self._shards))
+            ]
+            missing = [number for number, holders in enumerate(self._holders) if not holders]
+            if not missing:
+                return
+            if stocks and self._bytes > (room := sum(stock.room for stock in stocks.values())):
+                raise InputError(
+                    f"this run needs {self._bytes / 1e9:.2g} GB of cache, and the workers' caps "
+                    f"come to {room / 1e9:.2g} GB; ask for fewer tokens or layers, add workers, or "
+                    "raise VARILENS_CACHE_GB on them"
+                )
+            self._run(missing)
+        raise _unkept()
+
+    def _run(self, missing: list[int]) -> None:
+        stop = Event(f"varilens-{uuid.uuid4().hex}", self._client)
+        futures = []
+        try:
+            for number in missing:
+                windows = self._windows[self._shards[number].windows]
+                text = np.concatenate(windows), np.cumsum([len(ids) for ids in windows])
+                futures.append(
+                    self._submit(worker.run_shard, self._source, *text, self._layers, stop)
+                )
+            with progress_bar("running the corpus", len(self._shards), self._progress) as bar:
+                bar.update(len(self._shards) - len(missing))
+                for future in as_completed(futures, loop=self._client.loop):
+                    future.result()
+                    bar.update()
+        except BaseException:
+            with suppress(Exception):  # the scheduler may be what failed
+                stop.set()  # Dask cannot stop a task that has begun
+                self._client.cancel(futures)
+            raise
+
+    def summaries(
+        self, layer: int, chosen: Vector, summarise: Callable[[Batches], Summary]
+    ) -> Iterator[Summary]:
+        wanted = deque(n for n, shard in enumerate(self._shards) if chosen[shard.rows].any())
+        # As a task of its own, the question crosses the network once for each worker.
+        question = self._submit(cloudpickle.loads, cloudpickle.dumps(summarise))
+
+        def ask(number: int) -> Any:
+            rows = self._shards[number].rows
+            where = self._files[number], layer, np.packbits(chosen[rows]), rows.start
+            return self._submit(worker.summarise, question, *where, workers=self._holders[number])
+
+        attempts = 0
+        while wanted:
+            futures = deque(map(ask, wanted))
+            try:
+                while wanted:
+                    summary = self._result(futures[0], self._holders[wanted[0]])
+                    futures.popleft(), wanted.popleft()
+                    attempts = 0
+                    yield summary
+            except worker.LostShardError:
+                attempts += 1
+            finally:
+                with suppress(Exception):
+                    self._client.cancel(list(futures))
+            if attempts >= _MOST_ATTEMPTS:
+                raise _unkept()
+            if wanted:
+                self.place()
+
+    def _result(self, future: Any, holders: list[str]) -> Any:
+        """Dask would wait for ever for a worker that has died."""
+        patience = 1.0
+        while True:
+            try:
+                return future.result(timeout=patience)
+            except TimeoutError:
+                if not self._client.nthreads().keys() & holders:
+                    raise worker.LostShardError from None
+                patience *= 1.5  # the time may have gone on fetching a large result
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        return self._client.submit(function, *arguments, pure=False, **options)
+
+
+class _RemoteChunks(Chunks):
+    def __init__(self, corpus: _SpreadCorpus, layer: int) -> None:
+        self._corpus, self._layer = corpus, layer
+
+    def summaries(
+        self, chosen: Vector, summarise: Callable[[Batches], Summary]
+    ) -> Iterator[Summary]:
+        return self._corpus.summaries(self._layer, chosen, summarise)
+
+
+def _unkept() -> InputError:
+    return InputError(
+        "the workers keep losing the states that they computed; each needs a cache that it can "
+        "write (VARILENS_CACHE), with room for its share (VARILENS_CACHE_GB)"
+    )

@@ -1,0 +1,136 @@
+"""From the corpus that a user names to its states at some layers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from varilens.core.arrays import Indices, shared_opening
+from varilens.core.checks import whole_number
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.core.notes import note
+from varilens.corpus.chunks import Chunks
+from varilens.corpus.documents import CorpusSource, Documents, sample_chats, sample_windows, settled
+from varilens.corpus.states import Corpus, activations, sampled_windows
+from varilens.models.access import plain_ids, recorded_ids, start_tokens
+from varilens.models.model import Model
+from varilens.readers.strings import Strings
+
+if TYPE_CHECKING:
+    from varilens.corpus.cluster import Workers
+
+DEFAULT_TOKENS = 16_384
+_DEFAULT_WINDOW, _DEFAULT_CHAT_WINDOW = 128, 1024
+_MAX_TOKENS, _MAX_ON_CLUSTER, _MAX_SAMPLED = 50_000_000, 10**9, 1_000_000
+_BYTES_PER_TOKEN = 40  # on the client, at the peak
+
+
+@dataclass
+class CorpusRequest:
+    """The arguments that the studies of a corpus share, under the same names."""
+
+    corpus: CorpusSource | Strings | None
+    tokens: int
+    window: int | None
+    keep_first: bool
+
+    def __post_init__(self) -> None:
+        if self.corpus is not None:
+            self.corpus = settled(self.corpus)
+
+
+@dataclass(frozen=True, eq=False)
+class CorpusStates:
+    """A corpus's tokens, a phrase that says what it is, and its states by layer."""
+
+    text: Corpus
+    about: str
+    chunks: Mapping[int, Chunks]
+
+
+@contextmanager
+def workers_at(cluster: object, device: str | None) -> Iterator["Workers | None"]:
+    """A connection to the cluster, if one is given. Otherwise Dask is not even imported."""
+    if cluster is None:
+        yield None
+        return
+    if not find_spec("distributed"):
+        raise InputError("a cluster needs Dask; run `pip install distributed`")
+    from varilens.corpus.cluster import connected
+
+    with connected(cluster, device) as workers:
+        yield workers
+
+
+@contextmanager
+def corpus_states(
+    model: Model,
+    request: CorpusRequest,
+    layers: Sequence[int],
+    seed: int,
+    progress: bool,
+    check: Callable[[Corpus], None] | None = None,
+    workers: "Workers | None" = None,
+) -> Iterator[CorpusStates]:
+    """The states stay in the cache, here or on the `workers`, until the block ends.
+
+    `check` may refuse the text, before the model reads it.
+    """
+    most = _MAX_ON_CLUSTER if workers else _MAX_TOKENS
+    windows, opening, about = corpus_windows(model, request, seed, progress, most)
+    text = Corpus.of_windows(model, windows, opening, request.keep_first)
+    if text.ids.max() >= len(text.vocabulary):
+        raise InputError(
+            f"the tokenizer of {model.name} gives the id {text.ids.max():,}, and the model has "
+            f"only {len(text.vocabulary):,} tokens; use the tokenizer that it was trained with"
+        )
+    if check:
+        check(text)
+    if workers:
+        yield CorpusStates(text, about, workers.states(model, windows, layers, progress))
+        return
+    with activations(model, windows, layers, progress) as chunks:
+        yield CorpusStates(text, about, chunks)
+
+
+def corpus_windows(
+    model: Model, request: CorpusRequest, seed: int, progress: bool, most: int = _MAX_TOKENS
+) -> tuple[list[Indices], int, str]:
+    """The windows' ids, how many tokens open each alike, and a phrase that says what they are."""
+    documents = None if request.corpus is None else Documents(request.corpus)
+    are_chats = documents is not None and documents.are_chats()
+    usual = _DEFAULT_CHAT_WINDOW if are_chats else _DEFAULT_WINDOW
+    window = min(usual, model.context) if request.window is None else request.window
+    start = start_tokens(model)
+    opening = max(len(start), 1)
+    window = whole_number(window, "window", opening + 1, model.context)
+    if documents is None:
+        tokens = whole_number(request.tokens, "tokens", 2, _MAX_SAMPLED)
+        about = "text sampled from the model itself"
+        windows = sampled_windows(model, tokens, window, seed, progress)
+    else:
+        tokens = whole_number(request.tokens, "tokens", 2, most)
+        if tokens > _MAX_TOKENS:
+            require_memory(_BYTES_PER_TOKEN * tokens, f"keeping track of {tokens:,} tokens")
+        if are_chats:
+            windows = sample_chats(documents, partial(recorded_ids, model), tokens, window)
+            opening = _opening_of_chats(windows, request.keep_first)
+        else:
+            windows = sample_windows(documents, partial(plain_ids, model), tokens, window, start)
+        about = documents.about()
+    return windows, opening, about
+
+
+def _opening_of_chats(windows: list[Indices], keep_first: bool) -> int:
+    """How many tokens all chats begin with. Their states are the same in each, so say nothing."""
+    shared = shared_opening(windows) if len(windows) > 1 else 1
+    if len(windows) > 1 and shared == max(map(len, windows)):
+        raise InputError(
+            f"the chats do not differ in their first {shared:,} tokens; give a longer window"
+        )
+    if shared > 1 and not keep_first:
+        note(f"the chats: left out the {shared:,} tokens with which every chat begins")
+    return max(shared, 1)

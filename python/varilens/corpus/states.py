@@ -1,0 +1,168 @@
+"""A corpus's states: computed in one pass, kept on disk, and read back a chunk at a time."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.basis import to_trained
+from varilens.core.errors import InputError
+from varilens.core.progress import progress_bar
+from varilens.core.rows import Rows
+from varilens.corpus.chunks import LocalChunks, LocalShard
+from varilens.models.access import backend_of, opening_token, start_tokens, states_key, token_texts
+from varilens.models.interface import BATCH_TOKENS, batches
+from varilens.models.model import Model
+from varilens.store import cache
+from varilens.store.records import load_record, save_record
+
+# A shard has about this many tokens for each square root of the corpus's. So both the shards and
+# their number grow slowly: 8 of 2,000 tokens by default, and 2,000 of 500,000 for a billion.
+_SHARD_SCALE = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """The tokens behind the rows of states. Each array has one entry for each row."""
+
+    ids: Indices  # into `vocabulary`
+    window: Indices  # the window that the token was read in; it saw nothing outside it
+    kept: Vector  # whether the row takes part in the statistics
+    vocabulary: Sequence[str]
+    keeps_outliers: bool = False
+
+    @classmethod
+    def of_windows(
+        cls, model: Model, windows: list[Indices], opening: int, keep_first: bool
+    ) -> "Corpus":
+        """The first `opening` tokens of each window take no part, unless `keep_first`."""
+        sizes = np.array([len(ids) for ids in windows])
+        owner = np.repeat(np.arange(len(windows), dtype=np.int32), sizes)
+        kept = np.ones(len(owner), bool)
+        for position in range(opening):
+            kept[sizes.cumsum() - sizes + position] = keep_first
+        return cls(np.concatenate(windows), owner, kept, token_texts(model), keep_first)
+
+    @classmethod
+    def of_tokens(cls, tokens: Sequence[str], keeps_outliers: bool = False) -> "Corpus":
+        numbers: dict[str, int] = {}
+        ids = np.array([numbers.setdefault(str(token), len(numbers)) for token in tokens])
+        window, kept = np.zeros(len(ids), np.int32), np.ones(len(ids), bool)
+        return cls(ids, window, kept, list(numbers), keeps_outliers)
+
+
+class Shard(NamedTuple):
+    windows: slice
+    rows: slice
+
+
+def shards_of(windows: list[Indices]) -> list[Shard]:
+    """Each is made of whole batches, so that its states are the same alone as among the rest."""
+    starts = np.cumsum([0, *map(len, windows)])
+    size = max(round(_SHARD_SCALE * math.sqrt(starts[-1]) / BATCH_TOKENS), 1)
+    edges = [*[run.start for run in batches(windows)][::size], len(windows)]
+    return [
+        Shard(slice(first, end), slice(int(starts[first]), int(starts[end])))
+        for first, end in itertools.pairwise(edges)
+    ]
+
+
+@dataclass(frozen=True)
+class StateFiles:
+    """Where a cache keeps some windows' states: a file for each layer and run of windows."""
+
+    key: str
+    runs: list[slice]
+
+    @classmethod
+    def of(cls, model: Model, windows: list[Indices]) -> "StateFiles":
+        runs, sizes = list(batches(windows)), np.array([len(ids) for ids in windows])
+        digests = [cache.key_of(np.concatenate(windows[run])) for run in runs]
+        return cls(cache.key_of("states", *states_key(model), digests, sizes), runs)
+
+    @staticmethod
+    def path(folder: Path, layer: int, run: slice) -> Path:
+        return folder / f"layer{layer}-windows{run.start}-{run.stop}.safetensors"
+
+
+def chunks_of(rows: Rows) -> LocalChunks:
+    return LocalChunks.of(rows.values, lambda block: to_trained(block, rows.basis))
+
+
+@contextmanager
+def activations(
+    model: Model,
+    windows: list[Indices],
+    layers: Sequence[int],
+    progress: bool,
+    each_batch: Callable[[], object] = lambda: None,
+) -> Iterator[dict[int, LocalChunks]]:
+    """Each layer's states, as float32. Only what the cache lacks is computed."""
+    files, sizes = StateFiles.of(model, windows), np.array([len(ids) for ids in windows])
+    with cache.open_entry(files.key, f"states of {model.name}, {sizes.sum():,} tokens") as folder:
+        path = partial(files.path, folder)
+
+        def compute(run: slice, wanted: list[int]) -> None:
+            batch = [ids.astype(np.int64) for ids in windows[run]]
+            for layer, stream in backend_of(model).states(batch, wanted, {}):
+                rows = to_trained(stream, model.basis).astype(np.float32, copy=False)
+                save_record(path(layer, run), "states", rows, Matrix, overwrite=True)
+
+        def read(layer: int, shard: Shard) -> Iterator[Matrix]:
+            first = shard.windows.start
+            for inside in batches(windows[shard.windows]):
+                run = slice(first + inside.start, first + inside.stop)
+                try:
+                    rows = load_record(path(layer, run), "states", Matrix)
+                except InputError:
+                    compute(run, [layer])  # a damaged file costs one chunk's work
+                    rows = load_record(path(layer, run), "states", Matrix)
+                yield rows
+
+        missing = [(run, [n for n in layers if not path(n, run).exists()]) for run in files.runs]
+        missing = [(run, wanted) for run, wanted in missing if wanted]
+        new_rows = sum(int(sizes[run].sum()) * len(wanted) for run, wanted in missing)
+        cache.make_room(folder, new_rows * model.width * np.float32().itemsize)
+        with progress_bar("running the corpus", len(missing), progress) as bar:
+            for run, wanted in missing:
+                each_batch()
+                compute(run, wanted)
+                bar.update()
+        shards = shards_of(windows)
+        yield {
+            layer: LocalChunks([LocalShard(one.rows, partial(read, layer, one)) for one in shards])
+            for layer in layers
+        }
+
+
+def sampled_windows(
+    model: Model, tokens: int, window: int, seed: int, progress: bool
+) -> list[Indices]:
+    """Text that the model writes itself, from the tokens that a text starts with."""
+    first = opening_token(model)
+    prompt = list(start_tokens(model)) or ([] if first is None else [first])
+    if not prompt or not 0 <= prompt[0] < backend_of(model).sizes.vocabulary:
+        raise InputError(
+            f"{model.name} has no start or end-of-text token to write from; give a corpus"
+        )
+    key = cache.key_of("sample", *states_key(model), prompt, tokens, window, seed)
+    with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
+        path = folder / "sample.safetensors"
+        try:
+            return list(load_record(path, "sample", tuple[Indices, ...]))
+        except InputError:
+            pass  # absent or damaged
+        prompts = [prompt] * math.ceil(tokens / window)
+        written = model.generate(
+            prompts, window - len(prompt), temperature=1, top_k=40, seed=seed, progress=progress
+        )
+        windows = [np.array([*prompt, *ids], np.int32) for ids in written]
+        save_record(path, "sample", windows, tuple[Indices, ...], overwrite=True)
+        return windows

@@ -1,0 +1,156 @@
+"""The report on a rotated matrix, and the parts that a token table's report shares with it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from varilens.core.arrays import Matrix, Vector
+from varilens.core.visible import visible
+from varilens.report import rotation_figures as figures
+from varilens.report.parts import Report, Section, Table, listed
+from varilens.rotation.findings import MatrixFindings, search_summary
+from varilens.rotation.indices import Simplicity
+from varilens.rotation.result import Rotation, factor_names
+from varilens.store.codec import fields_of
+
+_SHOWN_ROWS, _SHOWN_COLUMNS = 200, 16
+
+
+def summary(found: MatrixFindings) -> dict[str, Any]:
+    rows, axes = found.rotation.loadings.shape
+    result = {"rows": rows, "axes": axes, "rotation": search_summary(found.rotation)}
+    result |= {"before": found.before, "after": found.after, "variance": found.variance}
+    if found.correlations:
+        result["correlations"] = found.correlations
+    if found.bifactor:
+        result["bifactor"] = fields_of(found.bifactor)
+        del result["bifactor"]["general"]  # one for each row: too long for a summary
+    return result | {"hint": found.hint}
+
+
+def simplicity_table(columns: dict[str, Simplicity]) -> Table:
+    measures = {
+        "Top share": "{0.top_share:.3f}",
+        "Hofmann complexity": "{0.complexity:.1f}",
+        "No salient loading": "{0.no_salient:.1%}",
+        "One salient loading": "{0.one_salient:.1%}",
+        "Two or more": "{0.cross_loading:.1%}",
+        "On the commonest axis": "{0.giant_share:.1%}",
+        "Rows": "{0.rows:,}",
+    }
+    rows = [[name, *map(form.format, columns.values())] for name, form in measures.items()]
+    return Table(["Index", *columns], rows)
+
+
+def simplicity_section(columns: dict[str, Simplicity], figure: Any = None) -> Section:
+    return Section(
+        "Simple structure",
+        "Top share is the part of a row's squared loadings on its largest one. Complexity is about "
+        "how many axes a row uses. A loading is salient from 0.3 in size.",
+        figure,
+        simplicity_table(columns),
+    )
+
+
+def structure_findings(found: MatrixFindings) -> list[str]:
+    lines = []
+    if phi := found.correlations:
+        pairs = listed(f"{a:.0f} and {b:.0f} ({r:.2f})" for a, b, r in phi.collinear_pairs[:5])
+        lines.append(
+            f"The axes correlate by {phi.mean_absolute:.3f} on average, in size, and the largest "
+            f"eigenvalue of Φ is {phi.spectrum[0]:.1f}. Nearly collinear pairs: {pairs}."
+        )
+    if general := found.bifactor:
+        line = (
+            f"The general factor (axis 0) has a mean loading of {general.general.mean():.2f} and "
+            f"{general.ecv:.0%} of the common variance"
+        )
+        if general.omega_hierarchical is not None:
+            line += f"; ω hierarchical is {general.omega_hierarchical:.3f}"
+            if general.reversed_rows:
+                line += f", with {general.reversed_rows:,} of the rows reverse-keyed"
+        if general.target_general is not None:
+            line += (
+                f". A partial-target rotation agrees at r = {general.target_general:.2f} on it, "
+                f"and at {general.target_groups:.2f} on the group factors"
+            )
+        lines.append(line + ".")
+    return lines + ([found.hint] if found.hint else [])
+
+
+def structure_sections(found: MatrixFindings, zipf: Vector | None = None) -> list[Section]:
+    sections, rotation = [], found.rotation
+    if found.correlations:
+        draw = partial(figures.factor_correlations, rotation.phi, found.correlations.spectrum)
+        text = (
+            "The diagonal is left blank. One large eigenvalue is how a general factor shows here."
+        )
+        sections.append(Section("Correlations between axes", text, draw))
+    if found.bifactor:
+        draw = partial(figures.general_loadings, found.bifactor.general, zipf)
+        sections.append(Section("The general factor", "Each row's loading on axis 0.", draw))
+    if len(rotation.solutions) > 1:
+        optima = Table(
+            ["Criterion", "Starts"], [[f"{o.criterion:.8g}", o.count] for o in rotation.optima[:12]]
+        )
+        text = (
+            f"What {len(rotation.solutions)} starts found, best first. The best is the one shown."
+        )
+        sections.append(Section("Optima", text, table=optima))
+    return sections
+
+
+def phi_table(rotation: Rotation) -> dict[str, Table]:
+    names = factor_names(rotation)
+    rows = ([name, *row.tolist()] for name, row in zip(names, rotation.phi, strict=True))
+    return {"phi": Table(["", *names], rows)} if rotation.oblique else {}
+
+
+def report(found: MatrixFindings, source: str, cutoff: float) -> Report:
+    rotation = found.rotation
+    rows, columns = rotation.loadings.shape
+    labels, factors = rotation.row_names or [str(i) for i in range(rows)], factor_names(rotation)
+
+    def by_row(matrix: Callable[[], Matrix]) -> Iterator[list[Any]]:
+        # The matrix may be large, so it is computed only if the table is written.
+        for label, row in zip(labels, matrix(), strict=True):
+            yield [label, *row.tolist()]
+
+    tables = {"pattern": Table(["", *factors], by_row(lambda: rotation.pattern))}
+    if rotation.oblique:
+        tables["structure"] = Table(["", *factors], by_row(lambda: rotation.structure))
+    tables["communalities"] = Table(
+        ["", "communality"], zip(labels, rotation.communalities, strict=True)
+    )
+    corner = rotation.loadings[:_SHOWN_ROWS] @ rotation.transform[:, :_SHOWN_COLUMNS]
+    loadings = Table(
+        ["", *factors[:_SHOWN_COLUMNS], "Communality"],
+        [
+            [label, *("" if abs(x) < cutoff else f"{x:z.3f}" for x in row), f"{h2:.3f}"]
+            for label, row, h2 in zip(labels, corner, rotation.communalities, strict=False)
+        ],
+    )
+    note = f"Loadings under {cutoff:g} in size are left blank. pattern.csv has them all"
+    note += "." if corner.shape == (rows, columns) else ", and the rows and factors not shown here."
+    notes = structure_findings(found)
+    return Report(
+        f"{source}, rotated",
+        [
+            f"After rotation the largest loading carries {found.after.top_share:.1%} of a row, on "
+            f"average, against {found.before.top_share:.1%} before.",
+            rotation.describe() + ".",
+            *notes,
+        ],
+        summary(found)
+        | ({"pattern": corner, "phi": rotation.phi} if corner.shape == (rows, columns) else {}),
+        "\n\n".join([rotation.describe(), rotation.table(cutoff), *map(visible, notes)]),
+        [
+            Section("Loadings", note, table=loadings),
+            simplicity_section(
+                {"Before": found.before, "After": found.after},
+                partial(figures.top_share_and_history, found),
+            ),
+            *structure_sections(found),
+        ],
+        tables | phi_table(rotation),
+    )

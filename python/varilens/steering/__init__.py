@@ -1,0 +1,1 @@
+"""Changes to the stream: rules, positions and controls."""

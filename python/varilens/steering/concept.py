@@ -1,0 +1,173 @@
+"""A labelled concept, layer by layer: all that steering toward a label needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varilens.conceptor.classes import ClassMoments, contrasting_conceptors
+from varilens.conceptor.conceptor import Conceptor
+from varilens.conceptor.erasure import fit_eraser
+from varilens.core.checks import one_of
+from varilens.core.errors import InputError
+from varilens.core.rows import Rows
+from varilens.steering.operands import Operands
+from varilens.steering.positions import Positions
+from varilens.steering.steer import RULES, Rule, Steer
+from varilens.steering.usual import USUAL_POSITIONS, USUAL_STRENGTH, positions_for, strength_for
+
+ONE_CLASS_RULES = ("amplify", "filter", "interpolate", "replace")
+TOKEN_RULES = ("difference", "erase")  # these are fitted to every token of the examples
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptLayer:
+    """A concept at one layer, in the trained coordinates.
+
+    Attributes:
+        arrow: The first contrasted class's mean less the second's, of length d.
+        pooled: The conceptor of those two classes together.
+        classes: Each label's own conceptor. Like those above, it is of the examples' last tokens.
+        tokens: Each label's moments over its tokens, after the first and any that all examples
+            begin with. None if they were not kept.
+    """
+
+    arrow: Rows
+    pooled: Conceptor
+    classes: dict[str, Conceptor]
+    tokens: dict[str, ClassMoments] | None = None
+
+    @cached_property
+    def _fitted(self) -> dict[tuple[str, ...], Operands]:
+        return {}
+
+    def _operands(self, rule: Rule, toward: str, away: str) -> Operands:
+        """Each is fitted once, since a sweep asks for it at every strength."""
+        if (rule, toward) not in self._fitted:
+            self._fitted[rule, toward] = self._fit(rule, toward, away)
+        return self._fitted[rule, toward]
+
+    def _fit(self, rule: Rule, toward: str, away: str) -> Operands:
+        if rule in ONE_CLASS_RULES:
+            conceptor = self.classes.get(toward, self.pooled)
+            return conceptor.uncentered() if rule in ("interpolate", "replace") else conceptor
+        target, source = self.classes[toward], self.classes[away]
+        if rule == "add":
+            return replace(self.arrow, values=target.center - source.center)
+        if rule == "affine":
+            return target, source
+        if not (self.tokens and toward in self.tokens):
+            raise InputError(
+                f'"{rule}" needs the states of every token, which this concept lacks: release 1 '
+                "did not keep them, and a study of many wide layers does not. Refit it with "
+                f"`varilens steer MODEL --examples FILE --layer {self.arrow.layer} --rule {rule}`"
+            )
+        classes = self.tokens[toward], self.tokens[away]
+        return fit_eraser(classes) if rule == "erase" else contrasting_conceptors(*classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Concept:
+    """Arrows and conceptors by layer, in the trained coordinates.
+
+    Attributes:
+        contrast: The two labels that are compared.
+        layers: The arrow and conceptors at each layer studied.
+        layer: The recommended layer, or None if there is none.
+    """
+
+    contrast: tuple[str, ...]
+    layers: dict[int, ConceptLayer]
+    layer: int | None
+
+    def steer(
+        self,
+        rule: Rule = "add",
+        strength: float = USUAL_STRENGTH,
+        *,
+        toward: str | None = None,
+        layer: int | None = None,
+        positions: Positions = USUAL_POSITIONS,
+        hold: "Sequence[Concept | Rows | ArrayLike]" = (),
+    ) -> Steer:
+        """Make a steering rule toward a label.
+
+        Args:
+            rule: "add", "difference" and "affine" lead from the other class of `contrast` to the
+                label, and "erase" makes the two alike. "amplify" and "filter" use the label's own
+                conceptor and centre, and "interpolate" and "replace" its uncentred conceptor.
+            strength: As for `Steer`. If it is not given, "difference" has 3.
+            toward: A label; by default the first of `contrast`. For the last four rules, "pooled"
+                uses the conceptor of both classes, which has no direction.
+            layer: By default the recommended one.
+            positions: As for `Steer`. If they are not given, "affine" has "last".
+            hold: Other concepts, or their arrows at that layer, to keep as they are.
+
+        Returns:
+            A `Steer` to give to a model.
+        """
+        one_of(rule, "rule", RULES)
+        layer = self.layer if layer is None else layer
+        found = self._at(layer)
+        if rule in ("ablate", "clamp"):
+            raise InputError(f'"{rule}" is for an axis of a lens, table or layer, not a concept')
+        label = self.label(toward, pooled=rule in ONE_CLASS_RULES)
+        by = found._operands(rule, label, opposite(self.contrast, label))
+        held = [
+            one._at(layer).arrow if isinstance(one, Concept) else one
+            for one in ([hold] if isinstance(hold, Concept) else hold)
+        ]
+        strength, positions = strength_for(rule, strength), positions_for(rule, positions)
+        return Steer(rule, by, strength, layer, positions, hold=np.vstack(held) if held else None)
+
+    def _at(self, layer: int | None) -> ConceptLayer:
+        if layer not in self.layers:
+            raise InputError(f"choose a layer that the concept holds: {sorted(self.layers)}")
+        return self.layers[layer]
+
+    def label(self, asked: str | None, *, pooled: bool = False) -> str:
+        """Look up a label, whatever its case.
+
+        Args:
+            asked: The label, or None for the first of `contrast`.
+            pooled: Accept "pooled" too.
+
+        Returns:
+            The label as the concept spells it.
+        """
+        known = list(next(iter(self.layers.values())).classes)
+        if pooled:
+            known.append("pooled")
+        # Reversed, so that the earlier of two labels that differ only in case is chosen.
+        spellings = {label.casefold(): label for label in reversed(known)}
+        asked = self.contrast[0] if asked is None else str(asked)
+        return one_of(spellings.get(asked.casefold(), asked), "toward", known)
+
+
+def opposite(contrast: Sequence[str], label: str) -> str:
+    """The class that steering toward a label leads away from."""
+    return contrast[1] if label == contrast[0] else contrast[0]
+
+
+def fit_layer(
+    rows: Rows,
+    labels: Sequence[str],
+    contrast: Sequence[str],
+    tokens: dict[str, ClassMoments] | None = None,
+) -> ConceptLayer:
+    """Fit the arrow and conceptors to one layer's rows, which have a label each."""
+    rows = replace(rows, values=rows.trained().astype(np.float64), basis=None)
+    names = np.array(labels)
+    classes = {}
+    for label in dict.fromkeys([*contrast, *labels]):
+        try:
+            classes[label] = Conceptor.fit(rows[names == label])
+        except InputError as error:
+            raise InputError(
+                f"the examples labelled {label!r}, at layer {rows.layer}: {error}"
+            ) from None
+    arrow = classes[contrast[0]].center - classes[contrast[1]].center
+    pooled = Conceptor.fit(rows[np.isin(names, contrast)])
+    return ConceptLayer(replace(rows, values=arrow), pooled, classes, tokens)

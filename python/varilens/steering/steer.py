@@ -1,0 +1,156 @@
+"""A change to the stream, as a user states it and as a backend applies it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from varilens.conceptor.conceptor import Conceptor
+from varilens.conceptor.erasure import Eraser
+from varilens.core.arrays import Matrix
+from varilens.core.basis import Basis
+from varilens.core.checks import one_of, real_number, whole_number
+from varilens.core.errors import InputError
+from varilens.core.rows import Rows, as_rows, check_same_place
+from varilens.steering.axis import Axis, check_owner
+from varilens.steering.operands import Operand, checked_operands, each_operand
+from varilens.steering.positions import Positions, checked_positions, chosen
+from varilens.steering.rules import Affine, affine_of
+
+Rule = Literal[
+    "add",
+    "amplify",
+    "filter",
+    "interpolate",
+    "replace",
+    "difference",
+    "affine",
+    "erase",
+    "ablate",
+    "clamp",
+]
+AxisRule = Literal["ablate", "clamp", "add"]
+RULES: tuple[Rule, ...] = get_args(Rule)
+AXIS_RULES: tuple[AxisRule, ...] = get_args(AxisRule)
+
+
+@dataclass(frozen=True, eq=False)
+class Steer:
+    """A change to the stream h at one layer; give a list of them to steer several.
+
+    With t the strength, an arrow u has the rules "add": h + tu; "ablate", which removes a share t
+    of the part of h along u; and "clamp", which makes that part tu. For these on an axis of a
+    lens, table or layer, use that study's `steer`.
+
+    A conceptor C with centre c has "amplify": h + t(h − c)C; "filter": c + (h − c)C at t = 1, and
+    that share of the way there otherwise; "interpolate": (1 − t)h + thC; and "replace": thC.
+
+    Two classes have "difference": h + th(C₊ − C₋), with uncentred conceptors; and "affine":
+    c₊ + t(h − c₋)C₊. Two or more have "erase": LEACE at t = 1, and that share of it otherwise.
+
+    Args:
+        rule: One of those.
+        by: An arrow of length d, or a conceptor. For "difference" and "affine", a pair of
+            conceptors or of rows, the class to steer toward first. For "erase", a list of each
+            class's rows. A plain array is in the trained coordinates.
+        strength: t.
+        layer: By default, the one that `by` was taken from.
+        positions: "all"; "new" for the generated tokens; "last" for the prompt's last token; or a
+            list, which counts from 0, or if negative back from the prompt's end.
+        keep_first: With "all", steer position 0 too.
+        hold: Other concepts' arrows, k × d. A state's projection on each stays as it was.
+
+    Example:
+        >>> model = vl.load_model("gpt2")
+        >>> good = model.residuals(["What a fine day.", "I loved it."], 2, "none")
+        >>> bad = model.residuals(["What a dull day.", "I hated it."], 2, "none")
+        >>> steer = vl.Steer("difference", (good, bad), strength=3)
+        >>> steer.layer
+        2
+        >>> text = model.generate("The film was", steer=steer)
+    """
+
+    rule: Rule
+    by: Conceptor | Rows | Axis | Eraser | ArrayLike | Sequence[Conceptor | Rows | ArrayLike]
+    strength: float = 1.0
+    layer: int | None = None
+    positions: Positions = "all"
+    keep_first: bool = False
+    hold: Rows | ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        one_of(self.rule, "rule", RULES)
+        positions = checked_positions(self.positions)
+        strength = real_number(self.strength, "strength", -1e6, 1e6)
+        by = checked_operands(self.rule, self.by)
+        layers = {operand.layer for operand in each_operand(by)} - {None}
+        if self.layer is None and len(layers) != 1:
+            reason = (
+                "the pair is of two layers" if layers else "the conceptor or arrow does not know"
+            )
+            raise InputError(f"say which layer to steer: {reason}")
+        layer = layers.pop() if self.layer is None else self.layer
+        if isinstance(by, Axis) and layer != by.layer:
+            raise InputError(f"{by} cannot steer layer {layer}; ask its study for that layer's")
+        hold = None if self.hold is None else as_rows(self.hold)
+        layer = whole_number(layer, "layer", 0, 1000)
+        vars(self).update(by=by, strength=strength, layer=layer, positions=positions, hold=hold)
+
+
+class Change(NamedTuple):
+    """A `Steer` in one model's coordinates."""
+
+    map: Affine
+    positions: Positions
+    keep_first: bool
+
+    def apply(self, rows: Matrix) -> Matrix:
+        return self.map.apply(rows)
+
+    def chosen(self, positions: Any, prompt_lengths: Any) -> Any:
+        return chosen(self.positions, self.keep_first, positions, prompt_lengths)
+
+
+def sources_of(steer: Steer) -> tuple[Operand, ...]:
+    """All in it that may know which model it came from."""
+    return each_operand(steer.by) + (() if steer.hold is None else each_operand(steer.hold))
+
+
+def trained_map(steer: Steer) -> Affine:
+    """What it does to a state in the trained coordinates."""
+    change = affine_of(steer.rule, steer.by, steer.strength)
+    if steer.hold is None:
+        return change
+    arrows = as_rows(steer.hold).trained().astype(np.float64)
+    if arrows.shape[1] != len(change.shift):
+        raise InputError(
+            f"the arrows to hold have width {arrows.shape[1]}, and the steering {len(change.shift)}"
+        )
+    return change.holding(arrows)
+
+
+def edits_of(
+    steers: Sequence[Steer], basis: Basis | None, model: str | None, width: int, dtype: DTypeLike
+) -> dict[int, list[Change]]:
+    """Each layer's changes, carried into the coordinates of the model that they will steer."""
+    changes: dict[int, list[Change]] = {}
+    for steer in steers:
+        if not isinstance(steer, Steer):
+            raise InputError(f"steer takes Steer objects, not {type(steer).__name__}")
+        if isinstance(steer.by, Axis):
+            check_owner(steer.by, model, basis, width)
+        for source in sources_of(steer):
+            check_same_place(source, Rows(np.zeros(0), model=model), layers=False)
+        keep, read, write, shift = trained_map(steer)
+        if len(shift) != width:
+            raise InputError(f"the steering has width {len(shift)} and the model has {width}")
+        if basis is not None:
+            read, write, shift = basis.carry_read(read), write @ basis.matrix, shift @ basis.matrix
+        read, write = (np.asfortranarray(matrix, dtype) for matrix in (read, write))
+        carried = Affine(keep, read, write, shift.astype(dtype))
+        changes.setdefault(steer.layer or 0, []).append(
+            Change(carried, steer.positions, steer.keep_first)
+        )
+    return changes
