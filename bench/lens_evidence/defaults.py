@@ -12,7 +12,7 @@ from bench.lens_evidence.methods import fitted, layer_before, lens, timed_fit
 from bench.lens_evidence.probing import COUNTS, difference, probed, with_interval
 from bench.lens_evidence.sparsity import kurtosis
 from bench.lens_evidence.states import books, other_text
-from varilens.axes import sparse_rotation as turning
+from varilens.axes import sparse_rotation
 
 COLUMNS = [
     "Power of length",
@@ -41,7 +41,7 @@ VARIANTS = (
 def variant(name: str, power: float, steps: int, polishing: int) -> Dictionary:
     def prepare() -> Callable[[], Dictionary]:
         earlier, chosen = layer_before(name), books(name).fitted
-        varied = patch.multiple(turning, LENGTH_POWER=power, POLISHING_STEPS=polishing)
+        varied = patch.multiple(sparse_rotation, LENGTH_POWER=power, FASTICA_STEPS=polishing)
         return varied(lambda: lens(name, chosen, earlier, steps))
 
     return timed_fit(f"{name}-lens-power-{power}-{steps}-{polishing}", prepare)

@@ -9,7 +9,7 @@ import varilens as vl
 from tests import tiny
 from tests.support import run
 from varilens.axes.lens_fit import Earlier, fit_layer
-from varilens.axes.sparse_rotation import polished
+from varilens.axes.sparse_rotation import fastica_step
 from varilens.corpus.chunks import LocalChunks, LocalShard
 from varilens.studies.lens import analysis
 from varilens.studies.lens.reading import kurtosis_and_null
@@ -60,7 +60,7 @@ def test_polishing_is_a_step_of_fastica_and_draws_near_the_sources(rng):
 
     sources = rng.laplace(size=(ROWS, 6)) / 2**0.5
     start = np.linalg.qr(np.eye(6) + 0.1 * rng.normal(size=(6, 6)))[0]
-    after = polished(sources, start)
+    after = fastica_step(sources, start)
     peer = FastICA(whiten=False, w_init=start.T, max_iter=1, tol=1).fit(sources)
     np.testing.assert_allclose(after, -peer.components_.T, atol=1e-10)
     assert np.abs(np.diag(after)).min() > 0.99 > np.abs(np.diag(start)).min()

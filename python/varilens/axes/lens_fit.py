@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varilens.axes.sparse_rotation import kept_numbers, turn
+from varilens.axes.sparse_rotation import kept_numbers, sparse_rotation
 from varilens.axes.whitening import Whitening, whitening_of
 from varilens.core.arrays import Matrix, Vector, row_blocks
 from varilens.core.products import matmul
@@ -42,7 +42,7 @@ def fit_layer(
     whitened = chunks.gathered(sample, scoring(whitening.mean, whitening.live))
 
     overlap = None if earlier is None else _overlap(whitened, sample, earlier)
-    transform, steps = turn(whitened, overlap, steps, seed)
+    transform, steps = sparse_rotation(whitened, overlap, steps, seed)
     transform = transform * _tail_signs(whitened, transform)
     numbers, match = np.arange(len(transform)), None
     if overlap is not None:

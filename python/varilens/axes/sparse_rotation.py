@@ -16,26 +16,26 @@ _COLD_STEPS_FACTOR = 2  # the first layer has no neighbour to start from
 # Each row is divided by this power of its length. At 0 a few long rows own the criterion. At 1,
 # which is Kaiser's normalisation, skewed sources are bent away from their true directions.
 LENGTH_POWER = 0.5
-# Fourth powers find axes fast, but follow a few extreme tokens. Log cosh hears the rest.
-POLISHING_STEPS = 4
+# Varimax finds axes fast, but follows a few extreme tokens. FastICA's log cosh is more robust.
+FASTICA_STEPS = 4
 
 
-class Turn(NamedTuple):
-    transform: Matrix  # r × r, orthogonal
-    steps: int
-
-
-def turn(whitened: Matrix, overlap: Matrix | None, steps: int, seed: int) -> Turn:
-    """Varimax, from the rotation whose axes are most like the layer before's, and then polished.
+def sparse_rotation(
+    whitened: Matrix, overlap: Matrix | None, steps: int, seed: int
+) -> tuple[Matrix, int]:
+    """Varimax, from the rotation whose axes are most like the layer before's, then FastICA.
 
     Args:
         whitened: n × r.
         overlap: r × d, the correlations of its columns with the axes of the layer before, if any.
         steps: The most steps of varimax to take from such a start.
         seed: For the search.
+
+    Returns:
+        The rotation, r × r, and how many steps varimax took.
     """
     if whitened.shape[1] < 2:
-        return Turn(np.eye(whitened.shape[1]), 0)
+        return np.eye(whitened.shape[1]), 0
     lengths = np.maximum(row_lengths(whitened), np.finfo(np.float32).eps)
     solutions, error = search(
         whitened / (lengths**LENGTH_POWER).astype(whitened.dtype)[:, None],
@@ -52,12 +52,12 @@ def turn(whitened: Matrix, overlap: Matrix | None, steps: int, seed: int) -> Tur
     if error:
         raise error
     transform = solutions[0].transform
-    for _ in range(POLISHING_STEPS):
-        transform = polished(whitened, transform)
-    return Turn(transform, len(solutions[0].history) - 1)
+    for _ in range(FASTICA_STEPS):
+        transform = fastica_step(whitened, transform)
+    return transform, len(solutions[0].history) - 1
 
 
-def polished(whitened: Matrix, transform: Matrix) -> Matrix:
+def fastica_step(whitened: Matrix, transform: Matrix) -> Matrix:
     """One step of Hyvärinen's fixed-point iteration for log cosh, on all axes at once."""
     axes = transform.astype(whitened.dtype)
     pull, squares = np.zeros(transform.shape), np.zeros(len(transform))

@@ -70,7 +70,7 @@ class TableFindings(MatrixFindings):
         zipf_correlation: Of the general loading with `zipf`, if the method is bi-quartimin.
         treatments: With `negate`, three ways to treat the common direction, side by side.
         without_first: As `after`, without the general factor or else the axis of the largest
-            variance. None with one axis; this and the rest are None in a result of release 1.
+            variance. None with one axis; this and the rest are None in a result of format 1.
         baselines: The same indices for PCA and for a random rotation.
         kurtosis: Each axis's excess kurtosis about its median, without its most extreme token.
         null_kurtosis: The 99th percentile of `kurtosis` on axes found in Gaussian rows. None with
