@@ -17,7 +17,7 @@ from varilens.core.arrays import Matrix, Vector
 from varilens.models.classifier import load_classifier
 from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import read_examples
-from varilens.steering.controls import turned_at_random
+from varilens.steering.controls import randomly_rotated
 
 TEXT = common.SHARED / "text"
 MODELS = {  # with a layer two thirds of the way up
@@ -190,7 +190,7 @@ def results(model: vl.Model, layer: int, data: Data) -> Iterator[list[Any]]:
         t = strength_at_cost(lambda t: np.nanmean(write(model, choosing, both(t))[1]) - allowed)
         yield row(name, t, both(t))
         if name == "difference":
-            yield row("random conceptors", t, [turned_at_random(one, 0) for one in both(t)])
+            yield row("random conceptors", t, [randomly_rotated(one, 0) for one in both(t)])
     yield row("plain", None, [[], []])
 
 

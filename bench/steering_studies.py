@@ -9,13 +9,11 @@ import varilens as vl
 from bench import common
 from bench.steering import MODELS, TEXT, classes_in, public_sentiment
 from varilens.readers.examples import read_examples
-from varilens.steering.concept import ONE_CLASS_RULES
-from varilens.steering.controls import turned_at_random
-from varilens.studies.steer.aims import CONCEPT_STRENGTHS
-from varilens.studies.steer.analysis import fit_concept
+from varilens.steering.controls import randomly_rotated
+from varilens.steering.rules import RULES
+from varilens.studies.steer.concepts import fit_concept, unit_arrow
 from varilens.studies.steer.findings import Estimate
 from varilens.studies.steer.holdout import hold_out
-from varilens.studies.steer.leaks import unit_arrow
 
 TASKS = ("capitalize", "country-capital", "present-past", "singular-plural")
 
@@ -79,13 +77,13 @@ def holding(model: vl.Model, layer: int) -> Iterator[list[Any]]:
 
 
 def rules(model: vl.Model, layer: int) -> Iterator[list[Any]]:
-    """Every rule's effect on held-out examples, at one of its usual strengths."""
+    """Every rule's effect on held-out examples, at one of its default strengths."""
     held = hold_out(model, read_examples("sentiment"), ("positive", "negative"), 0)
     concept = fit_concept(model, held.rest, [layer], held.contrast)
-    for rule in ("add", "difference", *ONE_CLASS_RULES):
-        usual = CONCEPT_STRENGTHS[rule]
-        steer = concept.steer(rule, usual[(len(usual) - 1) // 2])
-        gaps = held.gap([steer]), held.gap(turned_at_random([steer], 0))
+    for rule in ("add", "difference", *(rule for rule in RULES if RULES[rule].takes_one_class)):
+        shown = RULES[rule].shown["concept"]
+        steer = concept.steer(rule, shown[(len(shown) - 1) // 2])
+        gaps = held.gap([steer]), held.gap(randomly_rotated([steer], 0))
         yield [rule, f"{steer.strength:g}", *map(spelled, gaps)]
 
 

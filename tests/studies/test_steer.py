@@ -20,7 +20,6 @@ from varilens.models.scoring import Passage, likeliest_next, losses
 from varilens.readers.examples import read_examples
 from varilens.steering.steer import trained_map
 from varilens.studies.steer import sweep
-from varilens.studies.steer.aims import Aim
 from varilens.studies.steer.estimates import share_of
 from varilens.studies.steer.holdout import hold_out
 
@@ -100,6 +99,38 @@ def test_defaults_suit_the_rule_and_what_is_given_is_kept(concept):
     assert concept.steer("affine", positions="all").positions == "all"
 
 
+def test_a_vector_keeps_its_positions_unless_others_are_given(gpt2, tmp_path):
+    steer = vl.Steer("add", 9 * np.sin(np.arange(gpt2.width)), layer=2, positions="new")
+    vl.export(steer, path := tmp_path / "v.safetensors", "safetensors")
+    options = {"strengths": [1], "temperature": 0, **QUICK}
+    own, given = (
+        vl.steer(gpt2, "The film was", vector=path, positions=where, **options)
+        .continuations[1]
+        .text
+        for where in (None, "all")
+    )
+    assert own == gpt2.generate("The film was", 6, steer=steer) != given
+    assert given == gpt2.generate("The film was", 6, steer=replace(steer, positions="all"))
+
+
+def test_what_a_sweep_recommends_is_shown(gpt2):
+    arrow = gpt2.unembeddings[gpt2.encode(" the")[0]]
+    size = np.linalg.norm(gpt2.residuals([5, 6, 7], gpt2.layers).values) / np.linalg.norm(arrow)
+    study = vl.steer(
+        gpt2,
+        "The film",
+        vector={gpt2.layers - 1: size * arrow},
+        strengths=[0.25, 0.5, 0.75, 1, 1.25],
+        judge=lambda texts: [text.count(" the") for text in texts],
+        max_cost=1e9,
+        max_new_tokens=12,
+        temperature=3,
+        top_k=None,
+    )
+    assert study.strength == study.sweep.recommended.strength
+    assert [row.strength for row in study.continuations] == [None, study.strength]
+
+
 def test_the_concept_study_keeps_the_same_moments(folders, concept):
     stored = vl.load(folders["concept"]).concept.layers[2].tokens
     for label, moments in concept.layers[2].tokens.items():
@@ -113,7 +144,8 @@ def test_a_concept_without_moments_says_how_to_refit(gpt2, monkeypatch):
         old.steer("difference", layer=1)
     monkeypatch.setattr(reading, "_MOST_MOMENT_BYTES", 0)
     assert vl.steer(gpt2, examples="tense", **QUICK).concept.layers[2].tokens is None
-    assert len(vl.steer(gpt2, examples="tense", rule="difference", **QUICK).continuations) == 8
+    refitted = vl.steer(gpt2, examples="tense", rule="difference", **QUICK).concept
+    assert set(refitted.layers[2].tokens) == set(refitted.contrast)
 
 
 def test_held_out_examples_and_their_pairs_are_not_fitted(gpt2):
@@ -129,16 +161,13 @@ def planted_sweep(model, token, max_cost, judged):
     """Steering toward one token's output row makes the model say it."""
     arrow = model.unembeddings[token] / np.linalg.norm(model.unembeddings[token])
     size = np.linalg.norm(model.residuals([5, 6, 7], model.layers).values)
-    aim = Aim(
-        "it", (model.layers,), lambda rule, t: [vl.Steer(rule, size * arrow, t, model.layers)]
-    )
     word = model.decode([judged])
     judge = sweep.classifier_judge(lambda texts: [text.count(word) for text in texts], "a count")
     prompts = sweep.sweep_prompts([[5, 6, 7]], None)
     generation = {"max_new_tokens": 12, "temperature": 3, "top_k": None, "seed": 0}
     return sweep.run_sweep(
         model,
-        aim,
+        lambda rule, t: [vl.Steer(rule, size * arrow, t, model.layers)],
         {"add": [0.25, 0.5, 0.75, 1, 1.25, 50]},
         prompts,
         judge,
@@ -246,7 +275,7 @@ def test_a_share_has_wilsons_interval(right, count):
         ({"examples": "tense", "layer": 2, "sweep": True, "rule": "erase"}, "not for .erase"),
         (
             {"examples": "tense", "layer": 2, "sweep": True, "rule": "filter", "toward": "pooled"},
-            "toward must be|no direction",
+            "no direction",
         ),
         ({"examples": "tense", "layer": 2, "judge_label": "a"}, "needs a judge"),
         ({"examples": "tense", "layer": 2, "judge": lambda texts: [1]}, "one finite number"),

@@ -12,8 +12,8 @@ from varilens.core.paths import PathLike
 from varilens.exchange.axis_files import write_axes, write_saelens
 from varilens.exchange.steering_files import write_steering
 from varilens.steering.concept import Concept
-from varilens.steering.steer import Rule, Steer
-from varilens.steering.usual import USUAL_STRENGTH
+from varilens.steering.rules import Rule
+from varilens.steering.steer import Steer
 from varilens.store.folders import RECORD
 from varilens.studies.common.axes import AxesStudy, open_axes
 from varilens.studies.common.loading import load
@@ -93,7 +93,11 @@ def export(
         steers = [open_axes(source).at(layer).steer(axis, rule or "add", value)]  # type: ignore[arg-type]
     elif isinstance(source, Concept | ConceptStudy | SteerStudy):
         allow("a concept", "rule", "strength", "layer", "toward")
-        steers = _of_concept(source, rule, strength, layer, toward)
+        if isinstance(source, SteerStudy):
+            steers = source.steers(strength, rule=rule, layer=layer, toward=toward)
+        else:
+            concept = source.concept if isinstance(source, ConceptStudy) else source
+            steers = [concept.steer(rule or "add", strength, toward=toward, layer=layer)]
     else:
         allow("a Steer")
         steers = _given_steers(source)
@@ -107,20 +111,6 @@ def _check_file(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} is a folder, or a result's own file; name another file to write")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; choose another name, or ask to overwrite")
-
-
-def _of_concept(
-    source: Concept | ConceptStudy | SteerStudy,
-    rule: Rule | None,
-    strength: float | None,
-    layer: int | None,
-    toward: str | None,
-) -> list[Steer]:
-    if isinstance(source, SteerStudy):
-        return source.steers(strength, rule=rule, layer=layer, toward=toward)
-    concept = source.concept if isinstance(source, ConceptStudy) else source
-    level = USUAL_STRENGTH if strength is None else strength
-    return [concept.steer(rule or "add", level, toward=toward, layer=layer)]
 
 
 def _given_steers(source: object) -> list[Steer]:

@@ -10,7 +10,7 @@ from varilens.core.arrays import Vector
 from varilens.core.errors import InputError
 from varilens.core.rows import check_same_place
 from varilens.readers.control_vectors import GGUF_ARCHITECTURE, GGUF_PREFIX
-from varilens.steering.rules import Affine
+from varilens.steering.affine import Affine
 from varilens.steering.steer import Steer, sources_of, trained_map
 from varilens.store.atomic import new_file
 from varilens.store.records import FORMAT_VERSION, header, write_tensors

@@ -7,65 +7,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.conceptor.classes import ClassMoments, contrasting_conceptors
+from varilens.conceptor.classes import ClassMoments
 from varilens.conceptor.conceptor import Conceptor
-from varilens.conceptor.erasure import fit_eraser
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
 from varilens.core.rows import Rows
+from varilens.steering.concept_layer import ConceptLayer
 from varilens.steering.operands import Operands
 from varilens.steering.positions import Positions
-from varilens.steering.steer import RULES, Rule, Steer
-from varilens.steering.usual import USUAL_POSITIONS, USUAL_STRENGTH, positions_for, strength_for
-
-ONE_CLASS_RULES = ("amplify", "filter", "interpolate", "replace")
-TOKEN_RULES = ("difference", "erase")  # these are fitted to every token of the examples
-
-
-@dataclass(frozen=True, eq=False)
-class ConceptLayer:
-    """A concept at one layer, in the trained coordinates.
-
-    Attributes:
-        arrow: The first contrasted class's mean less the second's, of length d.
-        pooled: The conceptor of those two classes together.
-        classes: Each label's own conceptor. Like those above, it is of the examples' last tokens.
-        tokens: Each label's moments over its tokens, after the first and any that all examples
-            begin with. None if they were not kept.
-    """
-
-    arrow: Rows
-    pooled: Conceptor
-    classes: dict[str, Conceptor]
-    tokens: dict[str, ClassMoments] | None = None
-
-    @cached_property
-    def _fitted(self) -> dict[tuple[str, ...], Operands]:
-        return {}
-
-    def _operands(self, rule: Rule, toward: str, away: str) -> Operands:
-        """Each is fitted once, since a sweep asks for it at every strength."""
-        if (rule, toward) not in self._fitted:
-            self._fitted[rule, toward] = self._fit(rule, toward, away)
-        return self._fitted[rule, toward]
-
-    def _fit(self, rule: Rule, toward: str, away: str) -> Operands:
-        if rule in ONE_CLASS_RULES:
-            conceptor = self.classes.get(toward, self.pooled)
-            return conceptor.uncentered() if rule in ("interpolate", "replace") else conceptor
-        target, source = self.classes[toward], self.classes[away]
-        if rule == "add":
-            return replace(self.arrow, values=target.center - source.center)
-        if rule == "affine":
-            return target, source
-        if not (self.tokens and toward in self.tokens):
-            raise InputError(
-                f'"{rule}" needs the states of every token, which this concept lacks: release 1 '
-                "did not keep them, and a study of many wide layers does not. Refit it with "
-                f"`varilens steer MODEL --examples FILE --layer {self.arrow.layer} --rule {rule}`"
-            )
-        classes = self.tokens[toward], self.tokens[away]
-        return fit_eraser(classes) if rule == "erase" else contrasting_conceptors(*classes)
+from varilens.steering.rules import RULES, Rule, positions_for
+from varilens.steering.steer import Steer
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +36,11 @@ class Concept:
     def steer(
         self,
         rule: Rule = "add",
-        strength: float = USUAL_STRENGTH,
+        strength: float | None = None,
         *,
         toward: str | None = None,
         layer: int | None = None,
-        positions: Positions = USUAL_POSITIONS,
+        positions: Positions | None = None,
         hold: "Sequence[Concept | Rows | ArrayLike]" = (),
     ) -> Steer:
         """Make a steering rule toward a label.
@@ -98,29 +49,47 @@ class Concept:
             rule: "add", "difference" and "affine" lead from the other class of `contrast` to the
                 label, and "erase" makes the two alike. "amplify" and "filter" use the label's own
                 conceptor and centre, and "interpolate" and "replace" its uncentred conceptor.
-            strength: As for `Steer`. If it is not given, "difference" has 3.
+            strength: As for `Steer`. By default 1, or for "difference" 3.
             toward: A label; by default the first of `contrast`. For the last four rules, "pooled"
                 uses the conceptor of both classes, which has no direction.
             layer: By default the recommended one.
-            positions: As for `Steer`. If they are not given, "affine" has "last".
+            positions: As for `Steer`. By default "all", or for "affine" "last".
             hold: Other concepts, or their arrows at that layer, to keep as they are.
 
         Returns:
             A `Steer` to give to a model.
         """
-        one_of(rule, "rule", RULES)
+        definition = RULES[one_of(rule, "rule", RULES)]
+        strength = definition.strength if strength is None else strength
         layer = self.layer if layer is None else layer
-        found = self._at(layer)
-        if rule in ("ablate", "clamp"):
-            raise InputError(f'"{rule}" is for an axis of a lens, table or layer, not a concept')
-        label = self.label(toward, pooled=rule in ONE_CLASS_RULES)
-        by = found._operands(rule, label, opposite(self.contrast, label))
+        by = self._operands(rule, layer, self.label(toward, pooled=definition.takes_one_class))
         held = [
             one._at(layer).arrow if isinstance(one, Concept) else one
             for one in ([hold] if isinstance(hold, Concept) else hold)
         ]
-        strength, positions = strength_for(rule, strength), positions_for(rule, positions)
+        positions = positions_for(rule, positions)
         return Steer(rule, by, strength, layer, positions, hold=np.vstack(held) if held else None)
+
+    @cached_property
+    def _fitted(self) -> dict[tuple[Rule, int | None, str], Operands]:
+        return {}
+
+    def _operands(self, rule: Rule, layer: int | None, toward: str) -> Operands:
+        """Cached, since a sweep asks for them at every strength."""
+        key, definition = (rule, layer, toward), RULES[rule]
+        if definition.from_concept is None:
+            raise InputError(f'"{rule}" is for an axis of a lens, table or layer, not a concept')
+        found = self._at(layer)
+        if key not in self._fitted:
+            by = definition.from_concept(found, toward, opposite(self.contrast, toward))
+            if by is None:
+                raise InputError(
+                    f'"{rule}" needs the states of every token, which this concept lacks: format 1 '
+                    "did not keep them, and a study of many wide layers does not. Refit it with "
+                    f"`varilens steer MODEL --examples FILE --layer {layer} --rule {rule}`"
+                )
+            self._fitted[key] = definition.check(rule, by)
+        return self._fitted[key]
 
     def _at(self, layer: int | None) -> ConceptLayer:
         if layer not in self.layers:

@@ -1,4 +1,4 @@
-"""The random control of any steering: the same lengths and gains, in other directions."""
+"""The control for any steering: its directions under one random rotation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,27 +13,29 @@ from varilens.steering.axis import Axis
 from varilens.steering.steer import Steer, trained_map
 
 
-def turned_at_random(steers: Sequence[Steer], seed: int) -> list[Steer]:
+def randomly_rotated(steers: Sequence[Steer], seed: int) -> list[Steer]:
     """Centres and means stay where they are, so that only the directions are tested."""
-    turn = _random_turn(len(trained_map(steers[0]).shift), seed)
-    return [replace(steer, by=_turned(steer.by, turn)) for steer in steers]
+    rotation = _random_rotation(len(trained_map(steers[0]).shift), seed)
+    return [replace(steer, by=_rotated(steer.by, rotation)) for steer in steers]
 
 
 @lru_cache(maxsize=1)
-def _random_turn(width: int, seed: int) -> Matrix:
+def _random_rotation(width: int, seed: int) -> Matrix:
     return Basis.random(width, seed=seed).matrix
 
 
-def _turned(by: Any, turn: Matrix) -> Any:
+def _rotated(by: Any, rotation: Matrix) -> Any:
     match by:
         case (Conceptor(), Conceptor()):
-            return _turned(by[0], turn), _turned(by[1], turn)
+            return _rotated(by[0], rotation), _rotated(by[1], rotation)
         case (Conceptor(), source):
-            return _turned(by[0], turn), source
+            return _rotated(by[0], rotation), source
         case Conceptor(spectrum=spectrum):
-            return replace(by, spectrum=replace(spectrum, directions=spectrum.directions @ turn))
+            return replace(
+                by, spectrum=replace(spectrum, directions=spectrum.directions @ rotation)
+            )
         case Axis():
-            return replace(by, reader=by.reader @ turn, direction=by.direction @ turn)
+            return replace(by, reader=by.reader @ rotation, direction=by.direction @ rotation)
         case Eraser():
-            return replace(by, read=turn.T @ by.read, write=by.write @ turn)
-    return replace(by, values=by.trained() @ turn, basis=None)
+            return replace(by, read=rotation.T @ by.read, write=by.write @ rotation)
+    return replace(by, values=by.trained() @ rotation, basis=None)

@@ -1,84 +1,102 @@
-"""Every steering rule as an affine map of the stream, in the trained coordinates."""
+"""The table of steering rules. `Steer` gives each one's formula."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
 
-import numpy as np
+from varilens.steering import affine, concept_layer, operands
+from varilens.steering.positions import Positions
 
-from varilens.conceptor.conceptor import Conceptor
-from varilens.conceptor.erasure import Eraser
-from varilens.core.arrays import Matrix, Vector, reciprocal, row_span
-from varilens.core.products import matmul
-from varilens.core.rows import Rows
-from varilens.steering.axis import Axis
-
-
-class Affine(NamedTuple):
-    """h ↦ keep·h + h @ read @ write + shift, where read is d × k and write is k × d."""
-
-    keep: float
-    read: Matrix
-    write: Matrix
-    shift: Vector
-
-    def apply(self, rows: Matrix) -> Matrix:
-        return self.keep * rows + matmul(matmul(rows, self.read), self.write) + self.shift
-
-    def then(self, later: "Affine") -> "Affine":
-        write = later.keep * self.write + self.write @ later.read @ later.write
-        return Affine(
-            self.keep * later.keep,
-            np.hstack([self.read, later.read]),
-            np.vstack([write, self.keep * later.write]),
-            later.apply(self.shift[None])[0],
-        )
-
-    def holding(self, arrows: Matrix) -> "Affine":
-        """The nearest change that leaves a state's projection on each of these rows as it was."""
-        span = row_span(arrows)
-        read, write = self.read, self.write - self.write @ span.T @ span
-        if self.keep != 1:  # give back what scaling the state takes from the span
-            read, write = np.hstack([read, span.T]), np.vstack([write, (1 - self.keep) * span])
-        return Affine(self.keep, read, write, self.shift - self.shift @ span.T @ span)
+Rule = Literal[
+    "add",
+    "difference",
+    "affine",
+    "erase",
+    "amplify",
+    "filter",
+    "interpolate",
+    "replace",
+    "ablate",
+    "clamp",
+]
+Source = Literal["concept", "axis", "task", "vector"]
 
 
-def affine_of(rule: str, by: Any, t: float) -> Affine:
-    """`by` is as `checked_operands` gives it."""
-    if isinstance(by, Axis):
-        return _along(rule, t, by.direction, by.reader, float(by.mean @ by.reader))
-    if isinstance(by, Rows):
-        arrow = by.trained()[0].astype(np.float64)
-        return _along(rule, t, arrow, arrow * reciprocal(arrow @ arrow), 0)
-    if isinstance(by, Eraser):
-        return Affine(1.0, by.read, -t * by.write, t * by.mean @ by.read @ by.write)
-    if rule == "difference":
-        toward, away = _times(by[0], t), _times(by[1], -t)
-        read, write = np.hstack([toward.read, away.read]), np.vstack([toward.write, away.write])
-        return Affine(1 + toward.keep + away.keep, read, write, toward.shift)
-    if rule == "affine":
-        target, source = by[0], by[1].trained()[0]
-        shift = target.trained_center - t * target.spectrum.apply(source)
-        return _times(target, t)._replace(shift=shift)
-    scaled, centre = _times(by, t), by.trained_center
-    keep, shift = {
-        "amplify": (1.0, -t * by.spectrum.apply(centre)),
-        "filter": (1 - t, t * (centre - by.spectrum.apply(centre))),
-        "interpolate": (1 - t, scaled.shift),
-        "replace": (0.0, scaled.shift),
-    }[rule]
-    return scaled._replace(keep=keep + scaled.keep, shift=shift)
+@dataclass(frozen=True)
+class Definition:
+    check: Callable[[Rule, Any], operands.Operands]  # of what a user gave; fits it if need be
+    map: Callable[[Any, float], affine.Affine]  # of the checked operands, at a strength
+    shown: Mapping[Source, tuple[float, ...]]  # default strengths, for each source that it takes
+    from_concept: Callable[[concept_layer.ConceptLayer, str, str], Any] | None = None
+    strength: float = 1.0  # a concept's default, and likewise `positions`
+    positions: Positions = "all"
+    sweep_start: float | None = None  # by default the weakest that is shown
+    removes: bool = False  # it leads toward nothing, so a sweep has no effect to look for
+
+    @property
+    def takes_one_class(self) -> bool:
+        return self.check is operands.conceptor
+
+    @property
+    def needs_tokens(self) -> bool:
+        return self.from_concept is concept_layer.token_moments
 
 
-def _times(conceptor: Conceptor, t: float) -> Affine:
-    """h ↦ t·hC. The part of C that is `rest` times the identity goes in `keep`."""
-    spectrum = conceptor.spectrum
-    write = t * (spectrum.gains - spectrum.rest)[:, None] * spectrum.directions
-    return Affine(t * spectrum.rest, spectrum.directions.T, write, np.zeros(spectrum.width))
+# docs/steering-evidence.md measures these strengths.
+RULES: Mapping[Rule, Definition] = {
+    "add": Definition(
+        operands.arrow,
+        affine.add,
+        {"concept": (0.5, 1, 2), "axis": (3, 6, 12), "task": (1, 1.5, 2), "vector": (0.5, 1, 2)},
+        concept_layer.mean_difference,
+    ),
+    "difference": Definition(
+        operands.two_conceptors,
+        affine.difference,
+        {"concept": (1.5, 3, 4.5)},
+        concept_layer.token_moments,
+        strength=3.0,
+        sweep_start=1.0,
+    ),
+    "affine": Definition(
+        operands.conceptor_and_mean,
+        affine.recentre,
+        {"concept": (1,), "task": (0.5, 1, 2)},
+        concept_layer.both_conceptors,
+        positions="last",
+    ),
+    "erase": Definition(
+        operands.eraser, affine.erase, {"concept": (1,)}, concept_layer.token_moments, removes=True
+    ),
+    "amplify": Definition(
+        operands.conceptor, affine.amplify, {"concept": (0.5, 1)}, concept_layer.own_conceptor
+    ),
+    "filter": Definition(
+        operands.conceptor,
+        affine.soft_filter,
+        {"concept": (0.25, 0.5)},
+        concept_layer.own_conceptor,
+    ),
+    "interpolate": Definition(
+        operands.conceptor,
+        affine.interpolate,
+        {"concept": (0.25, 0.5)},
+        concept_layer.uncentred_conceptor,
+    ),
+    "replace": Definition(
+        operands.conceptor,
+        affine.project,
+        {"concept": (1, 1.5), "task": (0.75, 1, 1.5)},
+        concept_layer.uncentred_conceptor,
+    ),
+    "ablate": Definition(operands.direction, affine.ablate, {"axis": (1,)}, removes=True),
+    "clamp": Definition(operands.direction, affine.clamp, {"axis": (3, 6, 12)}),
+}
 
 
-def _along(rule: str, t: float, direction: Vector, reader: Vector, centre: float) -> Affine:
-    """A rule for one direction, on which a state scores h @ reader − centre."""
-    if rule == "add":
-        return Affine(1.0, np.zeros((len(reader), 0)), np.zeros((0, len(reader))), t * direction)
-    share, target = (t, 0.0) if rule == "ablate" else (1.0, t)
-    shift = share * (centre + target) * direction
-    return Affine(1.0, reader[:, None], -share * direction[None], shift)
+def rules_for(source: Source) -> list[Rule]:
+    return [rule for rule, definition in RULES.items() if source in definition.shown]
+
+
+def positions_for(rule: Rule, asked: Positions | None) -> Positions:
+    return RULES[rule].positions if asked is None else asked

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,26 +14,11 @@ from varilens.core.basis import Basis
 from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.errors import InputError
 from varilens.core.rows import Rows, as_rows, check_same_place
+from varilens.steering.affine import Affine
 from varilens.steering.axis import Axis, check_owner
-from varilens.steering.operands import Operand, checked_operands, each_operand
+from varilens.steering.operands import Operand, each_operand
 from varilens.steering.positions import Positions, checked_positions, chosen
-from varilens.steering.rules import Affine, affine_of
-
-Rule = Literal[
-    "add",
-    "amplify",
-    "filter",
-    "interpolate",
-    "replace",
-    "difference",
-    "affine",
-    "erase",
-    "ablate",
-    "clamp",
-]
-AxisRule = Literal["ablate", "clamp", "add"]
-RULES: tuple[Rule, ...] = get_args(Rule)
-AXIS_RULES: tuple[AxisRule, ...] = get_args(AxisRule)
+from varilens.steering.rules import RULES, Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +69,7 @@ class Steer:
         one_of(self.rule, "rule", RULES)
         positions = checked_positions(self.positions)
         strength = real_number(self.strength, "strength", -1e6, 1e6)
-        by = checked_operands(self.rule, self.by)
+        by = RULES[self.rule].check(self.rule, self.by)
         layers = {operand.layer for operand in each_operand(by)} - {None}
         if self.layer is None and len(layers) != 1:
             reason = (
@@ -114,13 +99,13 @@ class Change(NamedTuple):
 
 
 def sources_of(steer: Steer) -> tuple[Operand, ...]:
-    """All in it that may know which model it came from."""
+    """Its operands and held arrows, each of which may record its model."""
     return each_operand(steer.by) + (() if steer.hold is None else each_operand(steer.hold))
 
 
 def trained_map(steer: Steer) -> Affine:
     """What it does to a state in the trained coordinates."""
-    change = affine_of(steer.rule, steer.by, steer.strength)
+    change = RULES[steer.rule].map(steer.by, steer.strength)
     if steer.hold is None:
         return change
     arrows = as_rows(steer.hold).trained().astype(np.float64)

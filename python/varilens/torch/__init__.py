@@ -12,7 +12,7 @@ import torch
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.models.pytorch.parts import parts_of, visiting
-from varilens.steering.rules import Affine
+from varilens.steering.affine import Affine
 from varilens.steering.steer import Steer, edits_of
 from varilens.torch.identity import check_sources
 from varilens.torch.positions import PositionTracker
@@ -65,12 +65,12 @@ def steering(
         return stream
 
     with ExitStack() as undo:
-        # Not hooks: `generate` has none, and peft calls `forward` directly, which skips them.
+        # Patched, since `generate` takes no hooks, and peft skips those of `forward`.
         undo.enter_context(patch.object(stack, "forward", tracker.watching_forward(stack.forward)))
         if hasattr(stock, "generate"):
             watched = tracker.watching_generate(stock.generate)
             undo.enter_context(patch.object(stock, "generate", watched))
-        # First, so that the hooks that record hidden states see the steered stream.
+        # Ahead of other hooks, so that recorded hidden states are the steered ones.
         undo.enter_context(visiting(blocks, changes, steered, first=True))
         yield
 

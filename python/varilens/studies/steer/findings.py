@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from varilens.core.rows import Rows
 from varilens.steering.concept import Concept
-from varilens.steering.steer import Rule
+from varilens.steering.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -146,11 +146,11 @@ class SteerFindings:
         task: With `pairs`, each rule's score.
     """
 
-    concept: Concept | None
+    concept: Concept | None = None
     rule: Rule
     toward: str
     layers: tuple[int, ...]
-    continuations: tuple[Continuation, ...]
+    continuations: tuple[Continuation, ...] = ()
     axis: int | None = None
     strength: float | None = None
     held: dict[int, Rows] | None = None

@@ -23,7 +23,7 @@ _MOST_HELD, _MOST_SCORED = 300, 64  # of each class
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     model: Model
-    rest: Examples  # to fit to
+    rest: Examples  # those left for fitting
     contrast: tuple[str, ...]
     passages: Sequence[Passage]
     positive: Vector  # whether each is of the first class of `contrast`
@@ -31,7 +31,7 @@ class HeldOut:
 
     @cached_property
     def scored(self) -> Indices:
-        """Few enough to score at every setting."""
+        """The passages whose loss is measured: a subset, since every setting scores them."""
         return _first_of_each_class(self.positive, _MOST_SCORED)
 
     def added_losses(self, steers: Sequence[Steer]) -> Vector:

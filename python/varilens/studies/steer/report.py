@@ -8,7 +8,7 @@ from varilens.core.visible import visible
 from varilens.report.parts import Report, Section, Table, listed
 from varilens.studies.steer import figures
 from varilens.studies.steer.findings import Continuation, SteerFindings
-from varilens.studies.steer.measurements import flat_table, measurements
+from varilens.studies.steer.sections import flat_table, measurements
 
 
 def report(found: SteerFindings, source: str) -> Report:

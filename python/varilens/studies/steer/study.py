@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from varilens.core.checks import one_of, real_number, valid_seed
+from varilens.core.checks import real_number, valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
@@ -19,25 +19,25 @@ from varilens.readers.pairs import PairSource, read_pairs
 from varilens.report.parts import Names, Report, listed
 from varilens.steering.concept import Concept
 from varilens.steering.positions import Positions, checked_positions
-from varilens.steering.steer import Rule, Steer
-from varilens.steering.usual import USUAL_POSITIONS, USUAL_STRENGTH, positions_for
+from varilens.steering.rules import Rule, Source, positions_for
+from varilens.steering.steer import Steer
+from varilens.store.folders import load_part
 from varilens.studies.common.axes import AxesSource, open_axes
 from varilens.studies.common.inputs import BackendChoice, model_of, prompts_or_chats
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
-from varilens.studies.steer.aims import aim_at_axis, aim_at_concept, aim_at_vector
+from varilens.studies.steer.concepts import concept_steering, steer_concept, steer_examples
+from varilens.studies.steer.directions import steer_axis, steer_vector
 from varilens.studies.steer.findings import SteerFindings
-from varilens.studies.steer.jobs import steer_along, steer_concept, steer_task
 from varilens.studies.steer.report import report
 from varilens.studies.steer.request import (
-    USUAL_STRENGTHS,
     JudgeSource,
     Request,
-    concept_of,
+    SweepOptions,
     refuse_what_does_not_apply,
-    source_kind,
 )
+from varilens.studies.steer.tasks import steer_task
 
 DEFAULT_PROMPTS = ("The film was", "I had dinner there last night, and")
 
@@ -74,13 +74,13 @@ class SteerStudy(Study, SteerFindings):
         if layer not in (None, *self.layers):
             raise InputError(f"choose a layer that was steered: {listed(self.layers)}")
         rule, layers = rule or self.rule, self.layers if layer is None else [layer]
-        positions = self.provenance["positions"] if rule == self.rule else USUAL_POSITIONS
-        if strength is None:
-            strength = self.strength if rule == self.rule and self.strength else USUAL_STRENGTH
-        aim = aim_at_concept(
-            self.concept, layers, rule, toward or self.toward, positions, self.held
+        positions = self.provenance["positions"] if rule == self.rule else None
+        if strength is None and rule == self.rule:
+            strength = self.strength
+        steering = concept_steering(
+            self.concept, toward or self.toward, layers, positions, self.held
         )
-        return aim.steers(rule, strength)
+        return steering(rule, strength)
 
     def _report(self, names: Names) -> Report:
         return report(self, self.provenance["source"])
@@ -105,7 +105,7 @@ def steer(
     label_column: str | None = None,
     rule: Rule = "add",
     strengths: Sequence[float] | None = None,
-    positions: Positions = USUAL_POSITIONS,
+    positions: Positions | None = None,
     hold: Sequence[ExampleSource] = (),
     sweep: bool = False,
     judge: JudgeSource | None = None,
@@ -161,28 +161,19 @@ def steer(
         >>> [row.strength for row in study.continuations]
         [None, 2.0]
     """
-    kind = source_kind(examples=examples, concept=concept, axes=axes, pairs=pairs, vector=vector)
+    source = _only_source(examples=examples, concept=concept, axes=axes, pairs=pairs, vector=vector)
     if (axes is None) != (axis is None):
         raise InputError("axes and axis go together: a lens, layer or table, and a number in it")
-    one_set = isinstance(hold, str | os.PathLike | Mapping) or hasattr(hold, "columns")
-    others: Sequence[ExampleSource] = [hold] if one_set else hold
-    columns = Columns(text_column, label_column)
-    source = None if examples is None else read_examples(examples, columns, chat)
+    if judge_label is not None and judge is None:
+        raise InputError("judge_label needs a judge")
+    positions = None if positions is None else checked_positions(positions)
     asked = Request(
+        source=source,
         prompts=prompts_or_chats(prompts, chat),
         layer=layer,
-        toward=toward,
-        rule=one_of(rule, "rule", list(USUAL_STRENGTHS[kind])),
-        usual=USUAL_STRENGTHS[kind],
+        rule=rule,
         strengths=None if strengths is None else [real_number(t, "strength") for t in strengths],
-        positions=checked_positions(positions),
-        hold=[
-            read_examples(one, Columns(text_column, label_column, False), chat) for one in others
-        ],
-        sweep=sweep or judge is not None,
-        judge=judge,
-        judge_label=judge_label,
-        max_cost=real_number(max_cost, "max_cost", 0),
+        positions=positions,
         generation={
             "max_new_tokens": max_new_tokens,
             "temperature": temperature,
@@ -191,25 +182,37 @@ def steer(
         },
         progress=progress,
     )
-    refuse_what_does_not_apply(kind, asked, bool(contrast))
+    max_cost = real_number(max_cost, "max_cost", 0)
+    sweeping = SweepOptions(judge, judge_label, max_cost) if sweep or judge is not None else None
+    one_set = isinstance(hold, str | os.PathLike | Mapping) or hasattr(hold, "columns")
+    others: Sequence[ExampleSource] = [hold] if one_set else hold
+    has_labels = toward is not None or bool(contrast)
+    refuse_what_does_not_apply(
+        asked, sweeping, examples=examples is not None, labels=has_labels, hold=bool(others)
+    )
+
     # Read now, so that a bad file fails before the model loads.
-    stored = None if concept is None else concept_of(concept)
+    columns = Columns(text_column, label_column)
+    labelled = None if examples is None else read_examples(examples, columns, chat)
+    held = [read_examples(one, Columns(text_column, label_column, False), chat) for one in others]
+    stored = None if concept is None else _concept_of(concept)
     opened = None if axes is None else open_axes(axes)
     task = None if pairs is None else read_pairs(pairs, text_column, label_column)
     arrows = [] if vector is None else read_vector(vector)
 
-    positions = asked.positions
     with using_threads(threads):
         model = model_of(model, revision=revision, backend=backend, device=device)
-        if task is not None:
+        if labelled is not None:
+            found = steer_examples(model, asked, labelled, contrast, toward, held, sweeping)
+        elif stored is not None:
+            found = steer_concept(model, asked, stored, toward, held, sweeping)
+        elif opened is not None and axis is not None:
+            found = steer_axis(model, asked, opened, axis, sweeping)
+        elif task is not None:
             words = None if prompts is DEFAULT_PROMPTS else asked.prompts
-            found, positions = steer_task(model, task, words, asked)
-        elif fitted := source or stored:
-            found = steer_concept(model, fitted, contrast, asked)
-        elif opened:
-            found = steer_along(model, aim_at_axis(model, opened, axis, layer, positions), asked)
+            found, positions = steer_task(model, asked, task, words)
         else:
-            found = steer_along(model, aim_at_vector(model, arrows, layer, positions), asked)
+            found = steer_vector(model, asked, arrows, sweeping)
     settings: dict[str, Any] = {
         "rule": found.rule,
         "positions": positions_for(found.rule, positions),
@@ -219,3 +222,24 @@ def steer(
     if judge is not None:
         settings["judge"] = getattr(judge, "__name__", "a function") if callable(judge) else judge
     return SteerStudy(provenance=provenance(model.name, model.revision, **settings), **vars(found))
+
+
+def _only_source(**options: object) -> Source:
+    given = [name for name, value in options.items() if value is not None]
+    if len(given) != 1:
+        raise InputError(
+            "give either examples and a layer, or a saved concept, or axes and an axis, or pairs "
+            "of words, or a vector"
+        )
+    others: dict[str, Source] = {"axes": "axis", "pairs": "task", "vector": "vector"}
+    return others.get(given[0], "concept")
+
+
+def _concept_of(source: Concept | Study | PathLike) -> Concept:
+    if isinstance(source, str | os.PathLike):
+        concept = load_part(source, "concept", Concept)
+    else:
+        concept = getattr(source, "concept", source)
+    if not isinstance(concept, Concept):
+        raise InputError("that result holds no concept; give one made by `concept` or `steer`")
+    return concept

@@ -1,44 +1,72 @@
 """Effect against fluency over rules and strengths, and the best setting within a cost."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Vector
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.models.access import continuation
+from varilens.models.classifier import load_classifier
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
-from varilens.steering.controls import turned_at_random
-from varilens.steering.steer import Rule, Steer
-from varilens.studies.steer.aims import Aim
+from varilens.steering.controls import randomly_rotated
+from varilens.steering.rules import RULES, Rule
+from varilens.steering.steer import Steer
+from varilens.studies.steer.continuations import Steering, prompt_ids
 from varilens.studies.steer.estimates import difference, geometric_mean_of, mean_of
-from varilens.studies.steer.findings import Estimate, Sweep, Trial
+from varilens.studies.steer.findings import Estimate, SteerFindings, Sweep, Trial
 from varilens.studies.steer.holdout import HeldOut
+from varilens.studies.steer.request import Request, SweepOptions
 
-Classifier = Callable[[list[str]], Vector]
 _TEXTS = 32
-_RUNGS = (1, 2, 3, 4, 6, 8, 12, 16)
+_MULTIPLES = (1, 2, 3, 4, 6, 8, 12, 16)  # of a rule's weakest strength
 _MORE_REPETITION = 0.1  # a loop has a low perplexity, and must not pass for fluent
 
 
-@dataclass(frozen=True)
-class Judge:
+class Judge(NamedTuple):
     measure: str
     effect: Callable[[Sequence[Steer], list[str]], Estimate]  # of steering, or of what it wrote
 
 
-def likelihood_judge(held: HeldOut) -> Judge:
+def with_sweep(
+    model: Model,
+    asked: Request,
+    found: SteerFindings,
+    steering: Steering,
+    rules: Sequence[Rule],
+    options: SweepOptions,
+    held: HeldOut | None = None,
+) -> SteerFindings:
+    """Add a sweep, and take the rule and strength that it recommends."""
+    judge = _judge(options, found.toward, held)
+    grid = {rule: _strengths(rule, asked, len(found.layers)) for rule in rules}
+    prompts = sweep_prompts(prompt_ids(model, asked.prompts), held)
+    sweep = run_sweep(
+        model, steering, grid, prompts, judge, options.max_cost, asked.progress, **asked.generation
+    )
+    if (best := sweep.recommended) and best.rule:
+        found = replace(found, rule=best.rule, strength=best.strength)
+    return replace(found, sweep=sweep)
+
+
+def _judge(options: SweepOptions, toward: str, held: HeldOut | None) -> Judge:
+    if callable(options.judge):
+        return classifier_judge(options.judge, "the judge's mean score")
+    if options.judge is not None:
+        label = options.label or toward
+        measure = f"the judge's mean probability of {label!r}"
+        return classifier_judge(load_classifier(options.judge, label), measure)
+    assert held is not None  # a sweep with neither was refused
     first, second = held.contrast
     measure = f"the gain in likelihood of held-out {first!r} over {second!r}, in nats a token"
     return Judge(measure, lambda steers, _: held.gap(steers))
 
 
-def classifier_judge(classify: Classifier, measure: str) -> Judge:
+def classifier_judge(classify: Callable[[list[str]], Any], measure: str) -> Judge:
     def effect(_: Sequence[Steer], texts: list[str]) -> Estimate:
         scores = np.asarray(classify(texts), float)
         if scores.shape != (len(texts),) or not np.isfinite(scores).all():
@@ -50,26 +78,31 @@ def classifier_judge(classify: Classifier, measure: str) -> Judge:
 
 def sweep_prompts(given: Sequence[list[int]], held: HeldOut | None) -> list[list[int]]:
     """Those given, then held-out examples' openings. A repeat draws other random numbers."""
-    openings = [ids[:length].tolist() for ids, length in held.passages] if held else []
+    # A chat's opening is half of a user's turn, which is no prompt.
+    passages = held.passages if held and isinstance(held.rest.rows[0].text, str) else ()
+    openings = [ids[:length].tolist() for ids, length in passages]
     return list(islice(cycle([*given, *openings]), max(_TEXTS, len(given))))
 
 
-def ladder(weakest: float, layers: int) -> list[float]:
-    """Changes at several layers add up, so each starts lower."""
-    return [float(f"{weakest * rung / layers:.3g}") for rung in _RUNGS]
+def _strengths(rule: Rule, asked: Request, layers: int) -> Sequence[float]:
+    if rule == asked.rule and asked.strengths is not None:
+        return asked.strengths
+    weakest = RULES[rule].sweep_start or RULES[rule].shown[asked.source][0]
+    # Changes at several layers add up, so each starts lower.
+    return [float(f"{weakest * multiple / layers:.3g}") for multiple in _MULTIPLES]
 
 
 def run_sweep(
     model: Model,
-    aim: Aim,
-    ladders: Mapping[Rule, Sequence[float]],
+    steering: Steering,
+    grid: Mapping[Rule, Sequence[float]],
     prompts: Sequence[list[int]],
     judge: Judge,
     max_cost: float,
     progress: bool,
     **generation: Any,
 ) -> Sweep:
-    """Each rule climbs its ladder until it costs too much."""
+    """Try each rule at rising strengths, until it costs too much."""
 
     def trial(rule: Rule | None, strength: float, steers: list[Steer], random: bool) -> Trial:
         written = model.generate(prompts, steer=steers, **generation)
@@ -81,19 +114,19 @@ def run_sweep(
         repetition = float(np.mean([_repetition(new) for _, new in said]))
         return Trial(rule, strength, random, effect, perplexity, repetition)
 
-    def climb(rule: Rule) -> Iterator[tuple[Trial, Trial]]:
-        for strength in sorted(ladders[rule], key=abs):
-            steers = aim.steers(rule, strength)
+    def with_controls(rule: Rule) -> Iterator[tuple[Trial, Trial]]:
+        for strength in sorted(grid[rule], key=abs):
+            steers = steering(rule, strength)
             real = trial(rule, strength, steers, False)
-            yield real, trial(rule, strength, turned_at_random(steers, generation["seed"]), True)
+            yield real, trial(rule, strength, randomly_rotated(steers, generation["seed"]), True)
             bar.update()
             if real.perplexity.value > most:
                 return
 
-    with progress_bar("sweeping", sum(map(len, ladders.values())), progress) as bar:
+    with progress_bar("sweeping", sum(map(len, grid.values())), progress) as bar:
         plain = trial(None, 0.0, [], False)
         most = (1 + max_cost) * plain.perplexity.value
-        pairs = [pair for rule in ladders for pair in climb(rule)]
+        pairs = [pair for rule in grid for pair in with_controls(rule)]
     sound = [
         real
         for real, control in pairs

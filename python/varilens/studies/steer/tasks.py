@@ -4,7 +4,6 @@ A task is a concept. Its classes are the same questions with and without worked 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +17,16 @@ from varilens.models.model import Model
 from varilens.models.scoring import likeliest_next
 from varilens.report.parts import listed
 from varilens.steering.concept import Concept, fit_layer
-from varilens.steering.controls import turned_at_random
+from varilens.steering.controls import randomly_rotated
 from varilens.steering.positions import Positions
-from varilens.steering.steer import Rule, Steer
-from varilens.steering.usual import USUAL_POSITIONS
-from varilens.studies.steer.aims import Strengths
+from varilens.steering.rules import RULES, Rule
+from varilens.steering.steer import Steer
+from varilens.studies.common.inputs import layer_list
+from varilens.studies.steer.continuations import continuations
 from varilens.studies.steer.estimates import share_of
-from varilens.studies.steer.findings import Estimate, TaskScore
+from varilens.studies.steer.findings import Estimate, SteerFindings, TaskScore
+from varilens.studies.steer.request import Request
 
-TASK_STRENGTHS: Strengths = {"add": (1, 1.5, 2), "affine": (0.5, 1, 2), "replace": (0.75, 1, 1.5)}
 _METHODS: tuple[tuple[Rule, Positions], ...] = (
     ("add", "all"),
     ("add", "last"),
@@ -36,6 +36,7 @@ _METHODS: tuple[tuple[Rule, Positions], ...] = (
 _CONTRAST = ("worked", "bare")
 _WORKED, _PROMPTS = 9, 100  # as in Postmus and Abreu (2024)
 _FEWEST, _MOST_CHOOSING, _MOST_SCORED, _MOST_LAYERS = 30, 64, 128, 6
+_SHOWN_WORDS = 4
 
 
 class Setting(NamedTuple):
@@ -45,14 +46,6 @@ class Setting(NamedTuple):
     strength: float
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    concept: Concept  # at the chosen layer only
-    chosen: Setting  # the best of the rule that was asked for
-    scores: tuple[TaskScore, ...]
-    scored_words: Sequence[str]
-
-
 def question(model: Model, word: str, worked: Sequence[tuple[str, str]] = ()) -> Indices:
     """An opening token keeps the word off position 0, which is not steered."""
     text = "".join(f" {given}: {answer}\n" for given, answer in worked) + f" {word}:"
@@ -60,24 +53,21 @@ def question(model: Model, word: str, worked: Sequence[tuple[str, str]] = ()) ->
     return token_ids(model, [*opening, *plain_ids(model, text)], f"the prompt for {word!r:.30}")
 
 
-def usual_layers(model: Model) -> list[int]:
+def _default_layers(model: Model) -> list[int]:
     """From the later half, where a task is known and its answer is not yet."""
     later = np.linspace(max(model.layers // 2, 1), max(model.layers - 1, 1), _MOST_LAYERS)
     return sorted(set(later.round().astype(int).tolist()))
 
 
-def learn_task(
-    model: Model,
-    pairs: Mapping[str, str],
-    layers: Sequence[int],
-    rule: Rule,
-    strengths: Sequence[float],
-    positions: Positions,
-    seed: int,
-    progress: bool,
-) -> Task:
-    """Fit on some words, choose each method's layer and strength on others, and score the rest."""
-    rng, answers = np.random.default_rng(seed), _first_tokens(model, pairs)
+def steer_task(
+    model: Model, asked: Request, pairs: Mapping[str, str], shown: Sequence[object] | None
+) -> tuple[SteerFindings, Positions]:
+    """Fit on some words, choose each method's layer and strength on others, and score the rest.
+
+    It answers the words `shown`, or else a few scored ones, and also returns the chosen positions.
+    """
+    layers = _default_layers(model) if asked.layer is None else layer_list(model, asked.layer)
+    rng, answers = np.random.default_rng(asked.seed), _first_tokens(model, pairs)
     words: list[str] = rng.permutation(np.array(list(answers), object)).tolist()
     third = len(words) // 3
     scored = words[: min(third, _MOST_SCORED)]
@@ -92,9 +82,9 @@ def learn_task(
         drawn = [fitted[n] for n in rng.choice(len(fitted), _WORKED + 1, replace=False)]
         return question(model, word, [(one, pairs[one]) for one in drawn if one != word][:_WORKED])
 
-    asked = [fitted[n] for n in np.resize(rng.permutation(len(fitted)), _PROMPTS)]
-    prompts = [*map(with_worked_pairs, asked), *(question(model, word) for word in asked)]
-    rows = model.residuals(prompts, layers, progress=progress)
+    sample = [fitted[n] for n in np.resize(rng.permutation(len(fitted)), _PROMPTS)]
+    prompts = [*map(with_worked_pairs, sample), *(question(model, word) for word in sample)]
+    rows = model.residuals(prompts, layers, progress=asked.progress)
     labels = np.repeat(_CONTRAST, _PROMPTS).tolist()
     concept = Concept(_CONTRAST, {n: fit_layer(rows[n], labels, _CONTRAST) for n in layers}, None)
 
@@ -106,27 +96,39 @@ def learn_task(
         right = likeliest_next(model, ids, steers) == [answers[word] for word in words]
         return share_of(right.mean(), len(words))
 
-    wanted = [(rule, positions)]
-    if positions is USUAL_POSITIONS:
-        wanted = [method for method in _METHODS if method[0] == rule]
-    methods, ladders = dict.fromkeys([*_METHODS, *wanted]), {**TASK_STRENGTHS, rule: strengths}
+    wanted = [method for method in _METHODS if method[0] == asked.rule]
+    if asked.positions is not None:
+        wanted = [(asked.rule, asked.positions)]
+    methods = dict.fromkeys([*_METHODS, *wanted])
     scores = [TaskScore("plain", None, None, accuracy(scored, []), None)]
     best: dict[Setting, float] = {}
-    with progress_bar("choosing settings", len(methods), progress) as bar:
-        for name, where in methods:
-            settings = [Setting(name, where, n, float(t)) for n in layers for t in ladders[name]]
+    with progress_bar("choosing settings", len(methods), asked.progress) as bar:
+        for rule, where in methods:
+            strengths = asked.shown if rule == asked.rule else RULES[rule].shown["task"]
+            settings = [Setting(rule, where, n, float(t)) for n in layers for t in strengths]
             tried = {one: accuracy(choosing, steer(one)).value for one in settings}
             top = max(tried, key=tried.__getitem__)
             best[top] = tried[top]
             real = accuracy(scored, steer(top))
-            random = accuracy(scored, turned_at_random(steer(top), seed))
+            random = accuracy(scored, randomly_rotated(steer(top), asked.seed))
             scores.append(TaskScore(_method_name(top), top.layer, top.strength, real, random))
             bar.update()
     in_context = accuracy(scored, [], worked=True)
     scores.append(TaskScore("nine worked pairs in the prompt", None, None, in_context, None))
     chosen = max((one for one in best if one[:2] in wanted), key=best.__getitem__)
-    kept = Concept(_CONTRAST, {chosen.layer: concept.layers[chosen.layer]}, chosen.layer)
-    return Task(kept, chosen, tuple(scores), scored)
+
+    words = list(map(str, shown or scored[:_SHOWN_WORDS]))
+    ids, steers = [question(model, w).tolist() for w in words], {chosen.strength: steer(chosen)}
+    found = SteerFindings(
+        concept=Concept(_CONTRAST, {chosen.layer: concept.layers[chosen.layer]}, chosen.layer),
+        rule=chosen.rule,
+        toward=_CONTRAST[0],
+        layers=(chosen.layer,),
+        continuations=continuations(model, words, ids, steers, asked.progress, max_new_tokens=1),
+        strength=chosen.strength,
+        task=tuple(scores),
+    )
+    return found, chosen.positions
 
 
 def _method_name(setting: Setting) -> str:
@@ -140,7 +142,7 @@ def _method_name(setting: Setting) -> str:
 
 
 def _first_tokens(model: Model, pairs: Mapping[str, str]) -> dict[str, int]:
-    """Of each answer. One that begins as its input does is left out: copying would pass for it."""
+    """Each answer's first token, unless it is the input's too, which copying would get right."""
     before = len(plain_ids(model, "a:"))
 
     def first(word: str) -> int:

@@ -1,22 +1,33 @@
-"""Fitting a concept to steer with, and what the model then writes."""
+"""What the plain and the steered model write, and its perplexity."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from varilens.core.progress import progress_bar
-from varilens.corpus.classes import affordable_labels, read_classes
 from varilens.models.access import continuation, token_ids
 from varilens.models.chat import Conversation
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
-from varilens.readers.examples import Examples
-from varilens.steering.concept import TOKEN_RULES, Concept, fit_layer
-from varilens.steering.steer import Rule, Steer
-from varilens.studies.common.folds import choose_contrast
-from varilens.studies.common.inputs import example_ids
-from varilens.studies.steer.findings import Continuation
+from varilens.steering.rules import Rule
+from varilens.steering.steer import Steer
+from varilens.studies.steer.findings import Continuation, SteerFindings
+from varilens.studies.steer.request import Request
+
+Steering = Callable[[Rule, float], list[Steer]]  # each layer's, for a rule and a strength
+
+
+def with_continuations(
+    model: Model, asked: Request, found: SteerFindings, steering: Steering
+) -> SteerFindings:
+    """At the strength that a sweep chose, or else at each that was asked for."""
+    strengths = asked.shown if found.strength is None else [found.strength]
+    steers = {strength: steering(found.rule, strength) for strength in strengths}
+    ids = prompt_ids(model, asked.prompts)
+    rows = continuations(model, asked.prompts, ids, steers, asked.progress, **asked.generation)
+    return replace(found, continuations=rows)
 
 
 def prompt_ids(model: Model, prompts: Sequence[str | Conversation]) -> list[list[int]]:
@@ -45,22 +56,3 @@ def continuations(
                 found[n].append(Continuation(str(prompts[n]), strength, text, cost))
             bar.update()
     return tuple(row for rows in found for row in rows)
-
-
-def fit_concept(
-    model: Model,
-    examples: Examples,
-    layers: Sequence[int],
-    asked: Sequence[str] | None = None,
-    rules: Sequence[Rule] = (),
-    progress: bool = False,
-) -> Concept:
-    """It serves `rules` whatever that takes, and all the others if that is cheap."""
-    labels = [row.label for row in examples.rows]
-    contrast = choose_contrast(labels, asked)
-    kept = affordable_labels(labels, contrast, model.width, len(layers))
-    if not kept and any(rule in TOKEN_RULES for rule in rules):
-        kept = contrast
-    states = read_classes(model, example_ids(model, examples), labels, layers, kept, progress)
-    fitted = {n: fit_layer(states[n].last, labels, contrast, states[n].tokens) for n in layers}
-    return Concept(contrast, fitted, layers[0])

@@ -14,8 +14,9 @@ from transformers import AutoModelForCausalLM
 import varilens as vl
 from varilens.conceptor.classes import moments_of, pooled
 from varilens.models.scoring import Passage, passage_states
-from varilens.steering.controls import turned_at_random
-from varilens.steering.steer import RULES, trained_map
+from varilens.steering.controls import randomly_rotated
+from varilens.steering.rules import RULES
+from varilens.steering.steer import trained_map
 from varilens.torch import steering
 
 IDS = [5, 77, 300, 41, 9]
@@ -79,6 +80,8 @@ def test_erase_agrees_with_concept_erasure(rng, count, rows):
     peer = LeaceEraser.fit(torch.tensor(states), torch.tensor(labels), constrain_cov_trace=False)
     ours = trained_map(vl.Steer("erase", parts, layer=0))
     assert_allclose(ours.apply(states), peer(torch.tensor(states)), atol=1e-8)
+    partly = trained_map(vl.Steer("erase", parts, 0.3, layer=0))
+    assert_allclose(partly.apply(states), 0.7 * states + 0.3 * ours.apply(states), atol=1e-8)
     assert np.ptp([ours.apply(part).mean(0) for part in parts], axis=0).max() < 1e-10
     assert np.ptp([part.mean(0) for part in parts], axis=0).max() > 0.1
 
@@ -100,7 +103,7 @@ def test_held_arrows_keep_their_projections(rng, rule):
     assert_allclose(held, free - free @ np.linalg.pinv(arrows) @ arrows, atol=1e-10)
 
 
-@given(st.sampled_from(RULES), st.sampled_from(RULES))
+@given(st.sampled_from(list(RULES)), st.sampled_from(list(RULES)))
 def test_two_changes_compose(first, second):
     rng = np.random.default_rng(0)
     a, b = (trained_map(any_steer(rule, *classes(rng), layer=0)) for rule in (first, second))
@@ -111,7 +114,7 @@ def test_two_changes_compose(first, second):
 @pytest.mark.parametrize("rule", RULES)
 def test_a_control_has_the_same_size_in_other_directions(rng, rule):
     steer = any_steer(rule, *classes(rng), layer=0)
-    real, control = map(trained_map, (steer, *turned_at_random([steer], 0)))
+    real, control = map(trained_map, (steer, *randomly_rotated([steer], 0)))
     sizes = [np.linalg.svd(one.read @ one.write, compute_uv=False) for one in (real, control)]
     assert_allclose(*sizes, atol=1e-10)
     if rule == "add":
@@ -193,6 +196,10 @@ ROWS = np.arange(12.0).reshape(3, 4) ** 2
         ),
         ("affine", (ROWS, ROWS[:, :3]), {}, "different widths"),
         ("affine", (vl.Rows(ROWS, layer=1), vl.Rows(ROWS, layer=2)), {"layer": None}, "two layers"),
+        ("add", vl.Conceptor.fit(ROWS), {}, "takes an arrow"),
+        ("add", ROWS, {}, "one row, not 3"),
+        ("clamp", np.zeros(4), {}, "no direction to clamp"),
+        ("filter", ROWS[0], {}, "takes a conceptor"),
         ("erase", ROWS, {}, "the rows of each class"),
         ("erase", [ROWS, ROWS], {}, "nothing to erase"),
         ("add", ROWS[0], {"positions": []}, "positions must be"),

@@ -1,3 +1,5 @@
+"""The rules of one arrow or conceptor, in every basis and in PyTorch."""
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from transformers import AutoModelForCausalLM
 import varilens as vl
 from bench.reference import conceptor as textbook
 from varilens.readers.examples import read_examples
+from varilens.steering.rules import RULES
 from varilens.steering.steer import edits_of
 from varilens.torch import steering
 
@@ -19,18 +22,21 @@ def steer_for(model, rule, layer=2, **options):
 
 
 @pytest.mark.parametrize("negated", [False, True])
-def test_the_five_rules(rng, negated):
+def test_the_rules_of_one_operand_are_their_formulas(rng, negated):
     fitted, h, t = vl.Conceptor.fit(rng.normal(size=(5, 8)) + 1), rng.normal(size=(3, 8)), 0.7
     conceptor = ~fitted if negated else fitted
     matrix, c = conceptor.matrix, conceptor.center
-    for rule, strength, wanted in [
-        ("add", t, h + t * c),
-        ("amplify", t, h + t * (h - c) @ matrix),
-        ("filter", 1, c + (h - c) @ matrix),
-        ("interpolate", t, (1 - t) * h + t * h @ matrix),
-        ("replace", t, t * h @ matrix),
+    along = np.outer(h @ c, c) / (c @ c)
+    for rule, wanted in [
+        ("add", h + t * c),
+        ("amplify", h + t * (h - c) @ matrix),
+        ("filter", (1 - t) * h + t * (c + (h - c) @ matrix)),
+        ("ablate", h - t * along),
+        ("clamp", h - along + t * c),
+        ("interpolate", (1 - t) * h + t * h @ matrix),
+        ("replace", t * h @ matrix),
     ]:
-        steer = vl.Steer(rule, c if rule == "add" else conceptor, strength, layer=0)
+        steer = vl.Steer(rule, conceptor if RULES[rule].takes_one_class else c, t, layer=0)
         assert_allclose(edits_of([steer], None, None, 8, float)[0][0].apply(h), wanted, atol=1e-12)
 
 

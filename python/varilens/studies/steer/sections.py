@@ -1,4 +1,4 @@
-"""The parts of the report for a sweep, an erasure, held concepts and a task."""
+"""The sections of the report for a sweep, an erasure, held concepts and a task."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

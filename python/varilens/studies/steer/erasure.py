@@ -10,7 +10,7 @@ from varilens.core.arrays import Matrix, unit_rows
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.scoring import passage_states
-from varilens.steering.controls import turned_at_random
+from varilens.steering.controls import randomly_rotated
 from varilens.steering.steer import Steer
 from varilens.studies.steer.estimates import mean_of, share_of
 from varilens.studies.steer.findings import Erasure, Estimate
@@ -25,7 +25,7 @@ def probe_erasure(
         "plain": [],
         "LEACE": erasing,
         "the arrow projected out": orthogonal,
-        "a random direction projected out": turned_at_random(orthogonal, seed),
+        "a random direction projected out": randomly_rotated(orthogonal, seed),
     }
     layers = erasing[-1].layer or 0, held.model.layers
     found = []

@@ -1,0 +1,66 @@
+"""Steering along a given direction: an axis, or another tool's vector."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from varilens.core.checks import whole_number
+from varilens.core.errors import InputError, warn
+from varilens.models.model import Model
+from varilens.report.parts import listed
+from varilens.steering.rules import Rule, positions_for
+from varilens.steering.steer import Steer
+from varilens.studies.common.axes import GivenAxes
+from varilens.studies.common.inputs import layer_list
+from varilens.studies.steer.continuations import Steering, with_continuations
+from varilens.studies.steer.findings import SteerFindings
+from varilens.studies.steer.request import Request, SweepOptions
+from varilens.studies.steer.sweep import with_sweep
+
+
+def steer_axis(
+    model: Model, asked: Request, given: GivenAxes, axis: int, sweep: SweepOptions | None
+) -> SteerFindings:
+    layers = layer_list(model, given.at().layer if asked.layer is None else asked.layer)
+    each = [given.at(layer, model) for layer in layers]
+    axis = whole_number(axis, "axis", 0, len(each[0]) - 1)
+    if noisy := [axes.layer for axes in each if axes.noise[axis]]:
+        warn(f"axis {axis} is noise at layer {listed(noisy)}, so it may stand for nothing")
+
+    def steering(rule: Rule, strength: float) -> list[Steer]:
+        positions = positions_for(rule, asked.positions)
+        return [Steer(rule, axes.axis(axis), strength, positions=positions) for axes in each]
+
+    label = each[0].label(axis)
+    found = SteerFindings(rule=asked.rule, toward=label, layers=tuple(layers), axis=axis)
+    return _sweep_and_show(model, asked, found, steering, sweep)
+
+
+def steer_vector(
+    model: Model, asked: Request, vector: Sequence[Steer], sweep: SweepOptions | None
+) -> SteerFindings:
+    available = [steer.layer or 0 for steer in vector]
+    layers = layer_list(model, available if asked.layer is None else asked.layer)
+    if not set(layers) <= set(available):
+        raise InputError(f"choose a layer that the vector has: {listed(available)}")
+
+    def steering(_: Rule, strength: float) -> list[Steer]:
+        return [
+            replace(steer, strength=strength, positions=asked.positions or steer.positions)
+            for steer in vector
+            if steer.layer in layers
+        ]
+
+    found = SteerFindings(rule=asked.rule, toward="the vector", layers=tuple(layers))
+    return _sweep_and_show(model, asked, found, steering, sweep)
+
+
+def _sweep_and_show(
+    model: Model,
+    asked: Request,
+    found: SteerFindings,
+    steering: Steering,
+    sweep: SweepOptions | None,
+) -> SteerFindings:
+    if sweep:
+        found = with_sweep(model, asked, found, steering, ["add", asked.rule], sweep)
+    return with_continuations(model, asked, found, steering)
