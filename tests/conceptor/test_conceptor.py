@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import varilens as vl
 from bench.reference import conceptor as textbook
-from varilens.conceptor.moments import Moments
 
 WIDTH = 24
 seeds, ranks = st.integers(0, 999), st.integers(17, 30)  # three such ranges always overlap
@@ -43,6 +42,11 @@ def test_wide_rows_stay_in_low_rank(rng):
     assert (~first & second).spectrum.directions.shape == (190, 4096)
 
 
+def test_many_rows_keep_a_faint_direction_and_their_rank(rng):
+    rows = rng.normal(size=(500, 3)) * [1, 1e-9, 0] @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    assert_allclose(vl.Conceptor.fit(rows, aperture=1e9).gains, [1, 0.5, 0], atol=0.05)
+
+
 def test_batches_merge_stably(rng):
     rows = rng.normal(size=(300, WIDTH))
     parts = [
@@ -69,12 +73,6 @@ def merged_at_random(data, accumulator, batches):
 def test_any_split_and_order_of_merging_gives_the_same(data, seed, rank, cuts):
     rows = rows_of(seed, rank)
     batches = np.split(rows, sorted(cuts))
-    moments = merged_at_random(data, Moments, batches)
-    mean, factor = moments.finish()
-    assert moments.count == len(rows)
-    assert_allclose(mean, rows.mean(axis=0), atol=1e-12)
-    assert_allclose(factor.T @ factor, np.cov(rows.T, bias=True), atol=1e-12)
-
     fitter = merged_at_random(data, vl.ConceptorFitter, [one for one in batches if len(one)])
     for center in (True, False):
         same(fitter.fit(center=center), textbook.fit(rows, None, center))

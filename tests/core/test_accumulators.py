@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from varilens.core import accumulators
-from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Poles
+from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Moments, Poles
 from varilens.studies.table.survey import Surveyor
 
 WIDTH = 7
@@ -38,6 +38,29 @@ def test_sums(count, seed):
         products = accumulated(partial(CrossProducts, WIDTH), rows, seed, False)
     assert_allclose(products, rows.T @ rows, 1e-13)
     assert_array_equal(accumulated(GatheredRows, rows, seed, True), rows)
+
+
+@given(st.integers(1, 90), seeds, st.booleans())
+def test_moments(count, seed, factored):
+    rows = np.random.default_rng(seed).normal(size=(count, WIDTH)) + 5
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(accumulators, "_PRODUCT_ROWS", 20)
+        moments = accumulated(partial(Moments, factored), rows, seed, False)
+    assert moments.count == count
+    assert_allclose(moments.mean, rows.mean(0), 1e-13)
+    assert_allclose(moments.covariance, np.cov(rows.T, bias=True), atol=1e-12)
+    assert_allclose(moments.second_moment, rows.T @ rows / count, 1e-13)
+    if factored:
+        assert_allclose(moments.factor.T @ moments.factor, moments.covariance, atol=1e-12)
+
+
+@pytest.mark.parametrize(("dtype", "mean"), [(np.float32, 1e3), (np.float64, 1e8)])
+def test_a_large_mean_costs_moments_no_accuracy(rng, dtype, mean):
+    rows = (rng.normal(size=(300, WIDTH)) + mean).astype(dtype)
+    wanted = np.cov(rows.T, bias=True)
+    assert_allclose(accumulated(Moments, rows, 1, False).covariance, wanted, atol=1e-6)
+    uncentred = rows.T @ rows / len(rows) - np.outer(rows.mean(0), rows.mean(0))
+    assert np.abs(uncentred - wanted).max() > 0.01
 
 
 @given(st.integers(1, 90), seeds)

@@ -6,14 +6,14 @@ import numpy as np
 
 from varilens.axes.components import Components
 from varilens.axes.contexts import contexts_of, first_occurrences
-from varilens.core.accumulators import Mean, Poles
+from varilens.core.accumulators import Poles
 from varilens.core.arrays import Matrix, Vector, unit_rows
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.products import matmul
 from varilens.core.rows import Rows
-from varilens.corpus.chunks import Chunks, centred, even_sample, mean_and_products, scores
+from varilens.corpus.chunks import Chunks, centred, even_sample, scores
 from varilens.corpus.outliers import OUTLIER_RULE, find_outliers
 from varilens.corpus.states import Corpus
 from varilens.rotation.extraction import principal_axes
@@ -44,8 +44,9 @@ class States:
         self.count = int(chosen.sum())
         if self.count < 3:
             raise InputError(f"the corpus gives {self.count} rows, which is too few")
-        self.mean, products = mean_and_products(chunks, chosen, origin.shape[-1], _unit)
-        self.shares, self.directions = principal_axes(products / self.count)
+        self.mean = chunks.mean(chosen)  # first, since rows are centred before they are scaled
+        moments = chunks.moments(chosen, partial(_centred_unit_rows, self.mean))
+        self.shares, self.directions = principal_axes(moments.second_moment)
         self.rank = int((self.shares > 1e-9).sum())
 
     def leading(self, count: int) -> Matrix:
@@ -66,11 +67,7 @@ class States:
         """The rotated directions, each with its contexts."""
         projection = directions @ rotation.transform
         mean, count = self.mean, projection.shape[1]
-        squares = self._chunks.accumulated(
-            self._chosen,
-            partial(Mean, count),
-            lambda total, rows, _: total.add(scores(mean, projection, rows) ** 2),
-        )
+        squares = self._chunks.mean(self._chosen, lambda rows: scores(mean, projection, rows) ** 2)
         top, bottom = self._chunks.accumulated(
             first_occurrences(self._corpus, self._chosen),
             partial(Poles, count, HIGHEST, LOWEST),
@@ -82,16 +79,16 @@ class States:
             mean=self.mean,
             projection=projection,
             variance=rotation.variance / len(rotation.loadings),
-            spread=np.sqrt(squares.finish()),
+            spread=np.sqrt(squares),
             stability=rotation.stability,
             top=contexts_of(self._corpus, top),
             bottom=contexts_of(self._corpus, bottom),
         )
 
 
-def _unit(rows: Matrix) -> Matrix:
-    return unit_rows(rows, out=rows)
+def _centred_unit_rows(mean: Vector, rows: Matrix) -> Matrix:
+    return unit_rows(centred(rows, mean), out=rows)
 
 
 def _unit_scores(mean: Vector, columns: Matrix, rows: Matrix) -> Matrix:
-    return matmul(_unit(centred(rows, mean)), columns.astype(rows.dtype))
+    return matmul(_centred_unit_rows(mean, rows), columns.astype(rows.dtype))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from varilens.core.arrays import Matrix, Vector
-from varilens.corpus.chunks import Chunks, mean_and_products
+from varilens.corpus.chunks import Chunks
 from varilens.rotation.extraction import principal_axes
 
 # A direction has no variance if it has under this share of the median direction's...
@@ -22,8 +22,10 @@ class Whitening:
 
 
 def whitening_of(chunks: Chunks, chosen: Vector, width: int) -> Whitening:
-    mean, products = mean_and_products(chunks, chosen, width)
-    variances, directions = principal_axes(products / chosen.sum())
+    """PCA whitening of the chosen rows, from one pass over them."""
+    moments = chunks.moments(chosen)
+    mean = moments.mean
+    variances, directions = principal_axes(moments.covariance)
     mean_square = (variances.sum() + mean @ mean) / width
     live = variances > max(_BESIDE_MEDIAN * np.median(variances), _BESIDE_SIZE * mean_square)
     spreads = np.sqrt(variances[live])

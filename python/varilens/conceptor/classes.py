@@ -1,17 +1,16 @@
 """The states of a class of texts, summed up by their mean and covariance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from varilens.conceptor.conceptor import Conceptor
 from varilens.conceptor.spectrum import Spectrum
+from varilens.core.accumulators import Moments
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.errors import InputError
-from varilens.core.products import gram
 from varilens.core.rows import Rows, check_same_place
 
 _RIDGE_IN_MEAN_VARIANCES = 1 / 0.09  # a wider aperture lets in what the two classes share
@@ -37,26 +36,25 @@ class ClassMoments:
     @property
     def covariance(self) -> Matrix:
         """d × d, in float64. It divides by `count`."""
-        lower = np.zeros((len(self.mean),) * 2)
-        lower[_below_diagonal(len(lower))] = self.triangle
-        return lower + np.tril(lower, -1).T
+        return _accumulator(self).covariance
 
 
 def moments_of(rows: Rows) -> ClassMoments:
-    states = rows.trained()
-    mean = states.mean(axis=0, dtype=np.float64)
-    scatter = gram((states - mean).astype(states.dtype))[_below_diagonal(len(mean))]
-    return ClassMoments(len(states), mean, scatter / len(states), rows.model, rows.layer)
+    """The moments of some states, with their model and layer."""
+    moments = Moments().add(rows.trained())
+    return ClassMoments(moments.count, moments.mean, moments.triangle, rows.model, rows.layer)
 
 
 def pooled(classes: Sequence[ClassMoments]) -> ClassMoments:
     """The moments of all their states together."""
-    return reduce(_pool, classes)
-
-
-def rounded(moments: ClassMoments, dtype: DTypeLike) -> ClassMoments:
-    """For storing: the covariance is no more precise than the states were."""
-    return replace(moments, triangle=moments.triangle.astype(dtype))
+    for first, second in combinations(classes, 2):
+        check_same_place(first, second, layers=True)
+    total = Moments()
+    for one in classes:
+        total.merge(_accumulator(one))
+    model = next((one.model for one in classes if one.model), None)
+    layer = next((one.layer for one in classes if one.layer is not None), None)
+    return ClassMoments(total.count, total.mean, total.triangle, model, layer)
 
 
 def contrasting_conceptors(
@@ -72,8 +70,8 @@ def contrasting_conceptors(
 
 
 def _uncentred(moments: ClassMoments, ridge: float) -> Conceptor:
-    energies, vectors = np.linalg.eigh(moments.covariance + np.outer(moments.mean, moments.mean))
-    # Beyond as many as there were states, they are only rounding.
+    energies, vectors = np.linalg.eigh(_accumulator(moments).second_moment)
+    # n states have rank n at most, so any further eigenvalues are rounding error.
     energies, directions = energies[::-1][: moments.count], vectors.T[::-1][: moments.count]
     kept = energies > 0
     spectrum = Spectrum(directions[kept], energies[kept] / (energies[kept] + ridge))
@@ -83,19 +81,5 @@ def _uncentred(moments: ClassMoments, ridge: float) -> Conceptor:
     )
 
 
-def _pool(first: ClassMoments, second: ClassMoments) -> ClassMoments:
-    check_same_place(first, second, layers=True)
-    if len(first.mean) != len(second.mean):
-        raise InputError(f"rows of width {len(second.mean)} cannot join width {len(first.mean)}")
-    count, gap = first.count + second.count, second.mean - first.mean
-    share = np.float64(second.count / count)
-    within = (1 - share) * first.triangle + share * second.triangle
-    between = share * (1 - share) * np.outer(gap, gap)[_below_diagonal(len(gap))]
-    layer = second.layer if first.layer is None else first.layer
-    return ClassMoments(
-        count, first.mean + share * gap, within + between, first.model or second.model, layer
-    )
-
-
-def _below_diagonal(width: int) -> Matrix:
-    return np.tri(width, dtype=bool)
+def _accumulator(moments: ClassMoments) -> Moments:
+    return Moments.restored(moments.count, moments.mean, moments.triangle)

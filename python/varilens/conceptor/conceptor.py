@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.conceptor.moments import Moments
 from varilens.conceptor.spectrum import Spectrum
+from varilens.core.accumulators import Moments
 from varilens.core.arrays import Matrix, Vector, row_span, unit_rows
 from varilens.core.basis import Basis, compose, to_trained
 from varilens.core.checks import real_number
@@ -307,7 +307,7 @@ class ConceptorFitter:
     """
 
     def __init__(self, basis: Basis | None = None) -> None:
-        self._moments = Moments()
+        self._moments = Moments(factored=True)
         self._given_basis = basis
         self._origin = Rows(np.zeros(0), basis)  # only to hold the rows' basis, model and layer
 
@@ -323,7 +323,7 @@ class ConceptorFitter:
         given = as_rows(rows, self._given_basis)
         check_same_place(self._origin, given, layers=True)
         first = not self._moments.count
-        # Fitting to the rows carried back is equation 7, without forming the metric.
+        # Fitting in the trained coordinates gives equation 7 without forming the metric.
         self._moments.add(to_trained(given.values, given.basis))
         if first:
             self._origin = replace(given, values=np.zeros(0))
@@ -358,7 +358,7 @@ class ConceptorFitter:
         needed = 2 if center else 1
         if moments.count < needed:
             raise InputError(f"a conceptor needs at least {needed} rows, not {moments.count}")
-        mean, factor = moments.finish()
+        mean, factor = moments.mean, moments.factor
         if not center:
             factor, mean = np.vstack([factor, mean]), np.zeros_like(mean)
         if np.linalg.norm(factor) <= 1e-13 * np.linalg.norm(mean):

@@ -44,7 +44,7 @@ def fit_eraser(classes: Sequence[ClassMoments]) -> Eraser:
 
 
 def _shrunk(covariance: Matrix, count: int) -> Matrix:
-    """Drawn toward a sphere as far as its noise warrants (Bodnar, Gupta and Parolya, 2014)."""
+    """Linear shrinkage toward a multiple of the identity (Bodnar, Gupta and Parolya, 2014)."""
     trace, width = np.trace(covariance), len(covariance)
     unevenness = (covariance**2).sum() - trace**2 / width
     noise = trace**2 / count

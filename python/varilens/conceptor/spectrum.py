@@ -87,7 +87,6 @@ class Spectrum:
         return Spectrum(self.directions, gains[:-1], float(gains[-1]))
 
     def conjunction(self, other: "Spectrum", ridge: float) -> "Spectrum":
-        # Outside the span of both sets of directions each is a scalar, so solve within it.
         """AND.
 
         Args:
@@ -97,6 +96,7 @@ class Spectrum:
         Returns:
             (C⁻¹ + B⁻¹ − I)⁻¹, or its limit if either is singular.
         """
+        # Outside the span of both sets of directions each is a scalar, so solve within it.
         span = _row_space(np.vstack([self.directions, other.directions]))[0]
         inner, gains = _dense_and(self.apply(span) @ span.T, other.apply(span) @ span.T, ridge)
         rest = _dense_and(np.array([[self.rest]]), np.array([[other.rest]]), ridge)[1].sum()
@@ -123,6 +123,6 @@ def _dense_and(first: Matrix, second: Matrix, ridge: float) -> tuple[Matrix, Vec
     outside, shared = _row_space(np.vstack(nulls))
     # On the shared range C⁺ + B⁺ − I is I + FᵀF. The SVD of F keeps small gains accurate.
     factor = np.vstack([*odds, np.zeros((1, size))]) @ shared.T
-    _, sizes, turn = np.linalg.svd(factor, full_matrices=False)
+    _, sizes, rotation = np.linalg.svd(factor, full_matrices=False)
     gains = np.concatenate([1 / (1 + sizes**2), np.zeros(len(outside))])
-    return np.vstack([turn @ shared, outside]), gains
+    return np.vstack([rotation @ shared, outside]), gains

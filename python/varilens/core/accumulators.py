@@ -5,15 +5,110 @@ with `finish`. However the rows are split, and in whatever order the parts are m
 is the same to rounding.
 """
 
+import math
 from typing import Literal, Self
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector, reciprocal
+from varilens.core.arrays import Indices, Matrix, Vector, reciprocal, triangular_factor
+from varilens.core.errors import InputError
 from varilens.core.products import gram
 from varilens.core.ranking import Ranking
 
-_PRODUCT_ROWS = 8192
+_PRODUCT_ROWS = 8192  # each product fills a d × d matrix, so rows wait until there are this many
+
+
+class Moments:
+    """The count, mean and covariance of rows of width d, in float64.
+
+    Each batch is centred on its own mean before it is pooled (Chan, Golub and LeVeque, 1979), so
+    one pass is enough and a large mean costs no accuracy.
+
+    With `factored`, the rows are reduced by QR and never multiplied out. That is slower for many
+    rows, but it keeps small variances accurate, and a few wide rows need no d × d matrix.
+    """
+
+    def __init__(self, factored: bool = False) -> None:
+        self.count = 0
+        self.mean: Vector = np.zeros(0)
+        self._factored = factored
+        # The scatter matrix is the sum of `_products`, a lower triangle, and BᵀB for each block B.
+        self._products: Vector = np.zeros(())
+        self._blocks: list[Matrix] = []
+
+    @classmethod
+    def restored(cls, count: int, mean: Vector, triangle: Vector) -> Self:
+        """The moments that have this `count`, `mean` and `triangle`."""
+        moments = cls()
+        moments.count, moments.mean = count, mean
+        moments._products = count * triangle.astype(np.float64)
+        return moments
+
+    def add(self, rows: Matrix) -> Self:
+        if len(rows):
+            mean = rows.mean(axis=0, dtype=np.float64)
+            centre = mean if self._factored else mean.astype(rows.dtype)
+            self._pool(len(rows), mean, [rows - centre])
+        return self
+
+    def merge(self, other: "Moments") -> Self:
+        """Both must be factored, or neither. The other is left as it is."""
+        if other.count:
+            self._pool(other.count, other.mean, other._blocks)
+            self._products = self._products + other._products
+        return self
+
+    def finish(self) -> Self:
+        """Reduce the rows that are waiting, to free their memory. More may be added afterwards."""
+        if self._blocks and self._factored:
+            self._blocks = [triangular_factor(np.vstack(self._blocks))]
+        elif self._blocks:
+            self._products, self._blocks = self._scatter(), []
+        return self
+
+    @property
+    def triangle(self) -> Vector:
+        """The lower triangle of `covariance`, row by row."""
+        return self._scatter() / self.count
+
+    @property
+    def covariance(self) -> Matrix:
+        """d × d. It divides by `count`."""
+        triangle, covariance = self.triangle, np.empty((len(self.mean),) * 2)
+        lower = np.tri(len(self.mean), dtype=bool)
+        covariance[lower] = covariance.T[lower] = triangle
+        return covariance
+
+    @property
+    def second_moment(self) -> Matrix:
+        """d × d: the mean of xᵀx over the rows x, without centring."""
+        return self.covariance + np.outer(self.mean, self.mean)
+
+    @property
+    def factor(self) -> Matrix:
+        """G, at most 2d × d, for which GᵀG is the covariance. It needs `factored`."""
+        assert self._factored
+        return np.vstack(self._blocks) / math.sqrt(self.count)
+
+    def _scatter(self) -> Vector:
+        if not self._blocks:
+            return self._products
+        lower = np.tri(len(self.mean), dtype=bool)
+        return self._products + gram(np.vstack(self._blocks))[lower]
+
+    def _pool(self, count: int, mean: Vector, blocks: list[Matrix]) -> None:
+        if self.count:
+            if len(mean) != len(self.mean):
+                raise InputError(f"rows of width {len(mean)} cannot join width {len(self.mean)}")
+            # The pooled scatter is that within each part, plus that between their means.
+            total, gap = self.count + count, mean - self.mean
+            between = gap[None] * math.sqrt(self.count * count / total)
+            # One row in float64 would widen all that are stacked with it, and slow their product.
+            blocks = [*blocks, between.astype(blocks[0].dtype) if blocks else between]
+            count, mean = total, self.mean + gap * count / total
+        self.count, self.mean, self._blocks = count, mean, self._blocks + blocks
+        if sum(map(len, self._blocks)) > (2 * len(mean) if self._factored else _PRODUCT_ROWS):
+            self.finish()
 
 
 class Mean:
@@ -42,7 +137,6 @@ class CrossProducts:
 
     def __init__(self, width: int) -> None:
         self._total = np.zeros((width, width))
-        # Each product fills a width × width matrix, which only a tall batch pays for.
         self._waiting: list[Matrix] = []
 
     def add(self, rows: Matrix) -> Self:
@@ -68,7 +162,7 @@ class CrossProducts:
 class Kurtosis:
     """Each column's excess kurtosis about its `centre`, without its most extreme row.
 
-    A search can point an axis at any one row, and one row is no cluster.
+    That row is left out because a rotation can point an axis at a single outlier.
     """
 
     def __init__(self, centre: Vector) -> None:

@@ -1,19 +1,17 @@
 """One layer's states over a corpus, which are never all in memory and may be on other machines.
 
-The rows are in the trained coordinates, and are divided into shards. A question is put to each
-shard alone, and the answers are merged in order. Shards do not depend on where they are, so
-neither does the result. The functions given here may be sent to a worker, with all that they
-refer to.
+The rows are in the trained coordinates, and are divided into shards. Each shard is summarised
+alone, and the summaries are merged in order, so the result is the same wherever the shards are.
+The functions given here may be pickled and sent to a worker, with all that they refer to.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from varilens.core.accumulators import CrossProducts, Mean
+from varilens.core.accumulators import Moments
 from varilens.core.arrays import Indices, Matrix, Vector, row_blocks
 from varilens.core.products import matmul
 
@@ -49,13 +47,25 @@ class Chunks(ABC):
             part = new()
             for rows, places in batches:
                 add(part, rows, places)
-            part.finish()  # so that it holds no rows, which would travel with it
+            part.finish()  # so that no waiting rows are sent back with it
             return part
 
         total = new()
         for part in self.summaries(chosen, summarise):
             total.merge(part)
         return total
+
+    def mean(self, chosen: Vector, of_rows: Callable[[Matrix], Matrix] = np.asarray) -> Vector:
+        """The mean of a function of the chosen rows, in float64."""
+
+        def total(batches: Batches) -> Vector:
+            return np.sum([of_rows(rows).sum(axis=0, dtype=np.float64) for rows, _ in batches], 0)
+
+        return np.asarray(sum(self.summaries(chosen, total)) / np.count_nonzero(chosen))
+
+    def moments(self, chosen: Vector, of_rows: Callable[[Matrix], Matrix] = np.asarray) -> Moments:
+        """The mean and covariance of a function of the chosen rows, in one pass."""
+        return self.accumulated(chosen, Moments, lambda total, rows, _: total.add(of_rows(rows)))
 
     def values(
         self, chosen: Vector, of_rows: Callable[[Matrix], Matrix]
@@ -117,6 +127,7 @@ def selected(chunks: Iterable[Matrix], chosen: Vector, offset: int) -> Batches:
 
 
 def even_sample(chosen: Vector, most: int) -> Vector:
+    """A mask of at most `most` of the chosen rows, evenly spaced."""
     places = np.flatnonzero(chosen)
     count = min(len(places), most)
     sample = np.zeros_like(chosen)
@@ -125,26 +136,11 @@ def even_sample(chosen: Vector, most: int) -> Vector:
 
 
 def centred(rows: Matrix, mean: Vector) -> Matrix:
-    """In place, which a batch allows."""
+    """Subtracts in place, which is safe because a batch is a copy."""
     rows -= mean.astype(rows.dtype)
     return rows
 
 
 def scores(mean: Vector, columns: Matrix, rows: Matrix) -> Matrix:
-    """A batch, centred, on some columns."""
+    """A batch, centred in place and projected on some columns."""
     return matmul(centred(rows, mean), columns.astype(rows.dtype, copy=False))
-
-
-def mean_and_products(
-    chunks: Chunks, chosen: Vector, width: int, prepare: Callable[[Matrix], Matrix] = np.asarray
-) -> tuple[Vector, Matrix]:
-    """The chosen rows' mean, and their cross products once they are centred and prepared."""
-    mean = chunks.accumulated(
-        chosen, partial(Mean, width), lambda total, rows, _: total.add(rows)
-    ).finish()
-    products = chunks.accumulated(
-        chosen,
-        partial(CrossProducts, width),
-        lambda total, rows, _: total.add(prepare(centred(rows, mean))),
-    )
-    return mean, products.finish()

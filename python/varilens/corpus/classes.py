@@ -1,19 +1,22 @@
-"""One pass over labelled texts, for all that a concept is fitted to."""
+"""The states of labelled texts: each text's last token, and each label's moments."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from varilens.conceptor.classes import ClassMoments, moments_of, pooled, rounded
+from varilens.conceptor.classes import ClassMoments
+from varilens.core.accumulators import Moments
 from varilens.core.arrays import Indices, Matrix, Vector, row_lengths, shared_opening
+from varilens.core.basis import to_trained
 from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.corpus.outliers import OUTLIER_RATIO
+from varilens.models.access import backend_of
+from varilens.models.batching import run_batches
 from varilens.models.model import Model
-from varilens.models.scoring import Passage, passage_states
 
 _MOST_MOMENT_BYTES = 1e9
 
@@ -26,7 +29,7 @@ class ClassStates(NamedTuple):
 def affordable_labels(
     labels: Sequence[str], contrast: Sequence[str], width: int, layers: int
 ) -> Collection[str]:
-    """Whose moments to keep though no rule has asked for them: all, the contrast's, or none."""
+    """The labels whose moments fit in 1 GB: all of them, or else the contrast's, or else none."""
     choices = (set(labels), contrast, ())
     return next(one for one in choices if _bytes(len(one), width, layers) <= _MOST_MOMENT_BYTES)
 
@@ -44,37 +47,41 @@ def read_classes(
     moment_bytes = _bytes(len(with_moments), model.width, len(layers))
     require_memory(last_bytes + moment_bytes, "keeping the examples' states")
     last: dict[int, list[Matrix]] = {layer: [] for layer in layers}
-    moments: dict[int, dict[str, ClassMoments]] = {layer: {} for layer in layers}
+    moments: dict[int, dict[str, Moments]] = {layer: defaultdict(Moments) for layer in layers}
 
-    passages = [Passage(ids, len(ids)) for ids in sequences]
-    skipped = max(shared_opening([ids[:-1] for ids in sequences]), 1)  # each keeps its last
-    with progress_bar("reading", len(sequences) * len(layers), progress) as bar:
-        for batch, layer, texts in passage_states(model, passages, layers):
-            last[layer].append(np.vstack([text[-1] for text in texts]))
+    skipped = max(shared_opening([ids[:-1] for ids in sequences]), 1)  # never a text's last token
+    with progress_bar("reading", len(sequences), progress) as bar:
+        for states in run_batches(backend_of(model), sequences, layers, advance=bar.update):
+            last[states.layer].append(states.last)
             if with_moments:
-                states = Rows(np.vstack([text[skipped:] for text in texts]), model.basis).trained()
-                owners = np.repeat(labels[batch], [len(text) - skipped for text in texts])
-                tokens = Rows(states, None, model.fingerprint, layer)
-                _add_moments(moments[layer], tokens, owners, with_moments)
-            bar.update(len(texts))
+                texts = [text[skipped:] for text in states.texts]
+                tokens = to_trained(np.vstack(texts), model.basis)
+                owners = np.repeat(labels[states.batch], list(map(len, texts)))
+                _add_moments(moments[states.layer], tokens, owners, with_moments)
     found = {}
     for layer in layers:
         rows = Rows(np.vstack(last.pop(layer)), model.basis, model.fingerprint, layer)
-        kept = {name: rounded(one, rows.values.dtype) for name, one in moments.pop(layer).items()}
+        kept = {label: _record(one, rows) for label, one in moments.pop(layer).items()}
         found[layer] = ClassStates(rows, kept or None)
     return found
 
 
 def _add_moments(
-    moments: dict[str, ClassMoments], tokens: Rows, owners: Vector, wanted: Collection[str]
+    moments: dict[str, Moments], tokens: Matrix, owners: Vector, wanted: Collection[str]
 ) -> None:
     """`owners` has each token's label."""
-    lengths = row_lengths(tokens.values)
+    lengths = row_lengths(tokens)
     usual = lengths <= OUTLIER_RATIO * np.median(lengths)
     for label in dict.fromkeys(owners[usual].tolist()):
         if label in wanted:
-            new = moments_of(replace(tokens, values=tokens.values[usual & (owners == label)]))
-            moments[label] = pooled([moments[label], new]) if label in moments else new
+            # Finished at once, since rows waiting for every label and layer would fill memory.
+            moments[label].add(tokens[usual & (owners == label)]).finish()
+
+
+def _record(moments: Moments, origin: Rows) -> ClassMoments:
+    """The covariance is stored in the states' own precision."""
+    triangle = moments.triangle.astype(origin.values.dtype)
+    return ClassMoments(moments.count, moments.mean, triangle, origin.model, origin.layer)
 
 
 def _bytes(labels: int, width: int, layers: int) -> int:

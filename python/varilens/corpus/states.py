@@ -18,6 +18,7 @@ from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.corpus.chunks import LocalChunks, LocalShard
 from varilens.models.access import backend_of, opening_token, start_tokens, states_key, token_texts
+from varilens.models.batching import run_batches
 from varilens.models.interface import BATCH_TOKENS, batches
 from varilens.models.model import Model
 from varilens.store import cache
@@ -111,9 +112,9 @@ def activations(
 
         def compute(run: slice, wanted: list[int]) -> None:
             batch = [ids.astype(np.int64) for ids in windows[run]]
-            for layer, stream in backend_of(model).states(batch, wanted, {}):
-                rows = to_trained(stream, model.basis).astype(np.float32, copy=False)
-                save_record(path(layer, run), "states", rows, Matrix, overwrite=True)
+            for states in run_batches(backend_of(model), batch, wanted):
+                rows = to_trained(states.stream, model.basis).astype(np.float32, copy=False)
+                save_record(path(states.layer, run), "states", rows, Matrix, overwrite=True)
 
         def read(layer: int, shard: Shard) -> Iterator[Matrix]:
             first = shard.windows.start

@@ -9,7 +9,8 @@ from varilens.core.arrays import Indices, Matrix
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
-from varilens.models.interface import Backend, batches, last_rows
+from varilens.models.batching import run_batches
+from varilens.models.interface import Backend
 
 Pooling = Literal["last", "mean", "none"]
 
@@ -34,12 +35,9 @@ def pooled_states(
 
     parts: dict[int, list[Matrix]] = {layer: [] for layer in layers}
     with progress_bar("reading", len(sequences), progress) as bar:
-        for batch in batches(sequences):
-            ends = last_rows(sequences[batch]) + 1
-            for layer, stream in backend.states(sequences[batch], layers, {}):
-                texts = np.split(stream, ends[:-1])
-                parts[layer].append(np.vstack([_pool(text[skipped:], pooling) for text in texts]))
-            bar.update(len(ends))
+        for states in run_batches(backend, sequences, layers, advance=bar.update):
+            pooled = [_pool(text[skipped:], pooling) for text in states.texts]
+            parts[states.layer].append(np.vstack(pooled))
     return {layer: np.vstack(parts.pop(layer)) for layer in layers}
 
 

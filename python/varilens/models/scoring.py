@@ -1,4 +1,4 @@
-"""What a model, steered or not, makes of given texts. Each is a prompt and what follows it."""
+"""The states, losses and predictions of a model, steered or not, on prompts and what follows."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.models.batching import run_batches
 from varilens.models.edits import batch_edits
-from varilens.models.interface import batches, last_rows
 from varilens.models.model import Model, Steering
 
 _LOGIT_ROWS = 256  # at a time: each is as long as the vocabulary
@@ -30,11 +30,11 @@ def passage_states(
     They are overwritten when the next are asked for.
     """
     changes, sequences = model._changes(steer), [passage.ids for passage in passages]
-    for batch in batches(sequences):
-        edits = batch_edits(changes, np.array([one.prompt_length for one in passages[batch]]))
-        starts = last_rows(sequences[batch])[:-1] + 1
-        for layer, stream in model._backend.states(sequences[batch], layers, edits):
-            yield batch, layer, np.split(stream, starts)
+    prompt_lengths = np.array([passage.prompt_length for passage in passages])
+    for states in run_batches(
+        model._backend, sequences, layers, lambda batch: batch_edits(changes, prompt_lengths[batch])
+    ):
+        yield states.batch, states.layer, states.texts
 
 
 def losses(model: Model, passages: Sequence[Passage], steer: Steering = None) -> Vector:

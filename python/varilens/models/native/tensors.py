@@ -266,8 +266,8 @@ def _hashed_settings(family: Family, a: Architecture) -> list[Any]:
 
     frequencies = rounded(a.ropes[0].frequencies) if a.ropes else None
     settings = [a.heads, a.groups, int(a.activation), a.epsilon, a.attention_scales, frequencies]
-    # Fingerprints are stored, so a setting that release 1 lacked counts only where it is used.
-    # Mistral's one window only bounded the context there.
+    # Fingerprints are stored, so a setting that format 1 did not hash counts only where it is used.
+    # Mistral's single window is never hashed, since format 1 left it out.
     only_bounded = "mistral" in family.model_types and len(set(a.windows)) == 1
     ropes = [
         (rounded(r.frequencies), f"{r.magnitude:.6g}", rounded(r.long_frequencies), r.long_from)
