@@ -107,8 +107,10 @@ def by_summary() -> Iterator[list[Any]]:
     def measured(*arguments: Any) -> Iterator[Any]:
         sizes.append(Counter())
         for summary in summaries(*arguments):
-            shape = "rows × " + str((*summary.shape, 1)[1]) if hasattr(summary, "shape") else ""
-            sizes[-1][shape or type(summary).__name__] += len(pickle.dumps(summary))
+            kind = type(summary).__name__
+            if getattr(summary, "ndim", 1) == 2:
+                kind = f"rows × {summary.shape[1]}"
+            sizes[-1][kind] += len(pickle.dumps(summary))
             yield summary
 
     with cluster(2) as address, patch.object(_SpreadCorpus, "summaries", measured):

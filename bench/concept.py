@@ -11,7 +11,7 @@ import numpy as np
 
 import varilens as vl
 from bench import common
-from varilens.corpus.documents import sample_windows
+from varilens.corpus.windows import sample_windows
 from varilens.paper.section6 import LAYERS, RECIPE
 from varilens.readers.examples import read_examples
 

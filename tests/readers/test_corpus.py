@@ -8,8 +8,9 @@ import pytest
 
 import varilens as vl
 from varilens.core.notes import collecting_notes, notes
-from varilens.corpus.documents import Documents, corpus_files, sample_windows
-from varilens.readers import corpus, documents
+from varilens.corpus.documents import Documents, corpus_files
+from varilens.corpus.windows import sample_windows
+from varilens.readers import documents
 from varilens.readers.documents import unwrapped
 
 
@@ -57,7 +58,7 @@ def test_documents_get_equal_shares_along_their_length():
 
 
 def test_a_long_text_is_tokenised_in_pieces_and_no_token_is_lost(monkeypatch):
-    monkeypatch.setattr(corpus, "_ENCODED_AT_ONCE", 100)
+    monkeypatch.setattr("varilens.corpus.windows._ENCODED_AT_ONCE", 100)
     sizes = []
 
     def measured(text):
@@ -134,7 +135,7 @@ def test_a_pipe_is_read_once(text):
     out, into = os.pipe()
     os.write(into, text.encode())
     os.close(into)
-    source = [f"/dev/fd/{out}", file("a.txt", "4 5")]
+    source = [Path(f"/dev/fd/{out}"), Path(file("a.txt", "4 5"))]
     assert len(corpus_files(source)) == 2
     windows = sample_windows(source, encode, 100, 10)
     os.close(out)
@@ -146,11 +147,13 @@ def test_a_pipe_is_read_once(text):
     [
         ["It rained.", "", ".", "Fine", "and/or"],
         ["the cat sat on the mat"],
+        ["cat", "a.txt"],
         ["今天天气很好。", "好"],
         ["word " * 2000 + "end"],
     ],
 )
 def test_a_list_of_strings_is_documents(texts):
+    file("a.txt", "1 2")
     assert list(Documents(texts)) == texts
     assert corpus_files(texts) == []
 
@@ -158,15 +161,10 @@ def test_a_list_of_strings_is_documents(texts):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (["boks"], "no file"),
-        (["my books"], "no file"),
-        (["d/a.txt", "d/b.txt"], "no file"),
-        (["the tale of two cities.TXT"], "no file"),
-        (["../all of my old books"], "no file"),
+        ("boks", "no file"),
+        ([Path("d/a.txt"), Path("d/b.txt")], "no file 'd/b.txt'"),
         ("One string is always a path. " * 50, "no file"),
-        (["d", "It rained."], "mixes"),
-        (["typo.txt", "It rained."], "mixes"),
-        ([Path("typo"), "It rained."], "mixes"),
+        ([Path("d"), "It rained."], "mixes"),
         (["It rained.", None], "item 2"),
     ],
 )

@@ -19,7 +19,7 @@ import varilens as vl
 from bench.cluster import scheduler, worker
 from tests import tiny
 from tests.support import python, run
-from varilens.axes import components as analysis
+from varilens.axes import component_fit
 
 TEXT = {"tokens": 4000, "window": 32}
 # Run on a worker before it starts. Its forward pass then logs each batch, and can be slowed.
@@ -144,12 +144,12 @@ def test_killed_workers_shards_are_redone_and_counted_once(layer, tmp_path, monk
             until(cluster.batches)
             workers.pop(cluster.batches()[0][0]).kill()
 
-        def kill_between_questions(*arguments):
+        def kill_between_passes(*arguments):
             workers.pop(cluster.batches()[-1][0]).kill()
             return find_outliers(*arguments)
 
-        find_outliers = analysis.find_outliers
-        monkeypatch.setattr(analysis, "find_outliers", kill_between_questions)
+        find_outliers = component_fit.find_outliers
+        monkeypatch.setattr(component_fit, "find_outliers", kill_between_passes)
         (home / "slow").touch()
         threading.Thread(target=kill_in_the_pass).start()
         assert_same(layer(cluster=cluster.address), wanted, tmp_path)

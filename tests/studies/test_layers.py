@@ -8,12 +8,13 @@ from numpy.testing import assert_allclose
 
 import varilens as vl
 from tests.support import clusters, run, scrambled
-from varilens.axes import components as layer
+from varilens.axes import component_fit
 from varilens.corpus.states import Corpus, chunks_of
 from varilens.models.native import network
 from varilens.store import cache
 from varilens.studies.common.folds import Design
 from varilens.studies.concept import subspace
+from varilens.studies.layer.analysis import analyse_layer
 
 
 @pytest.fixture
@@ -83,7 +84,7 @@ def test_a_rebased_model_gives_the_same_axes_and_scores(gpt2, corpus, oblique):
 
 
 def test_rows_from_another_tool_and_a_sample_of_them(monkeypatch):
-    monkeypatch.setattr(layer, "MAX_ROTATED_ROWS", 211)
+    monkeypatch.setattr(component_fit, "MAX_ROTATED_ROWS", 211)
     planted = clusters(600, 3, 0.02) * np.random.default_rng(0).choice([1, 1, -1], (600, 1))
     found = vl.study_layer(
         scrambled(np.pad(planted, ((0, 0), (0, 5)))),
@@ -103,8 +104,8 @@ def test_contexts_stay_in_their_window_and_do_not_repeat(rng):
     ids = np.concatenate([np.tile([0, 1, 2], 50), np.arange(3, 63)])
     text = Corpus(ids, np.arange(210) // 3, np.ones(210, bool), [f"<{n}>" for n in range(63)])
     rows = vl.Rows(rng.normal(size=(63, 5))[ids])
-    axes = layer.analyse_layer(
-        layer.States(chunks_of(rows), text, text.kept, rows), 2, vl.rotate, ""
+    axes = analyse_layer(
+        component_fit.States(chunks_of(rows), text, text.kept, rows), 2, vl.rotate, ""
     ).axes
     for contexts in axes.top:
         assert len({c.token for c in contexts}) == 14
@@ -118,7 +119,7 @@ def test_nothing_about_an_axis_is_learned_from_held_out_rows(rng):
         Corpus.of_tokens(list(map(str, range(300)))),
         vl.Rows(rng.normal(size=(300, 16)) ** 3),
     )
-    states = layer.States(chunks_of(corpus), text, text.kept, corpus)
+    states = component_fit.States(chunks_of(corpus), text, text.kept, corpus)
     plain = subspace.analyse_subspace(rows, design, folds, states, 0).held_out
     # Had the first fold's rows chosen or signed anything, negating them would not just negate d.
     rows[folds == 0] *= -1
@@ -165,7 +166,7 @@ def test_a_few_chosen_rows_are_judged_against_the_whole_corpus(rng):
     rows, text = rng.normal(size=(200, 6)), Corpus.of_tokens(["."] * 200)
     rows[:15] *= 200
     given = vl.Rows(rows)
-    states = layer.States(chunks_of(given), text, np.arange(200) < 20, given)
+    states = component_fit.States(chunks_of(given), text, np.arange(200) < 20, given)
     assert_allclose(states.mean, rows[15:20].mean(axis=0))
 
 

@@ -1,7 +1,7 @@
 """A corpus's states on a Dask cluster: the client's side. Only `workers_at` imports this file.
 
 Dask decides which worker runs each shard. Its states stay in that worker's cache, so later
-questions about it are sent there. A shard that is lost is run again.
+summaries of it are computed there. A shard that is lost is run again.
 """
 
 import uuid
@@ -130,26 +130,29 @@ class _SpreadCorpus:
         self._holders: list[list[str]] = []
 
     def place(self) -> None:
-        """Run the shards that no worker holds. This begins a run, resumes it, and mends it."""
+        """Run the shards that no worker holds: at the start, on resuming, or after a loss."""
         for _ in range(_MOST_ATTEMPTS):
             self._workers.wait_for_one()
             self._workers.check_versions()
-            stocks = self._client.run(worker.stock, self._files, self._layers, on_error="ignore")
+            inventories = self._client.run(
+                worker.inventory, self._files, self._layers, on_error="ignore"
+            )
             self._holders = [
-                [address for address, stock in stocks.items() if number in stock.shards]
+                [address for address, held in inventories.items() if number in held.shards]
                 for number in range(len(self._shards))
             ]
             missing = [number for number, holders in enumerate(self._holders) if not holders]
             if not missing:
                 return
-            if stocks and self._bytes > (room := sum(stock.room for stock in stocks.values())):
+            room = sum(held.room for held in inventories.values())
+            if inventories and self._bytes > room:
                 raise InputError(
                     f"this run needs {self._bytes / 1e9:.2g} GB of cache, and the workers' caps "
                     f"come to {room / 1e9:.2g} GB; ask for fewer tokens or layers, add workers, or "
                     "raise VARILENS_CACHE_GB on them"
                 )
             self._run(missing)
-        raise _unkept()
+        raise _lost_states_error()
 
     def _run(self, missing: list[int]) -> None:
         stop = Event(f"varilens-{uuid.uuid4().hex}", self._client)
@@ -176,13 +179,13 @@ class _SpreadCorpus:
         self, layer: int, chosen: Vector, summarise: Callable[[Batches], Summary]
     ) -> Iterator[Summary]:
         wanted = deque(n for n, shard in enumerate(self._shards) if chosen[shard.rows].any())
-        # As a task of its own, the question crosses the network once for each worker.
-        question = self._submit(cloudpickle.loads, cloudpickle.dumps(summarise))
+        # As a task of its own, the function crosses the network only once for each worker.
+        function = self._submit(cloudpickle.loads, cloudpickle.dumps(summarise))
 
         def ask(number: int) -> Any:
             rows = self._shards[number].rows
             where = self._files[number], layer, np.packbits(chosen[rows]), rows.start
-            return self._submit(worker.summarise, question, *where, workers=self._holders[number])
+            return self._submit(worker.summarise, function, *where, workers=self._holders[number])
 
         attempts = 0
         while wanted:
@@ -199,7 +202,7 @@ class _SpreadCorpus:
                 with suppress(Exception):
                     self._client.cancel(list(futures))
             if attempts >= _MOST_ATTEMPTS:
-                raise _unkept()
+                raise _lost_states_error()
             if wanted:
                 self.place()
 
@@ -228,7 +231,7 @@ class _RemoteChunks(Chunks):
         return self._corpus.summaries(self._layer, chosen, summarise)
 
 
-def _unkept() -> InputError:
+def _lost_states_error() -> InputError:
     return InputError(
         "the workers keep losing the states that they computed; each needs a cache that it can "
         "write (VARILENS_CACHE), with room for its share (VARILENS_CACHE_GB)"

@@ -13,11 +13,11 @@ from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.notes import note
 from varilens.corpus.chunks import Chunks
-from varilens.corpus.documents import CorpusSource, Documents, sample_chats, sample_windows, settled
-from varilens.corpus.states import Corpus, activations, sampled_windows
+from varilens.corpus.documents import CorpusSource, Documents, Texts, paths_or_texts
+from varilens.corpus.states import Corpus, activations
+from varilens.corpus.windows import generate_windows, sample_chats, sample_windows
 from varilens.models.access import plain_ids, recorded_ids, start_tokens
 from varilens.models.model import Model
-from varilens.readers.strings import Strings
 
 if TYPE_CHECKING:
     from varilens.corpus.cluster import Workers
@@ -32,14 +32,15 @@ _BYTES_PER_TOKEN = 40  # on the client, at the peak
 class CorpusRequest:
     """The arguments that the studies of a corpus share, under the same names."""
 
-    corpus: CorpusSource | Strings | None
+    corpus: CorpusSource | Texts | None
     tokens: int
     window: int | None
     keep_first: bool
 
     def __post_init__(self) -> None:
         if self.corpus is not None:
-            self.corpus = settled(self.corpus)
+            self.corpus = paths_or_texts(self.corpus)
+            Documents(self.corpus)  # so that a missing file is refused before a model loads
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +111,7 @@ def corpus_windows(
     if documents is None:
         tokens = whole_number(request.tokens, "tokens", 2, _MAX_SAMPLED)
         about = "text sampled from the model itself"
-        windows = sampled_windows(model, tokens, window, seed, progress)
+        windows = generate_windows(model, tokens, window, seed, progress)
     else:
         tokens = whole_number(request.tokens, "tokens", 2, most)
         if tokens > _MAX_TOKENS:
@@ -125,7 +126,7 @@ def corpus_windows(
 
 
 def _opening_of_chats(windows: list[Indices], keep_first: bool) -> int:
-    """How many tokens all chats begin with. Their states are the same in each, so say nothing."""
+    """How many tokens all chats begin with. Their states are the same in every chat."""
     shared = shared_opening(windows) if len(windows) > 1 else 1
     if len(windows) > 1 and shared == max(map(len, windows)):
         raise InputError(

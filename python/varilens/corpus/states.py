@@ -17,7 +17,7 @@ from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.corpus.chunks import LocalChunks, LocalShard
-from varilens.models.access import backend_of, opening_token, start_tokens, states_key, token_texts
+from varilens.models.access import backend_of, states_key, token_texts
 from varilens.models.batching import run_batches
 from varilens.models.interface import BATCH_TOKENS, batches
 from varilens.models.model import Model
@@ -65,7 +65,7 @@ class Shard(NamedTuple):
 
 
 def shards_of(windows: list[Indices]) -> list[Shard]:
-    """Each is made of whole batches, so that its states are the same alone as among the rest."""
+    """Shards are whole batches, so a shard that is run alone gives the very same states."""
     starts = np.cumsum([0, *map(len, windows)])
     size = max(round(_SHARD_SCALE * math.sqrt(starts[-1]) / BATCH_TOKENS), 1)
     edges = [*[run.start for run in batches(windows)][::size], len(windows)]
@@ -94,6 +94,7 @@ class StateFiles:
 
 
 def chunks_of(rows: Rows) -> LocalChunks:
+    """Rows that are in memory, carried to the trained coordinates a block at a time."""
     return LocalChunks.of(rows.values, lambda block: to_trained(block, rows.basis))
 
 
@@ -141,29 +142,3 @@ def activations(
             layer: LocalChunks([LocalShard(one.rows, partial(read, layer, one)) for one in shards])
             for layer in layers
         }
-
-
-def sampled_windows(
-    model: Model, tokens: int, window: int, seed: int, progress: bool
-) -> list[Indices]:
-    """Text that the model writes itself, from the tokens that a text starts with."""
-    first = opening_token(model)
-    prompt = list(start_tokens(model)) or ([] if first is None else [first])
-    if not prompt or not 0 <= prompt[0] < backend_of(model).sizes.vocabulary:
-        raise InputError(
-            f"{model.name} has no start or end-of-text token to write from; give a corpus"
-        )
-    key = cache.key_of("sample", *states_key(model), prompt, tokens, window, seed)
-    with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
-        path = folder / "sample.safetensors"
-        try:
-            return list(load_record(path, "sample", tuple[Indices, ...]))
-        except InputError:
-            pass  # absent or damaged
-        prompts = [prompt] * math.ceil(tokens / window)
-        written = model.generate(
-            prompts, window - len(prompt), temperature=1, top_k=40, seed=seed, progress=progress
-        )
-        windows = [np.array([*prompt, *ids], np.int32) for ids in written]
-        save_record(path, "sample", windows, tuple[Indices, ...], overwrite=True)
-        return windows

@@ -56,17 +56,17 @@ class ModelSource:
         )
 
 
-class Stock(NamedTuple):
+class Inventory(NamedTuple):
     shards: set[int]  # those that this worker's cache holds
     room: float  # its cap, in bytes
 
 
-def stock(shards: Sequence[StateFiles], layers: Sequence[int]) -> Stock:
+def inventory(shards: Sequence[StateFiles], layers: Sequence[int]) -> Inventory:
     def is_held(files: StateFiles) -> bool:
         folder = cache.folder_of(files.key)  # its runs are written in order
         return all(files.path(folder, layer, files.runs[-1]).exists() for layer in layers)
 
-    return Stock(
+    return Inventory(
         {number for number, files in enumerate(shards) if is_held(files)}, cache.capacity()
     )
 
@@ -88,7 +88,7 @@ def run_shard(
 
 
 def summarise(
-    question: Callable[[Batches], Summary], files: StateFiles, layer: int, bits: Vector, offset: int
+    function: Callable[[Batches], Summary], files: StateFiles, layer: int, bits: Vector, offset: int
 ) -> Summary:
     """`bits` says which of the shard's rows are chosen, eight to a byte."""
     folder = cache.folder_of(files.key)
@@ -102,7 +102,7 @@ def summarise(
                 raise LostShardError from None
 
     with _as_task():
-        return question(selected(chunks(), np.unpackbits(bits), offset))
+        return function(selected(chunks(), np.unpackbits(bits), offset))
 
 
 @contextmanager

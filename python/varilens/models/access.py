@@ -102,7 +102,7 @@ def with_ordinary_norm(model: Model) -> Model:
 
 
 def with_blocks(model: Model, make: Callable[[int], Block]) -> Model:
-    """The same model, but that it asks for each block whenever it uses it."""
+    """The same model, with each block made by `make` whenever it is used."""
     backend = model._native("be rebased")
     weights = backend.weights._replace(blocks=BlocksOnDemand(model.layers, make))
     return replace(model, _backend=replace(backend, weights=weights))

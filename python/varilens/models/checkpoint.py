@@ -169,7 +169,7 @@ class Checkpoint:
 
 
 class OnDemandCheckpoint(Checkpoint):
-    """Maps each weight by itself and as it is stored, so that it leaves memory when let go."""
+    """Maps each weight by itself and as it is stored, so its memory is freed after use."""
 
     on_demand = True
 
@@ -218,7 +218,7 @@ class _Stored(NamedTuple):
 def _all_finite(values: Matrix) -> bool:
     if values.itemsize > 2:
         return bool(np.isfinite(values).all())
-    # Arithmetic in 16 bits is slow, and as integers their sizes keep their order.
+    # Arithmetic in 16 bits is slow, and magnitudes keep their order when read as integers.
     infinity = np.array(np.inf, values.dtype).view(np.uint16)
     return bool((values.view(np.uint16) & 0x7FFF).max() < infinity)
 

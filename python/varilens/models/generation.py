@@ -26,7 +26,7 @@ class Sampling:
             return int(logits.argmax())
         candidates = None
         if self.top_k and self.top_k < len(logits):
-            # In order of id, so that a draw does not hang on how near-ties are ranked.
+            # In order of id, so that a draw does not depend on how near-ties are ranked.
             candidates = np.sort(np.argpartition(logits, -self.top_k)[-self.top_k :])
             logits = logits[candidates]
         weights = np.exp((logits - logits.max()).astype(np.float64) / self.temperature).cumsum()

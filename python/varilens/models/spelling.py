@@ -32,7 +32,7 @@ def spelled(pieces: Sequence[str]) -> tuple[list[str], bool]:
 
 
 def in_running_text(texts: Sequence[str]) -> Sequence[str]:
-    """The texts as they join up. Only WordPiece's change: it marks where there is no space."""
+    """Each token as it appears in running text: WordPiece's lose their ##, or gain a space."""
     if sum(text.startswith("##") for text in texts) <= _MARKED_SHARE * len(texts):
         return texts
     return [text[2:] if text.startswith("##") and text != "##" else f" {text}" for text in texts]
@@ -53,7 +53,7 @@ def sentencepiece_text(piece: str) -> str:
 
 
 def told_apart(texts: Sequence[str], pieces: Sequence[str]) -> list[str]:
-    """Add its row to each text that repeats another. A raw byte yields to the usual piece."""
+    """Add its row to each text that repeats another. A raw byte is the one renamed."""
     raw_bytes = {row for row, piece in enumerate(pieces) if _RAW_BYTE.fullmatch(piece)}
     owners: dict[str, int] = {}
     for row in sorted(range(len(texts)), key=raw_bytes.__contains__):

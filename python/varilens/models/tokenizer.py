@@ -33,7 +33,7 @@ class Tokenizer:
 
     @classmethod
     def from_transformers(cls, tokenizer: Any) -> "Tokenizer":
-        """A copy, so that neither we nor its owner can change the other's."""
+        """From a copy, so that later changes to either tokenizer leave the other alone."""
         original = getattr(tokenizer, "backend_tokenizer", None)
         if not isinstance(original, tokenizers.Tokenizer):
             raise InputError(

@@ -90,10 +90,10 @@ class TensorNames:
 
 @dataclass(frozen=True, eq=False)
 class Rope:
-    """Turns the leading coordinates of a head: j with j + n, for each of n frequencies."""
+    """Rotates the leading coordinates of a head: j with j + n, for each of n frequencies."""
 
     frequencies: Vector  # in radians per position
-    magnitude: float = 1  # multiplies the turned coordinates
+    magnitude: float = 1  # multiplies the rotated coordinates
     long_frequencies: Vector | None = None  # for the whole of a text longer than `long_from`
     long_from: int = 0
 
@@ -114,7 +114,7 @@ class Architecture(Sizes):
     embedding_scale: float = 1
     attention_cap: float | None = None  # a score s becomes cap·tanh(s/cap)
     logit_cap: float | None = None
-    # One for each block, or none at all. Blocks that turn alike should share one `Rope`.
+    # One for each block, or none at all. Blocks that rotate alike should share one `Rope`.
     windows: tuple[int | None, ...] = ()  # the most positions that a query sees, with its own
     ropes: tuple[Rope, ...] = ()
     # All families' configs spell these alike, so `describe` fills them in.

@@ -41,7 +41,7 @@ def rope_type(settings: Config) -> object:
 
 
 def read_rope(settings: Config, head_size: int, context: int, *, partial: bool = False) -> Rope:
-    """With `partial`, the family may turn only a part of each head."""
+    """With `partial`, the family may rotate only a part of each head."""
     stretch = read_choice(rope_type(settings), "rope_type", _STRETCHES)
     if unknown := sorted(settings.keys() - _ENTRIES):
         raise UnsupportedError(f"the RoPE option {unknown[0]} is not supported")
@@ -70,7 +70,7 @@ def _linear(frequencies: Vector, settings: Config) -> Rope:
 
 
 def _llama3(frequencies: Vector, settings: Config) -> Rope:
-    """Slows the pairs that turn seldom in the trained context, and keeps those that turn often."""
+    """Lowers the frequencies with few cycles in the trained context, and keeps the high ones."""
     turns = read_positive(settings, _TRAINED_CONTEXT) * frequencies / (2 * math.pi)
     ramp = [read_positive(settings, key) for key in ("low_freq_factor", "high_freq_factor")]
     return Rope(_slowed(frequencies, settings, np.interp(turns, ramp, [1, 0])))

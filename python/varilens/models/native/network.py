@@ -73,7 +73,7 @@ class Network:
         return Cache(np.empty(positions, np.int64), np.empty(shape, self.weights.dtype))
 
     def to_read(self, cache: Cache, new: Indices) -> Indices:
-        """The ids to run next: all again, if the text grows so long that its angles change."""
+        """The ids to run next: all again, if the text grows so long that RoPE rescales."""
         length = cache.length + len(new)
         cache.ids[cache.length : length] = new
         if any(cache.length <= rope.long_from < length for rope in self.architecture.ropes):
@@ -136,7 +136,7 @@ class Network:
         return logits
 
     def readout(self) -> Readout:
-        """What `logits` does, taken apart."""
+        """The final norm and the head of `logits`, as a `Readout`."""
         weights, metric, width = self.weights, self.metric, self.architecture.width
         gain, shift = weights.final_norm
 

@@ -251,10 +251,10 @@ def digest(weights: Weights, family: Family, a: Architecture) -> str:
     total = hashlib.sha256(json.dumps(_hashed_settings(family, a)).encode())
     for name, tensor in stored_tensors(weights, family, a, stock=False):
         # In a held model's memory order, and a few rows at a time, so that little is copied.
-        turned = family.storage is Storage.INPUTS_BY_OUTPUTS and name.startswith(
+        transposed = family.storage is Storage.INPUTS_BY_OUTPUTS and name.startswith(
             family.names.blocks
         )
-        rows = np.atleast_2d(tensor.T if turned or tensor.flags.f_contiguous else tensor)
+        rows = np.atleast_2d(tensor.T if transposed or tensor.flags.f_contiguous else tensor)
         for first in range(0, len(rows), 256):
             total.update(np.ascontiguousarray(rows[first : first + 256], np.float32).data)
     return total.hexdigest()[:16]

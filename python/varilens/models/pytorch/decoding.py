@@ -70,6 +70,6 @@ class TorchDecoder:
 
 
 def _long_from(config: Any) -> int:
-    """The length beyond which all of a text's angles change, so that it must be read again."""
+    """The length beyond which RoPE's frequencies change, so that a text must be read again."""
     rope = getattr(config, "rope_parameters", None) or {}
     return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else 0

@@ -19,7 +19,7 @@ _USUAL_EPSILONS = (1e-5, 1e-6)  # for a norm that does not tell its own
 _CAPS = ("final_logit_softcapping", "logits_soft_cap", "output_logit_soft_cap")
 _FACTORS = {"logit_scale": 1, "lm_head_multiplier": 1, "logits_scaling": -1}  # and their powers
 _ROUNDINGS = 8  # of the model's precision, or of float32, in which many norms work regardless
-_SHORT = 2e-3  # a state of this size feels the norm's epsilon
+_SHORT = 2e-3  # at this size, the norm's epsilon affects a state
 _SAMPLED = 64  # logits are enough to choose between guesses
 
 

@@ -1,4 +1,4 @@
-"""One pass of a model that is only borrowed, and is handed back as it was."""
+"""One forward pass of a user's PyTorch model, which leaves the model as it was."""
 
 import inspect
 import threading
@@ -156,7 +156,7 @@ def _borrowed(parts: Parts) -> Iterator[None]:
     with _one_pass, torch.no_grad(), ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(thread_count())
-        # One by one, since `train()` would also wake the modules that the user had put to rest.
+        # One by one, since `train()` would also change the modules that the user set to eval mode.
         for module in parts.runner.modules():
             if module.training:
                 undo.callback(setattr, module, "training", True)

@@ -1,4 +1,4 @@
-"""Two classes of examples, and the ways to shuffle and split them that keep a test honest."""
+"""Two classes of examples, and their permutations and cross-validation folds."""
 
 from collections import Counter
 from collections.abc import Sequence

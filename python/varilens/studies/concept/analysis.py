@@ -163,7 +163,7 @@ def _read_layer(
 
 
 def _profile(main: ExampleStates, layer: int, axes: Matrix, options: ConceptOptions) -> Profile:
-    """More rows give a conceptor more rank and higher gains, so by default each gets as many."""
+    """More rows give a conceptor more rank and higher gains, so by default all get equally many."""
     rng, labels = np.random.default_rng(options.seed), np.array(main.labels)
     members = {
         name: rng.permutation(np.flatnonzero(labels == name)) for name in dict.fromkeys(main.labels)

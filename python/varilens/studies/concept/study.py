@@ -14,7 +14,7 @@ from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
 from varilens.corpus.classes import affordable_labels, read_classes
-from varilens.corpus.documents import CorpusSource, corpus_files
+from varilens.corpus.documents import CorpusSource
 from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 from varilens.models.model import Model
 from varilens.readers.example_columns import Columns
@@ -117,8 +117,6 @@ def study_concept(
     whole_number(shuffles, "shuffles", 20, 20_000)
     seed = valid_seed(seed)
     request = CorpusRequest(corpus, tokens, window, keep_first)
-    if corpus is not None:
-        corpus_files(corpus)  # to fail before the model loads
 
     with using_threads(threads), workers_at(cluster, device) as workers:
         model = model_of(model, revision=revision, backend=backend, device=device)
