@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from varilens.models.model import Model as Model
     from varilens.paper.reproduce import reproduce as reproduce
     from varilens.readers.control_vectors import read_vector as read_vector
+    from varilens.readers.text import using_encoding as using_encoding
     from varilens.rotation.bifactor import bifactor as bifactor
     from varilens.rotation.congruence import match_columns as match_columns
     from varilens.rotation.criteria import BiGeomin as BiGeomin
@@ -69,6 +70,7 @@ _PUBLIC = {
     "models.model": ["Model"],
     "paper.reproduce": ["reproduce"],
     "readers.control_vectors": ["read_vector"],
+    "readers.text": ["using_encoding"],
     "rotation.bifactor": ["bifactor"],
     "rotation.congruence": ["match_columns"],
     "rotation.criteria": [

@@ -59,6 +59,16 @@ def test_rotate_prints_as_r_does(tmp_path):
     )
 
 
+def test_encoding_is_asked_for_and_lasts_for_one_command(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(",One,Two\nGröße,0.6,0.6\ny,0.5,-0.5\nz,0.3,0.3", encoding="cp1252")
+    assert "Größe" in run("rotate", path, "--encoding", "cp1252", "--out", tmp_path / "o").output
+    for flags, cause in [([], "--encoding cp1252"), (["--encoding", "hex"], "not a text encoding")]:
+        result = run("rotate", path, *flags)
+        assert (result.exit_code, result.output.count("\n")) == (1, 1), result.output
+        assert cause in result.output
+
+
 def test_names_follow_their_own_axes_only(folders, gpt2_folder, tmp_path):
     names = tmp_path / "names.csv"
     names.write_text(f"basis,axis,name\n{vl.load(folders['table']).fingerprint},3,my own name")
@@ -77,7 +87,7 @@ def test_names_follow_their_own_axes_only(folders, gpt2_folder, tmp_path):
     )
     page = tmp_path / "out/report.html"
     assert "my own name" in page.read_text()
-    run("report", tmp_path / "out")
+    assert run("report", tmp_path / "out").exit_code == 0
     assert "my own name" not in page.read_text()
     with pytest.warns(vl.VarilensWarning, match="other axes"):
         assert "my own name" not in vl.load(folders["layer"]).html(names)

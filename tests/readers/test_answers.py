@@ -67,6 +67,8 @@ FILES = {
         text(NAMED, index=True) + "Mean,3,3,3,3,3,3\nSD,1,1,1,1,1,1\nCollected in May\n",
         "3 lines 'Mean 3",
     ),
+    "comments that end in a newline": (text(CLEAN.assign(why="Fine.\n")), "text: why"),
+    "comments with empty lines": (text(CLEAN.assign(why='a\n\n,,\n"b"\n')), "text: why"),
     "trimmed rows": (text().replace(",\n", "\n"), "2 short rows"),
 }
 
@@ -88,10 +90,18 @@ def test_other_containers(tmp_path, saved):
     declared = {name: [99.0] for name in CLEAN}
     pyreadstat.write_sav(coded, str(tmp_path / "a.sav"), missing_ranges=declared)
     words = pd.Categorical(CLEAN.q1.map(dict(enumerate("vwxyz", 1))), list("vwxyz"), ordered=True)
-    sources = [tmp_path / "a.xlsx", tmp_path / "a.sav", saved(text(), "utf-16"), NAMED, VALUES]
+    pyreadstat.write_dta(pd.DataFrame(VALUES, columns=CLEAN.columns), str(tmp_path / "a.dta"))
+    files = [tmp_path / name for name in ("a.xlsx", "a.sav", "a.dta")]
+    sources = [*files, saved(text(), "utf-16"), NAMED, VALUES]
     for source in [*sources, CLEAN.assign(q1=words, when=pd.Timestamp(0))]:
         assert_array_equal(read(source)[0].values, VALUES)
     assert read(sources[0])[0].respondents == read(NAMED)[0].respondents == tuple(NAMED.index)
+
+
+def test_a_word_far_down_a_long_file_is_found(saved):
+    path = saved("a,b,c\n" + "1,2,3\n2,3,1\n" * 150_000 + "3,refused,2\n")
+    values = read(path, missing_codes=["refused"])[0].values
+    assert_array_equal(values[[0, 1, -2, -1], 1], [2, 3, 3, np.nan])
 
 
 def test_a_file_without_names(saved):
@@ -130,8 +140,8 @@ def test_columns_are_chosen_and_odd_ones_pointed_out():
     [
         ("a,b,c\nAgree,Agree,No\nNo,Agree,No\n", {}, "numeric values"),
         (text(sep=" "), {}, "write NA"),
-        (text() + "1,2,3,4,5,1,2\n", {}, "row 41 of the answers has more cells"),
-        (text() + '1,2,3,"4,5,1\n', {}, "cannot be split"),
+        (text() + "1,2,3,4,5,1,2\n", {}, "line 42, has more cells"),
+        (text() + '1,2,3,"4,5,1\n', {}, "line 42, .* never closed"),
         (text(CLEAN.assign(q2="1,250")), {}, "decimals or thousands"),
         (text(CLEAN.assign(q2=np.inf)), {}, "infinite"),
         (text().replace("q2", "q1"), {}, "several columns called q1"),
@@ -168,7 +178,7 @@ def test_a_correlation_matrix_whole_or_as_a_triangle(saved, contents):
     found, _ = read(saved(contents), read_correlations)
     assert found.items == tuple(CLEAN)
     assert_allclose(found.values, MATRIX)
-    with pytest.raises(vl.InputError):
+    with pytest.raises(vl.InputError, match=r"--observations|write NA"):
         read(saved(contents))
 
 

@@ -91,6 +91,7 @@ def test_text_arrives_as_typed(file, cell, text):
         ('text,label\n"a b,x\nc d,x\n"e f",x\ng,y', "line 2, .* never closed"),
         ('label,text\nx,a b\ny,"c d\ny,e f', "line 3, .* never closed"),
         ('label,text\nx,"a b\ny,c d\nx,a 12"\ny,e f', "line 2, .* never closed"),
+        ('"a b\tx\nc d"\tx\ne f\tx\ng\ty\nh\ty', "line 1, .* never closed"),
         ("words,kind\na b,x", "no header.*--text-column"),
         ("title,body,label\na b,c d,x", "'title', 'body', 'label'.*--text-column"),
     ],
@@ -154,18 +155,6 @@ def test_a_pipe():
     os.close(into)
     assert read(f"/dev/fd/{out}") == WANTED
     os.close(out)
-
-
-def test_any_encoding_but_unicode_is_named(file):
-    text = f"text,label\nUn rêve.,yes\n{REST}"
-    assert read(file("a.csv", text, "utf-16"))[0][0] == "Un rêve."
-    with pytest.warns(vl.VarilensWarning, match="read as windows-1252"):
-        assert read(file("a.csv", text, "cp1252"))[0][0] == "Un rêve."
-    for encoding, last in [("utf-8", "é"), ("utf-8-sig", "é"), ("utf-8", "”é")]:
-        path = file("a.csv", f"{text}{last},", encoding)
-        path.write_bytes(path.read_bytes()[:-2] + b",")
-        with pytest.warns(vl.VarilensWarning, match="not valid UTF-8"):
-            read(path)
 
 
 HOSTILE = st.lists(

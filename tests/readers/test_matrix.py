@@ -26,7 +26,6 @@ def read(tmp_path, contents, **options):
         FRAME.to_csv(quoting=2, sep=" ", index_label=False),  # and write.table
         FRAME.to_csv(sep="\t", index_label="item").encode("utf-16"),
         FRAME.to_csv(sep="|").replace("-", "−"),
-        EXCEL.encode("cp1252"),
         EXCEL.encode("utf-8-sig"),
         "sep=;\n" + EXCEL,
         FRAME.to_csv().replace("F3\n", "F3\n-,-,-,-\n"),
@@ -34,7 +33,6 @@ def read(tmp_path, contents, **options):
         "Loadings, wave 2, 2024\n\n" + FRAME.to_csv(),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*read as windows-1252")
 def test_named_matrices(tmp_path, contents):
     found = read(tmp_path, contents)
     assert_array_equal(found.values, VALUES)

@@ -5,6 +5,7 @@ the bfi items and cc their complete cases.
 """
 
 import json
+import sys
 import tracemalloc
 
 import docx
@@ -243,6 +244,15 @@ def test_memory_grows_no_faster_than_the_data(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * answers.nbytes
+
+
+def test_without_the_extra_only_the_word_table_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "docx", None)
+    questionnaire().to_csv(tmp_path / "a.csv", index=False)
+    result = run("factor", tmp_path / "a.csv", "--out", tmp_path / "out")
+    assert result.exit_code == 0, result.output
+    assert "table.docx, needs an extra: pip install 'varilens[surveys]'" in result.output
+    assert [path.name for path in (tmp_path / "out").glob("table.*")] == ["table.tex"]
 
 
 def test_the_folder_has_what_a_paper_needs(tmp_path):

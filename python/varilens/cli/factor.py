@@ -28,7 +28,7 @@ from varilens.cli import flags, running
 def command(file: str, **arguments: Any) -> None:
     """Factor a questionnaire's answers, into a table that you can publish.
 
-    FILE is CSV, Excel or SPSS's .sav, with a row for each respondent and a column for each item.
+    FILE is CSV, Excel, SPSS or Stata, with a row for each respondent and a column for each item.
     """
     arguments = flags.with_criterion(arguments)
     for key in arguments.keys() & {"columns", "exclude", "missing_codes"}:

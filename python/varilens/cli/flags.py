@@ -39,6 +39,18 @@ class Numbers(click.ParamType):  # type: ignore[type-arg]
         return numbers
 
 
+def _use_encoding(context: click.Context, _: object, name: str | None) -> None:
+    if name is not None:
+        context.with_resource(vl.using_encoding(name))
+
+
+encoding = click.option(
+    "--encoding",
+    metavar="NAME",
+    expose_value=False,
+    callback=_use_encoding,
+    help="Of text files that are not UTF-8, such as cp1252.",
+)
 output = options(
     click.option("--out", metavar="DIR", help="The result's folder.  [default: a new one here]"),
     click.option("--overwrite", is_flag=True, help="Replace an earlier result in that folder."),
@@ -46,6 +58,7 @@ output = options(
     click.option("--quiet", is_flag=True, help="Show no progress."),
     click.option("--seed", default=0),
     click.option("--threads", type=int, help="[default: all cores]"),
+    encoding,
 )
 names = click.option("--names", metavar="FILE", help="Your names for axes: an edited axes.csv.")
 revision = click.option(

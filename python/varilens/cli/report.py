@@ -6,7 +6,7 @@ from varilens.cli import flags
 
 @click.command("report")
 @click.argument("folder")
-@flags.names
+@flags.options(flags.names, flags.encoding)
 def command(folder: str, names: str | None) -> None:
     """Draw a result's report.html again, with your names for its axes.
 

@@ -75,7 +75,7 @@ def _inputs() -> list[Path]:
     found: list[Path] = []
     for parameter in context.command.params:
         # Going on from an earlier result, and then replacing it, is what --start is for.
-        if parameter.name is None or parameter.name in ("out", "start"):
+        if parameter.name not in context.params or parameter.name in ("out", "start"):
             continue
         paths = existing_paths(context.params[parameter.name])
         if isinstance(parameter, click.Argument) or parameter.metavar in ("DIR", "PATH"):

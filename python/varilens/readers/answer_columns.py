@@ -9,7 +9,7 @@ import pandas as pd
 
 from varilens.core.arrays import Vector
 from varilens.core.errors import InputError
-from varilens.readers.grid import is_number, is_value, numbers_of
+from varilens.readers.numbers import is_number, is_value, numbers_of
 from varilens.readers.records import column_key
 
 MOST_CATEGORIES = 12  # of an ordinal item

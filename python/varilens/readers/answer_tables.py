@@ -1,25 +1,20 @@
-"""A table of answers as a DataFrame of unjudged cells, from delimited text, a workbook or SPSS."""
+"""Where the answers lie in a table: titles, a header, the respondents, then summaries."""
 
-import csv
-import io
 import itertools
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.grid import SAMPLE, is_number, is_value, read_grid
+from varilens.readers.cells import SAMPLE, Row, frame_of, read_spss_or_stata
 from varilens.readers.matrix import read_npy
-from varilens.readers.text import WORKBOOKS, existing_file, read_text
+from varilens.readers.numbers import is_number, is_value, read_number_cells
+from varilens.readers.text import SPSS_AND_STATA, existing_file
 
 Cells = list[str]
 
-_SEPARATORS = "\t;,| "
 _SUMMARY = re.compile(
     r"(grand |item )?(totals?|sums?|means?|averages?|medians?|sd|std\.? ?dev\w*|count|min|max)\W*",
     re.IGNORECASE,
@@ -29,86 +24,18 @@ _SUMMARY = re.compile(
 def read_table(source: PathLike, header: bool | None, sheet: str | None, triangle: bool) -> Any:
     """Columns without a name are called "". With `triangle`, rows may be of any length."""
     path = existing_file(source)
-    suffix = path.suffix.lower()
-    if suffix in WORKBOOKS:
-        return _from_rows([row.cells for row in read_grid(path, sheet).rows], path, header)
-    if sheet is not None:
-        raise InputError(f"{path} is not a workbook; leave out --sheet")
-    if suffix in (".sav", ".zsav"):
-        return _from_spss(path)
-    if suffix == ".npy":
+    if sheet is None and path.suffix.lower() in SPSS_AND_STATA:
+        return read_spss_or_stata(path)
+    if sheet is None and path.suffix.lower() == ".npy":
         return read_npy(path)
-    try:
-        return _from_text(read_text(path), path, header, triangle)
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(
-            f"{path} cannot be split into cells ({str(error).strip()}); put quotes around any "
-            "text that holds a separator, and double each quotation mark inside it"
-        ) from None
-
-
-def _from_spss(path: Path) -> Any:
-    import pyreadstat
-
-    try:
-        # This turns the values that the file declares missing into NaN.
-        return pyreadstat.read_sav(str(path))[0]
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise InputError(
-            f"{path} cannot be read as an SPSS file ({error}); save it again"
-        ) from None
-
-
-def _from_text(text: str, path: Path, header: bool | None, triangle: bool) -> Any:
-    opening = text[:2_000_000]
-
-    def numbers_found(separator: str) -> int:
-        rows = itertools.islice(_split(opening, separator), SAMPLE)
-        return sum(is_number(cell) for row in rows for cell in row)
-
-    # The first that does about as well as any: commas and spaces also occur within cells.
-    found = {separator: numbers_found(separator) for separator in _SEPARATORS}
-    separator = next(mark for mark in found if found[mark] >= 0.7 * max(found.values()))
-    text = re.sub(rf'(?m)^[{re.escape(separator)} "]*(\n|\Z)', "", text)  # empty rows
-    if separator == " " or triangle:
-        rows = list(_split(text, separator))
-        return _from_rows(rows, path, header, is_spaced=separator == " " and not triangle)
-
-    sample = list(itertools.islice(_split(text[:20_000_000], separator), SAMPLE))
-    names, first = _find_header(sample, path, header)
-    frame = pd.read_csv(
-        io.BytesIO(text.encode()),
-        sep=separator,
-        header=None,
-        names=range(max(len(names), *map(len, sample[first:]))),
-        skiprows=first,
-        skipinitialspace=True,
-        low_memory=False,
-    )
-    if frame.iloc[:, len(names) - 1].isna().any():
-        _note_short_rows(itertools.islice(_split(text, separator), first, None), len(names), path)
-    return _named(frame, names, path)
-
-
-def _split(text: str, separator: str) -> Iterator[Cells]:
-    lines: Iterator[str] = (line[0] for line in re.finditer(r".*\n|.+", text))
-    if separator == " ":
-        lines = (" ".join(line.split()) for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return (list(map(str.strip, row)) for row in reader if any(row))
-
-
-def _from_rows(rows: list[Cells], path: Path, header: bool | None, is_spaced: bool = False) -> Any:
-    names, first = _find_header(rows[:SAMPLE], path, header)
-    for number, row in enumerate(rows[first:] if is_spaced else (), 1):
-        if len(row) != len(names) and any(map(is_number, row)):
-            raise InputError(
-                f"{path}: row {number} of the answers has {len(row)} cells for {len(names)} "
-                "columns; where white space parts the cells, write NA for a missing one"
-            )
-    columns = itertools.zip_longest(*rows[first:])
-    frame = pd.DataFrame(dict(enumerate(columns)), dtype=object)
-    return _named(frame.mask(frame == ""), names, path)
+    grid = read_number_cells(path, sheet)
+    names, first = _find_header([row.cells for row in grid.rows[:SAMPLE]], path, header)
+    rows = _without_footer(grid.rows[first:], path)
+    uneven = [row for row in rows if row.width != len(names)]
+    _check_widths(uneven, len(names), path, grid.spaced, triangle)
+    width = max([len(names), *(row.width for row in uneven)])
+    frame = frame_of(rows, width, as_text=grid.spaced or not grid.separator)
+    return frame.iloc[:, : len(names)].set_axis(names, axis=1)
 
 
 def _find_header(rows: list[Cells], path: Path, header: bool | None) -> tuple[Cells, int]:
@@ -183,33 +110,37 @@ def _with_row_names(names: Cells, rows: list[Cells]) -> Cells:
     return ["", *names] if named and (len(longest) == len(rows) or is_triangle) else names
 
 
-def _named(frame: Any, names: Cells, path: Path) -> Any:
-    """The rows under their names, less the summaries and footnotes that end them."""
-    end = len(frame)
-    skipped: list[Cells] = []
-    while end:
-        cells = [str(cell).removesuffix(".0") for cell in frame.iloc[end - 1].dropna()]
+def _without_footer(rows: list[Row], path: Path) -> list[Row]:
+    """Less the summaries and footnotes under the answers."""
+    footer: list[Cells] = []
+    for row in reversed(rows):
+        cells = [cell for cell in row.cells if cell]
         is_footnote = len(cells) == 1 and re.search(r" |^\W{3,}$", cells[0])
-        if not (is_footnote or (cells and _SUMMARY.fullmatch(cells[0]))):
+        if not (is_footnote or _SUMMARY.fullmatch(cells[0])):
             break
-        end, skipped = end - 1, [cells, *skipped]
-    if skipped:
-        note(f"{path.name} without the {_described(skipped)} below the answers")
-    beyond = frame.iloc[:end, len(names) :].notna().any(axis=1).to_numpy()
-    if beyond.any():
-        raise InputError(
-            f"{path}: row {beyond.argmax() + 1} of the answers has more cells than the "
-            f"{len(names)} of the header; put quotes around any text that holds a separator"
-        )
-    return frame.iloc[:end].reindex(columns=range(len(names))).set_axis(names, axis=1)
+        footer.insert(0, cells)
+    if footer:
+        note(f"{path.name} without the {_described(footer)} below the answers")
+    return rows[: len(rows) - len(footer)]
 
 
-def _note_short_rows(rows: Iterator[Cells], width: int, path: Path) -> None:
-    short = [number for number, row in enumerate(rows, 1) if 1 < len(row) < width]
-    if short:
+def _check_widths(uneven: list[Row], width: int, path: Path, spaced: bool, triangle: bool) -> None:
+    for row in uneven:
+        if spaced and not triangle and any(map(is_number, row.cells)):
+            raise InputError(
+                f"{path}, line {row.line}, has {row.width} cells for {width} columns; where white "
+                "space parts the cells, write NA for a missing one"
+            )
+        if row.width > width and len(row.filled) > width:
+            raise InputError(
+                f"{path}, line {row.line}, has more cells than the {width} of the header; put "
+                "quotes around any text that holds a separator"
+            )
+    short = [row.line for row in uneven if 1 < row.width < width]
+    if short and not triangle:
         note(
-            f"{path.name} with the ends of {len(short):,} short rows as missing, first in row "
-            f"{short[0]} of the answers"
+            f"{path.name} with the ends of {len(short):,} short rows as missing, first in line "
+            f"{short[0]}"
         )
 
 

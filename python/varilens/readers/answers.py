@@ -59,10 +59,8 @@ def read_answers(data: Any, choices: Choices) -> Answers:
     left_out: dict[str, list[str]] = {}
     ranges, coded = [], 0
     respondents = unless_default(labels_of(data, "index"))
-    has_corner = [name == "" for name in frame.columns[:2]] == [
-        True,
-        False,
-    ]  # as R and pandas leave
+    # R and pandas leave the row names' column, and no other, without a heading.
+    has_corner = [name == "" for name in frame.columns[:2]] == [True, False]
     for place in places:
         name, column = names[place], frame.iloc[:, place]
         reason = None

@@ -3,21 +3,23 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from varilens.core.errors import InputError
 from varilens.models.chat import is_chat
+from varilens.readers.cells import find_separator, lines_of, split_cells
 from varilens.readers.example_columns import OPTIONS, Columns
-from varilens.readers.quoting import split_rows
 from varilens.readers.records import (
     Records,
-    delimited_records,
-    lines_of,
+    as_records,
+    best_header_score,
     plain_value,
-    workbook_records,
+    read_records,
+    records_in,
 )
-from varilens.readers.text import WORKBOOKS, existing_file, read_verbatim
+from varilens.readers.text import BINARY_TABLES, read_verbatim
 
 Classes = Mapping[Any, Any]  # from each label to its texts
 
@@ -35,8 +37,8 @@ def table_in_file(path: Path, columns: Columns, several: bool) -> Records | Clas
 def find_table(path: Path, columns: Columns, several: bool) -> Records | Classes | None:
     """None if it needs a header, and has none with those columns."""
     suffix = path.suffix.lower()
-    if suffix in WORKBOOKS:
-        return workbook_records(existing_file(path), columns.header_score)
+    if suffix in BINARY_TABLES:
+        return read_records(path, columns.header_score)
     text = read_verbatim(path)
     opening = r'\s*\{\s*"' if suffix else r'\s*[\[{]\s*["{\[]'  # a pipe has no suffix
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(opening, text):
@@ -122,11 +124,10 @@ def _table_in_lines(
             return int(len(cells) == 2 and not is_data)
         return 0 if found == 1 and may_be_class else found
 
-    if table := delimited_records(lines, path, score):
-        return table
+    if separator := find_separator(lines, partial(best_header_score, score)):
+        return records_in(split_cells(lines, separator, path), path, score)
     if is_two_columns:
-        rows = split_rows(lines, 0, "\t", path)
-        return Records(str(path), [], [(f"line {n}", row[:2]) for n, row in rows if any(row)])
+        return as_records(split_cells(lines, "\t", path), path, [], width=2)
     if may_be_class:
         return Records(str(path), [], [(f"line {n}", [line]) for n, line in filled])
     return None

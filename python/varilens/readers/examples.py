@@ -178,7 +178,10 @@ def _check_quotes(rows: list[Example]) -> None:
             continue
         inner = [re.split(r"[,;|\t]", line) for line in row.text.splitlines()[1:-1] if line]
         cells = [{plain_value(cell).casefold() for cell in line} for line in inner if line[1:]]
-        if inner and len(cells) == len(inner) and all(labels & line for line in cells):
+        has_rows = inner and len(cells) == len(inner) and all(labels & line for line in cells)
+        # In TSV, a quotation may run over two neighbouring rows, with a label at the line break.
+        at_breaks = re.findall(r"(?<=\t)[^\t\n]+(?=\n)|(?<=\n)[^\t\n]+(?=\t)", row.text)
+        if has_rows or labels & {plain_value(cell).casefold() for cell in at_breaks}:
             raise InputError(
                 f"{row.place} has a quotation mark that is never closed in its own row, and takes "
                 "in the next rows; close it, or give the examples as JSON Lines"

@@ -13,17 +13,10 @@ from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.grid import (
-    SAMPLE,
-    Row,
-    is_fraction,
-    is_number,
-    is_value,
-    numbers_of,
-    read_grid,
-)
+from varilens.readers.cells import SAMPLE, Row
 from varilens.readers.matrix_layout import LABEL_HEADING, Layout, find_layout
 from varilens.readers.matrix_summaries import count_factors, count_items, names_summary_column
+from varilens.readers.numbers import is_fraction, is_number, is_value, numbers_of, read_number_cells
 from varilens.readers.text import existing_file
 
 Column = str | int  # its name, or its place counting from 1
@@ -68,7 +61,7 @@ def read_matrix(
             raise InputError(f"{path} holds only numbers; leave out --columns, --labels, --sheet")
         matrix = NamedMatrix(read_npy(existing_file(path)))
     else:
-        grid = read_grid(path, sheet)
+        grid = read_number_cells(path, sheet)
         try:
             layout = find_layout(grid, header)
             heads = _aligned_heads(layout, grid.spaced)

@@ -2,17 +2,19 @@
 
 import itertools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median_high
 
 from varilens.core.errors import InputError
-from varilens.readers.grid import SAMPLE, Grid, Row, final_values, is_fraction, is_number, is_value
+from varilens.readers.cells import SAMPLE, Grid, Row
 from varilens.readers.matrix_summaries import names_summary_row
+from varilens.readers.numbers import final_values, is_fraction, is_number, is_value
 
 LABEL_HEADING = re.compile(
     r"(item|variable|var|question|row|name|label)s?[\W_]*(no|nr|number|id)?\.?|id|no\.?|nr\.?|#",
     re.IGNORECASE,
 )
+_RULED_LINE = re.compile(r"[-=+_:\0]*")
 _ITEM_OR_SUMMARY = ("total", "totals", "sum", "ss", "variance")
 
 
@@ -24,7 +26,8 @@ class Layout:
 
 
 def find_layout(grid: Grid, header: bool | None) -> Layout:
-    rows = _without_comments(grid.rows)
+    unruled = [row for row in grid.rows if not _RULED_LINE.fullmatch(row.joined)]
+    rows = _without_comments(unruled)
     start = _first_item(rows[:SAMPLE], grid.spaced)
     below = [_labelled(row, grid.spaced) for row in rows[start : start + SAMPLE]]
     values = max(len(final_values(row.filled)) for row in below[:5])
@@ -37,7 +40,7 @@ def find_layout(grid: Grid, header: bool | None) -> Layout:
         raise InputError("found a header but no rows of numbers")
     heads, items = _unwrap(heading, rows[start:end], grid.spaced)
     used = {row.line for row in [*rows[start:end], heading] if row}
-    return Layout(heads, items, [row for row in grid.rows if row.line not in used])
+    return Layout(heads, items, [row for row in unruled if row.line not in used])
 
 
 def _has_data(row: Row) -> bool:
@@ -56,7 +59,7 @@ def _labelled(row: Row, spaced: bool) -> Row:
     words = len(cells) - len(final_values(cells))
     if words < 2 or any(map(is_fraction, cells[:words])):
         return row
-    return replace(row, joined="\0".join([" ".join(cells[:words]), *cells[words:]]))
+    return row._replace(joined="\0".join([" ".join(cells[:words]), *cells[words:]]))
 
 
 def _without_comments(rows: list[Row]) -> list[Row]:
@@ -176,7 +179,7 @@ def _unwrap(heading: Row | None, rows: list[Row], spaced: bool) -> tuple[list[st
             )
         heads += names
         whole = [
-            replace(left, joined="\0".join(left.cells + right.cells[1:]))
+            left._replace(joined="\0".join(left.cells + right.cells[1:]))
             for left, right in zip(whole, block, strict=True)
         ]
     return heads, whole

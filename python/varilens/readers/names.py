@@ -4,14 +4,8 @@ import re
 
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
-from varilens.readers.records import (
-    column_key,
-    delimited_records,
-    lines_of,
-    plain_value,
-    workbook_records,
-)
-from varilens.readers.text import WORKBOOKS, existing_file, read_text
+from varilens.readers.records import column_key, plain_value, read_records
+from varilens.readers.text import existing_file
 
 _COLUMNS = (("basis", "fingerprint"), ("axis",), ("name",))
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")  # what our CSV files put before a likely formula
@@ -19,11 +13,7 @@ _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")  # what our CSV files put befor
 
 def read_names(source: PathLike) -> dict[tuple[str, int], str]:
     """A map from (fingerprint, axis) to name. Rows with no name are passed over."""
-    path = existing_file(source)
-    if path.suffix.lower() in WORKBOOKS:
-        table = workbook_records(path, _is_header)
-    else:
-        table = delimited_records(lines_of(read_text(path)), path, _is_header)
+    table = read_records(existing_file(source), _is_header)
     if table is None:
         raise InputError(f"{source} needs the columns basis, axis and name, as in axes.csv")
     places = [place for names in _COLUMNS if (place := table.find(names)) is not None]
@@ -31,7 +21,7 @@ def read_names(source: PathLike) -> dict[tuple[str, int], str]:
     for position, cells in table.rows:
         basis, axis, name = (cells[place] for place in places)
         basis, axis = plain_value(basis).lower(), plain_value(axis)
-        name = _FORMULA_GUARD.sub("", name).strip() if isinstance(name, str) else plain_value(name)
+        name = _FORMULA_GUARD.sub("", name).strip()
         if not name:
             continue
         where = f"{source}, {position},"

@@ -1,15 +1,16 @@
-"""Rows of text under named columns, from delimited text or a workbook."""
+"""Rows of text under named columns."""
 
-import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from varilens.core.errors import InputError
-from varilens.readers.quoting import split_line, split_rows
+from varilens.core.notes import note
+from varilens.readers.cells import Grid, Row, read_cells
 
 _TITLE_LINES = 50
 
@@ -46,74 +47,55 @@ def plain_value(cell: object) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
-def lines_of(text: str) -> list[str]:
-    """With their endings. `str.splitlines` would also break at U+0085 and the like."""
-    return io.StringIO(text, newline="").readlines()
+def read_records(path: Path, score: HeaderScore) -> Records | None:
+    """The rows below a file's header, or None if it has no header."""
+    return records_in(read_cells(path, partial(best_header_score, score)), path, score)
 
 
-def delimited_records(lines: list[str], path: Path, score: HeaderScore) -> Records | None:
-    """The rows below the best header, or None if there is no header."""
-    candidates = [
-        (index, separator, split_line(line, separator))
-        for index, line in enumerate(lines[:_TITLE_LINES])
-        for separator in (",;\t| " if line.startswith('"') else ",;\t|")  # R separates by spaces
+def best_header_score(score: HeaderScore, grid: Grid) -> int:
+    return max(_header_scores(grid, score), default=0)
+
+
+def _header_scores(grid: Grid, score: HeaderScore) -> list[int]:
+    """A row of one cell may be a title. Spaces part cells only as R writes them, in quotes."""
+    return [
+        score(row.cells) * min(row.width, 2) if row.quoted or not grid.spaced else 0
+        for row in grid.rows[:_TITLE_LINES]
     ]
-    first, separator, header = max(candidates, key=lambda one: (score(one[2]), len(one[2]) > 1))
-    if not score(header):
+
+
+def records_in(grid: Grid, path: Path, score: HeaderScore) -> Records | None:
+    """The rows below the best header, or None if there is no header."""
+    scores = _header_scores(grid, score)
+    if not any(scores):
         return None
-    (_, names), *rows = split_rows(lines, first, separator, path)
-    rows = [row for row in rows if any(map(str.strip, row[1]))]
-    if _has_row_names([cells for _, cells in rows], len(names), lines[first].startswith('"')):
+    header, *rows = grid.rows[scores.index(max(scores)) :]
+    names = header.cells if grid.sheet else header.filled
+    if _has_row_names(rows, header):
         names = ["", *names]
-    while not names[-1]:
-        names.pop()
-    width = len(names)
-    for number, cells in rows:
-        if any(cells[width:]) or len(cells) == 1 < width:
+    for row in rows:
+        if len(row.filled) > len(names) or row.width == 1 < len(names):
             raise InputError(
-                f"{path}, line {number}, has {len(cells)} cells and the header has {width}; "
-                f"put quotes around any text that holds {separator!r} or a line break"
+                f"{path}, line {row.line}, has {row.width} cells and the header has {len(names)}; "
+                f"put quotes around any text that holds {grid.separator!r} or a line break"
             )
-    return Records(str(path), names, _padded("line", rows, width))
+    return as_records(Grid(rows, grid.separator, grid.sheet), path, names, len(names))
 
 
-def workbook_records(path: Path, score: HeaderScore) -> Records | None:
-    """The rows of the one sheet that has a header, or None if none has."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
-    except (CalamineError, OSError) as error:
-        raise InputError(f"{path} cannot be read as a workbook ({error}); save it again") from None
-    found = {}
-    for name, grid in sheets.items():
-        headers = [list(map(plain_value, row)) for row in grid[:_TITLE_LINES]]
-        header = max(headers, key=score, default=[])
-        if score(header):
-            below = list(enumerate(grid, 1))[headers.index(header) + 1 :]
-            rows = [row for row in below if any(map(plain_value, row[1]))]
-            found[name] = Records(
-                f"{path}, sheet {name}", header, _padded("row", rows, len(header))
-            )
-    if len(found) > 1:
-        raise InputError(f"{path} has tables on the sheets {', '.join(found)}; save one by itself")
-    return next(iter(found.values()), None)
+def as_records(grid: Grid, path: Path, header: list[str], width: int) -> Records:
+    """Every row of the grid, padded or cut to `width` cells."""
+    if trimmed := sum(row.trimmed for row in grid.rows):
+        note(f"{path} without the spaces around unquoted cells, in {trimmed:,} rows")
+    source, unit = (f"{path}, sheet {grid.sheet}", "row") if grid.sheet else (str(path), "line")
+    rows = [(f"{unit} {row.line}", (row.cells + [""] * width)[:width]) for row in grid.rows]
+    return Records(source, header, rows)
 
 
-def _has_row_names(rows: list[list[str]], width: int, quoted: bool) -> bool:
+def _has_row_names(rows: list[Row], header: Row) -> bool:
     """R starts each row with its name, and gives that column no place in the header."""
     return (
-        all(len(cells) == width + 1 and (quoted or cells[0].isdecimal()) for cells in rows)
-        and any(cells[-1] for cells in rows)
-        and len({cells[0] for cells in rows}) == len(rows)
+        all(row.width == header.width + 1 for row in rows)
+        and (header.quoted or all(row.cells[0].isdecimal() for row in rows))
+        and any(row.cells[-1] for row in rows)
+        and len({row.cells[0] for row in rows}) == len(rows)
     )
-
-
-def _padded(
-    unit: str, rows: Iterable[tuple[int, list[Any]]], width: int
-) -> list[tuple[str, list[Any]]]:
-    return [(f"{unit} {number}", (cells + [""] * width)[:width]) for number, cells in rows]

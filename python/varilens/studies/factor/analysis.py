@@ -53,14 +53,14 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class _Data:
-    """What the rest needs, whether it was given answers or a matrix."""
+    """The correlations and their sample, from raw answers or from a given matrix."""
 
     sample: Sample
     observations: int
     resample: Callable[[np.random.Generator], Matrix]  # the correlations of a bootstrap sample
     spreads: Vector | None  # if the correlations and these give the answers' covariances
     missing: Indices | None = None
-    used: Indices | None = None  # whether each row is
+    used: Indices | None = None  # whether each row of the answers was used
 
 
 def analyse_factors(answers: Answers, settings: Settings, search: Search) -> FactorFindings:
@@ -186,7 +186,7 @@ def _of_matrix(matrix: Matrix, observations: int) -> _Data:
     counts = np.full(matrix.shape, float(observations))
 
     def resample(rng: np.random.Generator) -> Matrix:
-        """With no respondents to draw from, take them for normal."""
+        """A matrix has no respondents to resample, so draw normal ones."""
         values, vectors = np.linalg.eigh(correlations)
         root = vectors * np.sqrt(np.maximum(values, 0))
         return as_correlations(root @ random_products(rng, len(root), observations) @ root.T)

@@ -28,7 +28,7 @@ def bootstrap(
     search: Search,
     replicates: int,
 ) -> Intervals:
-    """`resampled_loadings` gives one replicate's, unrotated, or raises an InputError."""
+    """`resampled_loadings` gives one replicate's unrotated loadings, or raises an InputError."""
     require_memory(24 * replicates * rotation.pattern.size, "the bootstrap")
     rng = np.random.default_rng(search.seed)
     found, failure = [], ""
@@ -40,7 +40,7 @@ def bootstrap(
             except (InputError, VarilensWarning) as error:
                 failure = str(error)
             except Interrupted:
-                raise KeyboardInterrupt from None  # one replicate is nothing to go on from
+                raise KeyboardInterrupt from None  # a replicate's rotation is not worth saving
             bar.update()
     if len(found) < min(_FEWEST, replicates):
         raise InputError(

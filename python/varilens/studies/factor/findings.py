@@ -138,7 +138,7 @@ class FactorFindings:
 
     @property
     def chi_square(self) -> float | None:
-        """The test of fit, as in `fit`; None where that is."""
+        """The test of fit, as in `fit`; None if there is no such test."""
         return self.fit.chi_square if self.fit else None
 
 

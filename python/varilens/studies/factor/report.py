@@ -1,11 +1,13 @@
 """The report on a factor analysis."""
 
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from varilens.core.visible import some, visible
+from varilens.readers.cells import SURVEYS_EXTRA
 from varilens.report.parts import Report, Section, Table
 from varilens.rotation.diagnostics import has_general_factor
 from varilens.rotation.findings import search_summary
@@ -55,6 +57,11 @@ def report(found: FactorFindings, source: str, cutoff: float) -> Report:
     lines = [findings[0], *findings[1 + len(found.cautions) :]]  # those were warned of already
     if len(items) > _PRINTED_ITEMS or count > _PRINTED_FACTORS:
         lines.append("The tables below are cut short; the report has them whole.")
+    files = {"table.tex": lambda path: published_table(found, cutoff, note).write_latex(path)}
+    if find_spec("docx"):
+        files["table.docx"] = lambda path: published_table(found, cutoff, note).write_word(path)
+    else:
+        lines.append(f"The table for Word, table.docx, needs an extra: {SURVEYS_EXTRA}")
     sections = [
         Section(
             "How many factors",
@@ -91,23 +98,20 @@ def report(found: FactorFindings, source: str, cutoff: float) -> Report:
         "\n\n".join(["\n".join(map(visible, lines)), *(table.text() for table in shown)]),
         sections,
         csv_tables(found),
-        files={
-            "table.docx": lambda path: published_table(found, cutoff, note).write_word(path),
-            "table.tex": lambda path: published_table(found, cutoff, note).write_latex(path),
-        },
+        files=files,
     )
 
 
 def _method(found: FactorFindings) -> str:
     rotation = found.rotation
-    turned = (
+    rotated = (
         f"{'Oblique' if rotation.oblique else 'Orthogonal'} rotation by {rotation.method}, "
         f"{in_words(rotation.normalize)}."
     )
     return (
         f"N = {found.observations:,}. Extraction by {_EXTRACTIONS[found.extraction]}, from "
         f"{_CORRELATIONS[found.correlation]} correlations. "
-        + (turned if len(found.scales) > 1 else "One factor needs no rotation.")
+        + (rotated if len(found.scales) > 1 else "One factor needs no rotation.")
     )
 
 

@@ -118,7 +118,7 @@ def _bartlett_count(observations: int, items: int, factors: int) -> float:
 
 
 def _noncentrality(chi_square: float, freedom: int, below: float) -> float:
-    """The one at which this share of the distribution lies below `chi_square`, or else zero."""
+    """The noncentrality that puts this share of χ² below `chi_square`, or else zero."""
     if chndtr(chi_square, freedom, 0) <= below:
         return 0.0
     most = chi_square + 10 * math.sqrt(chi_square) + 50

@@ -67,7 +67,7 @@ def study_factors(
     """Exploratory factor analysis, from raw answers or from their correlations.
 
     Args:
-        data: Respondents × items: a CSV, Excel or SPSS file, a DataFrame or an array.
+        data: Respondents × items: a CSV, Excel, SPSS or Stata file, a DataFrame or an array.
         factors: How many to extract. By default, parallel analysis decides.
         extraction: "ml" (maximum likelihood), "minres", "principal_axis" or "components".
         method: The rotation, as for `rotate`; likewise `oblique`, `normalize`, `starts`, `tol`,

@@ -1,0 +1,263 @@
+"""A table of cells with line numbers, from delimited text, a workbook, SPSS or Stata.
+
+What the cells mean is left to the caller, whose `score` also picks the separator or the sheet.
+"""
+
+import csv
+import io
+import itertools
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from varilens.core.errors import InputError
+from varilens.core.notes import note
+from varilens.core.paths import PathLike
+from varilens.readers.text import SPSS_AND_STATA, WORKBOOKS, existing_file, read_verbatim
+
+SAMPLE = 200  # the rows that decide a layout
+SURVEYS_EXTRA = "pip install 'varilens[surveys]'"
+_SEPARATORS = "\t;| ,"  # spaces and commas come last, because they also occur within cells
+_QUOTED = r' *"(?:[^"]|"")*+" *'
+_TEXT = re.compile(r"[^\s\0]")
+
+csv.field_size_limit(max(csv.field_size_limit(), 10**7))
+
+
+class Row(NamedTuple):
+    """Text in quotes or in a workbook is kept exactly. Other cells lose their outer spaces."""
+
+    line: int  # where it begins, counting from 1
+    joined: str  # the cells with NUL between them, since a list takes eight times the memory
+    indent: int = 0
+    quoted: bool = False  # whether it begins with a quotation mark
+    trimmed: bool = False  # whether a cell lost spaces
+
+    @property
+    def cells(self) -> list[str]:
+        return self.joined.split("\0")
+
+    @property
+    def filled(self) -> list[str]:
+        """The cells, without empty ones at the end."""
+        return self.joined.rstrip("\0").split("\0")
+
+    @property
+    def width(self) -> int:
+        return self.joined.count("\0") + 1
+
+    def __str__(self) -> str:
+        return " ".join(self.joined.replace("\0", " ").split())
+
+
+@dataclass(frozen=True)
+class Grid:
+    rows: list[Row]  # without empty ones
+    separator: str = ""  # none in a workbook
+    sheet: str = ""
+
+    @property
+    def spaced(self) -> bool:
+        """Whether white space parts the cells, so that an empty cell leaves no trace."""
+        return self.separator == " "
+
+
+Score = Callable[[Grid], float]  # how well the first rows fit what the caller expects; 0 if not
+
+
+def read_cells(source: PathLike, score: Score, sheet: str | None = None) -> Grid:
+    """The cells of a file of any kind. `sheet` names one of a workbook's."""
+    path = existing_file(source)
+    if path.suffix.lower() in WORKBOOKS:
+        return _read_workbook(path, score, sheet)
+    if sheet is not None:
+        raise InputError(f"{path} is not a workbook; leave out --sheet")
+    if path.suffix.lower() in SPSS_AND_STATA:
+        table = read_spss_or_stata(path).to_csv(index=False, quoting=csv.QUOTE_ALL)
+        return split_cells(lines_of(table), ",", path)
+    lines = lines_of(read_verbatim(path))
+    return split_cells(lines, find_separator(lines, score) or "\t", path)
+
+
+def read_spss_or_stata(path: Path) -> Any:
+    """A DataFrame, with NaN for the values that the file declares missing."""
+    try:
+        import pyreadstat
+    except ImportError:
+        raise InputError(f"SPSS and Stata files need an extra: {SURVEYS_EXTRA}") from None
+    read = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
+    try:
+        return read(str(path))[0]
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise InputError(
+            f"{path} cannot be read as an SPSS or Stata file ({error}); save it again"
+        ) from None
+
+
+def _read_workbook(path: Path, score: Score, sheet: str | None) -> Grid:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            grids = [_sheet_cells(book.get_sheet_by_name(name)) for name in book.sheet_names]
+    except (CalamineError, OSError) as error:
+        raise InputError(f"{path} cannot be read as a workbook ({error}); save it again") from None
+    used = [grid for grid in grids if grid.rows]
+    if not used:
+        raise InputError(f"{path} is empty")
+    if sheet is None:
+        chosen = [grid for grid in used if score(Grid(grid.rows[:SAMPLE]))] or used[:1]
+    else:
+        chosen = [grid for grid in used if grid.sheet.casefold() == sheet.casefold()]
+    if len(chosen) != 1:
+        raise InputError(
+            f"{path} has the sheets {', '.join(repr(grid.sheet) for grid in used)}; save one by "
+            "itself, or for rotate and factor name it with --sheet"
+        )
+    if len(used) > 1:
+        note(f"{path.name}: sheet {chosen[0].sheet!r}")
+    return chosen[0]
+
+
+def _sheet_cells(sheet: Any) -> Grid:
+    def spelled(cell: object) -> str:
+        """A workbook holds every number as a float, item numbers too."""
+        return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+    numbered = enumerate(sheet.to_python(skip_empty_area=False), 1)
+    rows = (Row(line, "\0".join(map(spelled, cells))) for line, cells in numbered)
+    return Grid(list(filter(_has_text, rows)), sheet=sheet.name)
+
+
+def lines_of(text: str) -> list[str]:
+    """With their endings. `str.splitlines` would also break at U+0085 and the like."""
+    return [line.decode() for line in text.encode().splitlines(keepends=True)]
+
+
+def find_separator(lines: list[str], score: Score) -> str | None:
+    """The first that scores about as well as any, or None if none scores."""
+    scores = {}
+    for mark in _SEPARATORS:
+        rows = filter(_has_text, _rows(lines[: 10 * SAMPLE], mark, on_open_quote=lambda _: None))
+        scores[mark] = score(Grid(list(itertools.islice(rows, SAMPLE)), mark))
+    return next((mark for mark in scores if 0 < scores[mark] >= 0.7 * max(scores.values())), None)
+
+
+def split_cells(lines: list[str], separator: str, path: Path) -> Grid:
+    """Standard CSV, or else R's `\\"` for a quotation mark, or else TSV that is not quoted."""
+
+    def refuse(line: int) -> None:
+        raise InputError(
+            f"{path}, line {line}, has a quotation mark that is never closed; put the text in "
+            "quotes, and double each quotation mark inside it"
+        )
+
+    if any('\\"' in line for line in lines if '"' in line):
+        doubled = [line.replace('\\"', '""') for line in lines]
+        lines = min(lines, doubled, key=lambda reading: _raggedness(reading, separator))
+    if separator == "\t" and _is_unquoted_tsv(lines):
+        rows: Iterator[Row] = (Row(n, _loosely_split(one, "\t")) for n, one in enumerate(lines, 1))
+    else:
+        rows = _rows(lines, separator, refuse)
+    return Grid(list(filter(_has_text, rows)), separator)
+
+
+def _rows(lines: list[str], separator: str, on_open_quote: Callable[[int], None]) -> Iterator[Row]:
+    quoted_name = re.compile(rf'"(\w+)"(?={re.escape(separator)})')  # R begins each row with one
+    start = 0
+    while start < len(lines):
+        line, length = lines[start], 1
+        name = quoted_name.match(line)
+        raw = name[1] + line[name.end() :] if name else line
+        if '"' not in raw and separator == " ":
+            joined = "\0".join(raw.replace("|", " ").split())
+        elif '"' not in raw:  # the usual row of numbers, for which a list of cells is too slow
+            joined = raw.rstrip("\r\n").replace(separator, "\0")
+        else:
+            reader = _reader(map(lines.__getitem__, range(start, len(lines))), separator)
+            try:
+                joined, length = "\0".join(next(reader)), reader.line_num
+            except csv.Error:
+                joined = _loosely_split(line, separator)
+                if any(map(_is_open, joined.split("\0"))):
+                    on_open_quote(start + 1)
+            raw = "".join(lines[start : start + length])
+            if separator == " " and raw.rstrip("\r\n").endswith(" "):
+                joined = joined.removesuffix("\0")
+        tidy, indent = _trimmed(joined, raw), len(line) - len(line.lstrip())
+        yield Row(start + 1, tidy, indent, line.startswith('"'), tidy != joined)
+        start += length
+
+
+def _reader(lines: Iterator[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _trimmed(joined: str, raw: str) -> str:
+    """Without the spaces around those cells that `raw` does not have in quotes."""
+    if joined.split(maxsplit=1) == [joined]:
+        return joined
+    return "\0".join(
+        cell if cell == cell.strip() or '"' + cell.replace('"', '""') + '"' in raw else cell.strip()
+        for cell in joined.split("\0")
+    )
+
+
+def _loosely_split(line: str, separator: str) -> str:
+    """One line's cells, where a quote that does not enclose its whole cell is part of the text."""
+    mark = re.escape(separator)
+    line = separator + line.rstrip("\r\n")
+    if separator == " ":
+        line, mark = line.rstrip(), " +"
+    cells = re.findall(rf"{mark}({_QUOTED}(?={mark}|$)|[^{re.escape(separator)}]*)", line)
+    return "\0".join(
+        cell.strip()[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, cell) else cell.strip()
+        for cell in cells
+    )
+
+
+def _is_open(cell: str) -> bool:
+    return cell.startswith('"') and (cell.count('"') % 2 == 1 or '\\"' in cell)
+
+
+def _has_text(row: Row) -> bool:
+    return bool(_TEXT.search(row.joined))
+
+
+def _raggedness(lines: list[str], separator: str) -> tuple[float, int]:
+    """How many lengths the rows have, then how many rows: a misread quote breaks a row up."""
+    try:
+        lengths = [len(row) for row in _reader(iter(lines), separator) if row][1:]
+    except csv.Error:
+        return math.inf, 0
+    return len(set(lengths)), len(lengths)
+
+
+def _is_unquoted_tsv(lines: list[str]) -> bool:
+    """Whether each line has as many tabs as the next, and the quotes make no sense as CSV's."""
+    table = list(itertools.dropwhile(lambda line: "\t" not in line, filter(str.strip, lines)))
+    if len({line.count("\t") for line in table}) != 1 or not any('"' in line for line in table):
+        return False
+    return _raggedness(table, "\t")[0] > 1
+
+
+def frame_of(rows: Sequence[Row], width: int, as_text: bool) -> Any:
+    """A DataFrame of `width` columns, in which pandas finds the numbers unless `as_text`."""
+    import pandas as pd
+
+    # Control characters part the cells and rows, so that pandas need know nothing of quotes.
+    marks = bytes.maketrans(b"\0\x1e\x1f", b"\x1f  ")
+    # It reads in chunks, and warns of a column with numbers in one chunk and words in another.
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        return pd.read_csv(
+            io.BytesIO(b"\x1e".join(row.joined.encode().translate(marks) for row in rows)),
+            sep="\x1f",
+            lineterminator="\x1e",
+            quoting=csv.QUOTE_NONE,
+            names=range(width),
+            dtype=object if as_text else None,
+        )

@@ -1,0 +1,70 @@
+"""What the csv module, pandas and pyreadstat write reads back the same."""
+
+import csv
+import io
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pyreadstat
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import varilens as vl
+from tests.support import shared
+from varilens.readers.cells import frame_of, lines_of, read_cells, split_cells
+
+CELL = st.lists(st.sampled_from([*"\"',;|\t\n\r \\#é\u2028\x85a1", "\r\n"]), max_size=5).map(
+    "".join
+)
+
+
+def columns(grid):
+    return min(row.width for row in grid.rows) - 1
+
+
+@settings(max_examples=500, derandomize=True, deadline=None, database=None)
+@given(
+    table=st.lists(st.lists(CELL, min_size=3, max_size=3) | st.just([]), max_size=5),
+    separator=st.sampled_from(",;\t|"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_the_csv_module_writes(table, separator, quoting):
+    def kept(cell):
+        is_quoted = quoting == csv.QUOTE_ALL or set(cell) & set(f'"\r\n{separator}')
+        return cell if is_quoted else cell.strip()
+
+    text, wanted = io.StringIO(), []
+    for cells in [["a", "b", "c"], *table]:
+        if "".join(cells).strip():
+            wanted.append((len(lines_of(text.getvalue())) + 1, list(map(kept, cells))))
+        csv.writer(text, delimiter=separator, quoting=quoting).writerow(cells)
+    rows = split_cells(lines_of(text.getvalue()), separator, Path("a.csv")).rows
+    assert [(row.line, row.cells) for row in rows] == wanted
+    frame = frame_of(rows, 3, as_text=True).fillna("")
+    assert frame.to_numpy().tolist() == [cells for _, cells in wanted]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.sav", "a.dta"])
+def test_every_kind_of_file_gives_the_same_cells(tmp_path, name):
+    frame = pd.DataFrame({"text": ['A "b", c\nd', "é"], "score": [0.5, -1.25]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    pyreadstat.write_sav(frame, str(tmp_path / "a.sav"))
+    pyreadstat.write_dta(frame, str(tmp_path / "a.dta"))
+    cells = [row.cells for row in read_cells(tmp_path / name, columns).rows]
+    assert cells == [["text", "score"], ['A "b", c\nd', "0.5"], ["é", "-1.25"]]
+
+
+def test_stray_quotes_in_tsv_are_text():
+    rows = read_cells(shared("text") / "uci_sentiment/imdb_labelled.txt", columns).rows
+    assert [row.line for row in rows] == list(range(1, 1001))
+    assert rows[196].cells == ["\"You'll love it!", "1"]
+
+
+def test_the_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    (tmp_path / "a.sav").touch()
+    with pytest.raises(vl.InputError, match=r"varilens\[surveys\]"):
+        read_cells(tmp_path / "a.sav", columns)
