@@ -111,8 +111,8 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             starts=self.starts,
             seed=check_random_state(self.random_state).randint(2**31 - 1),
         )
-        turn = self.rotation_.transform
-        scoring = (np.linalg.inv(turn).T if by_feature else turn) / units[:, None]
+        transform = self.rotation_.transform
+        scoring = (np.linalg.inv(transform).T if by_feature else transform) / units[:, None]
         self.components_ = (axes @ scoring).T
         self.mixing_ = axes @ np.linalg.inv(scoring).T
         # Pattern times structure, summed: the scores' covariances with the features they rebuild.

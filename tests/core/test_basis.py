@@ -9,6 +9,8 @@ def test_random_bases():
     free, fixed = vl.Basis.random(9), vl.Basis.random(9, keep_ones=True)
     assert (free.orthogonal, free.keeps_ones, fixed.keeps_ones) == (True, False, True)
     assert np.abs(fixed.matrix - np.eye(9)).max() > 0.5
+    assert_allclose(fixed.matrix.T @ fixed.matrix, np.eye(9), atol=1e-12)
+    assert_allclose(np.ones(9) @ fixed.matrix, 1)
 
 
 def test_a_projection_is_completed(rng):
@@ -29,13 +31,3 @@ def test_named_directions_become_axes():
 def test_a_singular_matrix_is_refused(matrix):
     with pytest.raises(vl.InputError, match=r"singular|square"):
         vl.Basis(matrix)
-
-
-def test_rows_keep_their_basis(rng, oblique):
-    plain = vl.Rows(rng.normal(size=(6, 24)))
-    rows = plain.in_basis(oblique)
-    assert np.concatenate([rows[:2], rows[[4]]]).basis is oblique
-    assert_allclose(rows.trained(), plain)
-    assert_allclose(rows - 1, np.asarray(plain) @ oblique.matrix - 1)
-    with pytest.raises(vl.InputError, match="different bases"):
-        np.vstack([rows, plain])

@@ -15,7 +15,7 @@ from varilens.native import kernels
 from varilens.rotation.criteria import native_criterion
 from varilens.rotation.methods import BY_NAME, criterion_of, is_oblique
 from varilens.rotation.numpy_criteria import NumPyCriterion
-from varilens.rotation.numpy_pass import NumPyPass
+from varilens.rotation.numpy_objective import NumPyObjective
 
 NEW = [*BY_NAME][[*BY_NAME].index("bigeomin") :]
 NOT_FOR_CLUSTERS = ("varimin", "bigeomin", "ica")
@@ -27,9 +27,9 @@ def evaluator(method, table, oblique):
     """From a transform to the value and LᵀG."""
     criterion, ones = criterion_of(method), np.ones(len(table))
     if isinstance(criterion, NumPyCriterion):
-        return lambda turn: NumPyPass(table, ones, criterion)(turn)[:2]
+        return lambda rotation: NumPyObjective(table, ones, criterion)(rotation)[:2]
     native = native_criterion(criterion, table, oblique)
-    return lambda turn: kernels.evaluate(table, ones, native, turn, 64, 1)
+    return lambda rotation: kernels.evaluate(table, ones, native, rotation, 64, 1)
 
 
 @pytest.mark.parametrize("method", [*BY_NAME, vl.Lp(0.5), vl.Simplimax(30), WEIGHTED], ids=str)
@@ -87,7 +87,7 @@ def test_hops_reach_an_optimum_that_the_starts_miss(monkeypatch):
     hopped = vl.rotate(loadings, method, starts=100)
     assert hopped.criterion == pytest.approx(reference.lp(hopped.pattern, 0.5)[0])
     assert (np.diff(hopped.history) <= 1e-12).all()
-    monkeypatch.setattr(vl.Lp, "_is_rugged", False)
+    monkeypatch.setattr(vl.Lp, "_needs_basin_hopping", False)
     assert hopped.criterion < vl.rotate(loadings, method, starts=100).criterion - 1e-5
 
 

@@ -1,4 +1,4 @@
-"""A few long rows own the criterion, which is then flat for every other column."""
+"""A few long rows dominate the criterion, which is then flat for every other column."""
 
 import warnings
 
@@ -37,4 +37,7 @@ def test_from_a_poor_start_they_are_solved_or_the_search_has_not_converged(metho
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit = vl.rotate(loadings, method, normalize=False, start=np.eye(56), max_iter=300)
-    assert recovery(fit, planted) > 0.95 if fit.converged else caught
+    if fit.converged:
+        assert recovery(fit, planted) > 0.95
+    else:
+        assert any(warning.category is vl.VarilensWarning for warning in caught)

@@ -28,11 +28,11 @@ def test_a_stationary_start_is_left(start):
 
 
 @pytest.mark.parametrize("copies", [1, 3_000_000])
-def test_a_turn_of_30_degrees_is_undone(copies):
-    turn = np.array([[np.sqrt(3), 1], [-1, np.sqrt(3)]]) / 2
-    fit = vl.rotate(np.tile(turn, (copies, 1)))
+def test_a_rotation_of_30_degrees_is_undone(copies):
+    rotation = np.array([[np.sqrt(3), 1], [-1, np.sqrt(3)]]) / 2
+    fit = vl.rotate(np.tile(rotation, (copies, 1)))
     assert_allclose(
-        np.sort(np.abs(turn @ fit.transform)), [[0, 1]] * 2, atol=1e-8 if copies == 1 else 1e-3
+        np.sort(np.abs(rotation @ fit.transform)), [[0, 1]] * 2, atol=1e-8 if copies == 1 else 1e-3
     )
 
 
@@ -131,9 +131,9 @@ def test_promax_does_not_depend_on_where_a_large_search_left_the_faint_axes(norm
     wanted = vl.rotate(table, "promax", normalize=normalize, start=varimax, tol=1e-9)
 
     # Varimax cannot tell that the two faint axes are mixed, and so nearly collinear.
-    turn = np.eye(40)
-    turn[-2:, -2:] = [[0.8, 0.6], [-0.6, 0.8]]
-    rough = varimax.transform @ turn
+    rotation = np.eye(40)
+    rotation[-2:, -2:] = [[0.8, 0.6], [-0.6, 0.8]]
+    rough = varimax.transform @ rotation
     found = vl.rotate(table, "promax", normalize=normalize, start=rough, tol=1.0)
     assert found.criterion == pytest.approx(varimax.criterion, rel=1e-4)
 

@@ -61,6 +61,14 @@ def test_stability_tells_real_axes_from_noise(rng):
     assert vl.rotate(SIMPLE, starts=1).stability is None
 
 
+def test_the_shares_of_salient_loadings_are_told_apart():
+    found = vl.simplicity([[0.1, 0.2]] + 2 * [[0, -0.9]] + 4 * [[0.5, -0.4]])
+    assert_allclose(
+        [found.no_salient, found.one_salient, found.cross_loading], [1 / 7, 2 / 7, 4 / 7]
+    )
+    assert (found.giant_axis, found.giant_share) == (0, pytest.approx(4 / 7))
+
+
 def test_indices():
     found = vl.simplicity([[1, 0], [0.6, 0.6], [0.2, 0], [0, 0]])
     assert (found.rows, found.giant_share) == (3, 1)

@@ -16,16 +16,6 @@ MAX_WIDTH = 16_384
 _BLOCK_ENTRIES = 1 << 21
 
 
-class MarkedArray(np.ndarray[Any, Any]):
-    """The base of arrays that carry a mark, but print and reduce to numbers as plain ones do."""
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if array.ndim == 0 else super().__array_wrap__(array, context)
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
-
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
     """Slices that keep the temporaries of work on a tall matrix to a few megabytes."""
     size = max(_BLOCK_ENTRIES // width, 256)
@@ -92,7 +82,7 @@ def row_span(rows: Matrix, scale: float = 0) -> Matrix:
 
 
 def shared_opening(sequences: Sequence[Indices]) -> int:
-    """How many entries they all begin with."""
+    """The length of their common prefix."""
     shortest = min(map(len, sequences))
     starts = np.array([sequence[:shortest] for sequence in sequences])
     return int((starts == starts[0]).all(axis=0).cumprod().sum())

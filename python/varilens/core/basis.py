@@ -82,13 +82,13 @@ class Basis:
             A basis of d axes.
         """
         width = whole_number(width, "width", 1, MAX_WIDTH)
-        size = width - 1 if keep_ones else width  # the number of directions that may turn
+        size = width - 1 if keep_ones else width  # the number of directions that may rotate
         q, r = np.linalg.qr(np.random.default_rng(valid_seed(seed)).normal(size=(size, size)))
-        turn = q * np.sign(np.diag(r))
+        rotation = q * np.sign(np.diag(r))  # QR's own signs would bias the draw
         if not keep_ones:
-            return cls(turn)
+            return cls(rotation)
         free = _complement(np.ones((width, 1)))
-        return cls(free @ turn @ free.T + 1 / width)
+        return cls(free @ rotation @ free.T + 1 / width)
 
     @classmethod
     def from_projection(cls, projection: ArrayLike, names: Sequence[str] = ()) -> "Basis":

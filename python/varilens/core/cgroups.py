@@ -64,7 +64,7 @@ def _bytes_v2(group: Path) -> float:
 
 
 def _cached_files(group: Path, *keys: str) -> int:
-    """They count as usage, but the kernel gives them up on demand."""
+    """Bytes of page cache, which count as usage though the kernel frees them on demand."""
     with suppress(FileNotFoundError):  # some sandboxes keep no statistics
         stat = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
         return sum(int(stat.get(key, 0)) for key in keys)

@@ -32,7 +32,7 @@ def valid_seed(seed: Any) -> int:
 
 
 def one_of(value: object, name: str, choices: Collection[Choice]) -> Choice:
-    """The value, with the type of the choices: a `Literal` if they are of one."""
+    """The value, narrowed to the type of the choices, such as a `Literal`."""
     if not (isinstance(value, str) and value in choices):
         raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
     return cast(Choice, value)

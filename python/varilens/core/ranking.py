@@ -30,7 +30,8 @@ def ranked(values: Matrix, count: int) -> Ranking:
 
 
 def largest_in_size(values: Matrix, count: int) -> Ranking:
-    """For a small `count`, taking out one maximum at a time is quicker than a partition."""
+    """The columns of each row with the largest absolute values."""
+    # For a small `count`, taking out one maximum at a time is quicker than a partition.
     sizes, rows = np.abs(values), np.arange(len(values))
     ids = np.empty((len(values), min(count, values.shape[1])), np.int32)
     for place in ids.T:

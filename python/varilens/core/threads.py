@@ -43,7 +43,7 @@ def using_threads(threads: int | None) -> Iterator[None]:
         Nothing. The earlier setting is restored when the block ends.
     """
     if threads is None and _QUOTA < _CORES and _chosen.get() is None:
-        threads = _DEFAULT  # NumPy knows nothing of a quota
+        threads = _DEFAULT  # BLAS ignores a container's quota, so limit it too
     if threads is None:
         yield
         return

@@ -1,4 +1,4 @@
-"""Text made safe and distinct to look at. A byte of a split character is a surrogate escape."""
+"""Escaping text and tokens for display. A byte of a split character is a surrogate escape."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence

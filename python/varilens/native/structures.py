@@ -60,7 +60,7 @@ class Evaluation(NamedTuple):
 
     value: float
     cross: NDArray[Any]  # LᵀG, factors × factors
-    stiffness: NDArray[Any]  # for each column, roughly the curvature met in turning it
+    stiffness: NDArray[Any]  # for each column, roughly the curvature met in rotating it
 
 
 class Rules(NamedTuple):

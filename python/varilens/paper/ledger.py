@@ -44,15 +44,11 @@ def ledger(measured: dict[str, Any], sections: list[int]) -> list[Entry]:
                 float(x) for x in (row["paper"], measured[row["key"]], row["tolerance"])
             )
             within = abs(ours - paper) <= tolerance * (1 + 1e-9)
-            verdict = _verdict(within, same_data=row["same_data"] == "yes")
+            verdict: Verdict = "reproduced" if within else "differs"
+            if row["same_data"] != "yes":
+                verdict = "different data"
             note = "" if within else row["note"]
             entries.append(
                 Entry(row["section"], row["claim"], paper, ours, tolerance, within, verdict, note)
             )
     return entries
-
-
-def _verdict(within: bool, same_data: bool) -> Verdict:
-    if not same_data:
-        return "different data"
-    return "reproduced" if within else "differs"

@@ -12,8 +12,8 @@ from varilens.core.threads import using_threads
 from varilens.corpus.documents import corpus_files
 from varilens.models.checkpoint import Checkpoint
 from varilens.paper import section3, section4, section5, section6
+from varilens.paper.experiment import MODEL, Experiment, Outcome, merged
 from varilens.paper.ledger import VERDICTS, Entry, ledger
-from varilens.paper.steps import MODEL, Outcome, Steps
 from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
 from varilens.report.style import styled
@@ -78,31 +78,26 @@ def reproduce(
     if corpus is not None:
         corpus_files(corpus)  # to fail now, and not after sections 3 to 5
     commit = Checkpoint(MODEL).revision
-    steps = Steps(MODEL, seed, progress)
-    runs: dict[int, Callable[[Steps], Outcome]] = {
+    experiment = Experiment(MODEL, seed, progress)
+    runs: dict[int, Callable[[Experiment], Outcome]] = {
         3: section3.run,
         4: section4.run,
         5: section5.run,
-        6: lambda steps: section6.run(steps, corpus),
+        6: lambda experiment: section6.run(experiment, corpus),
     }
-    measured: dict[str, Any] = {}
-    exhibits: dict[str, Section] = {}
     with using_threads(threads), warnings.catch_warnings():
         # The paper's promax is ill-conditioned on purpose, and the ledger says by how much.
         warnings.filterwarnings("ignore", ".*(nearly collinear|condition number)")
-        for number in numbers:
-            outcome = runs[number](steps)
-            measured |= outcome.measured
-            exhibits |= outcome.exhibits
+        outcome = merged(runs[number](experiment) for number in numbers)
 
-    entries = ledger(measured, numbers)
-    report = _report(entries, exhibits, numbers, own_text=corpus is None)
+    entries = ledger(outcome.measured, numbers)
+    report = _report(entries, outcome.exhibits, numbers, own_text=corpus is None)
     result = Reproduction(
         entries, report, provenance(MODEL, commit, corpus=corpus, sections=numbers, seed=seed)
     )
     with filling(destination, "reproduction", result.summary, essential=_LEDGER) as folder:
         Table(_COLUMNS, map(astuple, entries)).write_csv(folder / _LEDGER)
-        for name, exhibit in exhibits.items():
+        for name, exhibit in outcome.exhibits.items():
             _write_exhibit(exhibit, folder / name)
         (folder / PAGE).write_text(render(report, result.provenance), encoding="utf-8")
     return result

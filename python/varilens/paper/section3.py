@@ -7,12 +7,13 @@ import numpy as np
 
 from varilens.core.visible import token_label
 from varilens.models.loading import load_model
-from varilens.paper.steps import Outcome, Steps
+from varilens.paper.experiment import Experiment, Outcome, merged
 from varilens.report import rotation_figures as figures
 from varilens.report import rotation_sections as matrix
 from varilens.report.parts import Section, Table
 from varilens.rotation.indices import simplicity
 
+_OUTLIER_DIMENSIONS = (138, 447)  # of GPT-2, as the paper names them
 _TABLE3_LABELS = {
     "general_positive": "Tokens with a positive general loading",
     "general_mean": "General loading: mean",
@@ -26,14 +27,8 @@ _TABLE3_LABELS = {
 }
 
 
-def run(steps: Steps) -> Outcome:
-    measured: dict[str, Any] = {}
-    exhibits: dict[str, Section] = {}
-    for part in (_full_table, _q_mode, _bifactor, _r_mode):
-        outcome = part(steps)
-        measured |= outcome.measured
-        exhibits |= outcome.exhibits
-    return Outcome(measured, exhibits)
+def run(experiment: Experiment) -> Outcome:
+    return merged(part(experiment) for part in (_full_table, _q_mode, _bifactor, _r_mode))
 
 
 def _axes_table(study: Any, axes: Any) -> Table:
@@ -50,9 +45,9 @@ def _primary_group_share(study: Any) -> float:
     return float(np.bincount(primary_group).max() / len(ids))
 
 
-def _full_table(steps: Steps) -> Outcome:
-    lengths = np.linalg.norm(load_model(steps.model, "float32").embeddings, axis=1)
-    varimax, promax = steps.table("varimax"), steps.table("promax")
+def _full_table(experiment: Experiment) -> Outcome:
+    lengths = np.linalg.norm(load_model(experiment.model, "float32").embeddings, axis=1)
+    varimax, promax = experiment.table("varimax"), experiment.table("promax")
     last_steps = varimax.rotation.history[-31:]  # the criterion over the last 30 iterations
     spectrum = promax.correlations.spectrum
 
@@ -105,8 +100,9 @@ def _full_table(steps: Steps) -> Outcome:
     return Outcome(measured, exhibits)
 
 
-def _q_mode(steps: Steps) -> Outcome:
-    varimax, promax = steps.table("varimax", factors=30), steps.table("promax", factors=30)
+def _q_mode(experiment: Experiment) -> Outcome:
+    varimax = experiment.table("varimax", factors=30)
+    promax = experiment.table("promax", factors=30)
     values, phi, giant = varimax.eigenvalues, promax.rotation.phi, promax.after.giant_axis
     neighbours = np.sort(np.abs(phi[giant]))[-7:-1]  # the six closest, leaving out itself
     measured = {
@@ -132,8 +128,9 @@ def _q_mode(steps: Steps) -> Outcome:
     return Outcome(measured, exhibits)
 
 
-def _bifactor(steps: Steps) -> Outcome:
-    study, full = steps.table("biquartimin", factors=30, starts=11), steps.table("biquartimin")
+def _bifactor(experiment: Experiment) -> Outcome:
+    study = experiment.table("biquartimin", factors=30, starts=11)
+    full = experiment.table("biquartimin")
     found, groups, rows = study.bifactor, study.rotation.pattern[:, 1:], len(study.tokens)
     best, worst = (study.rotation.optima[n].criterion / rows for n in (0, -1))
     few, every = _bifactor_summary(study), _bifactor_summary(full)
@@ -182,13 +179,13 @@ def _bifactor_summary(study: Any) -> dict[str, Any]:
     }
 
 
-def _r_mode(steps: Steps) -> Outcome:
-    sizes = np.abs(steps.table("promax", mode="r").rotation.pattern)
+def _r_mode(experiment: Experiment) -> Outcome:
+    sizes = np.abs(experiment.table("promax", mode="r").rotation.pattern)
     first = sizes[:, 0] > 0.4
     measured = {
         "r_median": np.median(sizes.max(axis=1)),
         "r_above": np.mean(sizes.max(axis=1) > 0.4),
         "r_first": first.sum(),
-        "r_outliers": first[[138, 447]].sum(),
+        "r_outliers": np.isin(np.flatnonzero(first), _OUTLIER_DIMENSIONS).sum(),
     }
     return Outcome(measured, {})

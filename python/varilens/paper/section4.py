@@ -5,18 +5,19 @@ import numpy as np
 from varilens.core.basis import Basis
 from varilens.models.loading import load_model
 from varilens.models.model import Model
-from varilens.paper.steps import Outcome, Steps
+from varilens.paper.experiment import Experiment, Outcome
 from varilens.report.parts import Section, Table
 from varilens.studies.rebase.study import DEFAULT_PROMPTS
 from varilens.studies.rebase.verification import Behaviour
 
 
-def run(steps: Steps) -> Outcome:
-    bases = {"varimax": steps.table("varimax").basis, "promax": steps.table("promax").basis}
-    model = load_model(steps.model)
+def run(experiment: Experiment) -> Outcome:
+    model = load_model(experiment.model)
     bases = {
-        "random, fixing ones": Basis.random(model.width, keep_ones=True, seed=steps.seed)
-    } | bases
+        "random, fixing ones": Basis.random(model.width, keep_ones=True, seed=experiment.seed),
+        "varimax": experiment.table("varimax").basis,
+        "promax": experiment.table("promax").basis,
+    }
     original = Behaviour(model, DEFAULT_PROMPTS)
     ordinary, metric = (
         [original.check(name, model.in_basis(basis, naive=naive)) for name, basis in bases.items()]

@@ -9,7 +9,7 @@ from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.basis import Basis
 from varilens.models.loading import load_model
-from varilens.paper.steps import Outcome, Steps
+from varilens.paper.experiment import Experiment, Outcome
 from varilens.readers.examples import read_examples
 from varilens.report.parts import Section, Table
 from varilens.report.style import BLUE, GREEN, INK, ORANGE, panels
@@ -17,15 +17,15 @@ from varilens.report.style import BLUE, GREEN, INK, ORANGE, panels
 _LAYER, _RIDGE = 8, 1e-8
 
 
-def run(steps: Steps) -> Outcome:
-    promax, varimax = steps.table("promax").basis, steps.table("varimax").basis
+def run(experiment: Experiment) -> Outcome:
+    promax, varimax = experiment.table("promax").basis, experiment.table("varimax").basis
     texts, labels, _, _ = zip(*read_examples("sentiment").rows, strict=True)
-    rows = np.asarray(load_model(steps.model).residuals(texts, _LAYER))
+    rows = np.asarray(load_model(experiment.model).residuals(texts, _LAYER))
     is_neutral = np.array(labels) == "neutral"
     fitting, neutral = rows[~is_neutral], rows[is_neutral]
     original, other = Conceptor.fit(fitting), Conceptor.fit(neutral)
     assert original.aperture is not None
-    centred = np.vstack([neutral, fitting[:8]]) - original.center
+    centred = np.vstack([neutral, fitting[:8]]) - original.trained_center
     wanted = centred @ original.matrix
 
     def errors(matrix: Matrix, basis: Basis) -> tuple[float, float]:
@@ -34,16 +34,16 @@ def run(steps: Steps) -> Outcome:
         by_row = np.linalg.norm(gap, axis=1) / np.linalg.norm(wanted, axis=1)
         return float(by_row.mean()), float(np.abs(gap).max() / np.abs(wanted).max())
 
-    moved = fitting @ promax.matrix
+    rebased = fitting @ promax.matrix
     fits = {
         "transported": original.in_basis(promax),
-        "fitted with the metric": Conceptor.fit(moved, basis=promax),
-        "naive, same λ": Conceptor.fit(moved, aperture=original.aperture),
-        "naive, its own λ": Conceptor.fit(moved),
+        "fitted with the metric": Conceptor.fit(rebased, basis=promax),
+        "naive, same λ": Conceptor.fit(rebased, aperture=original.aperture),
+        "naive, its own λ": Conceptor.fit(rebased),
     }
     carried, metric, naive, default = fits.values()
     found = {name: errors(fit.matrix, promax) for name, fit in fits.items()}
-    turned = Conceptor.fit(fitting @ varimax.matrix)
+    rotated = Conceptor.fit(fitting @ varimax.matrix)
     adjoint = carried.matrix @ promax.phi
     measured = {
         "rank": np.count_nonzero(original.gains),
@@ -61,7 +61,7 @@ def run(steps: Steps) -> Outcome:
         "naive_quota": naive.quota,
         "default_quota": default.quota,
         "default_error_mean": found["naive, its own λ"][0],
-        "orthogonal_error": np.log10(errors(turned.matrix, varimax)[1]),
+        "orthogonal_error": np.log10(errors(rotated.matrix, varimax)[1]),
         "boolean_error": np.log10(_boolean_error(original, other, metric, neutral, promax)),
     }
     table = Table(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from varilens.core.paths import PathLike
-from varilens.paper.steps import Outcome, Steps
+from varilens.paper.experiment import Experiment, Outcome, merged
 from varilens.report.parts import Section, Table
 from varilens.studies.concept import figures
 from varilens.studies.concept.study import study_concept
@@ -23,15 +23,15 @@ RECIPE: dict[str, Any] = {
 }
 
 
-def run(steps: Steps, corpus: PathLike | None) -> Outcome:
+def run(experiment: Experiment, corpus: PathLike | None) -> Outcome:
     study = study_concept(
-        steps.model, corpus=corpus, seed=steps.seed, progress=steps.progress, **RECIPE
+        experiment.model,
+        corpus=corpus,
+        seed=experiment.seed,
+        progress=experiment.progress,
+        **RECIPE,
     )
-    outcomes = [part(study) for part in (_layers, _profile, _subspace)]
-    return Outcome(
-        {key: value for outcome in outcomes for key, value in outcome.measured.items()},
-        {key: value for outcome in outcomes for key, value in outcome.exhibits.items()},
-    )
+    return merged(part(study) for part in (_layers, _profile, _subspace))
 
 
 def _layers(study: Any) -> Outcome:

@@ -25,7 +25,7 @@ def row_indices(rotation: Rotation) -> tuple[RowIndices, RowIndices]:
 def analyse_matrix(
     rotation: Rotation, before: RowIndices, after: RowIndices, preferred: Indices | None = None
 ) -> MatrixFindings:
-    """Examples are drawn from the `preferred` rows, if there are enough."""
+    """Summarise a rotation. Its examples come from the `preferred` rows, if there are enough."""
     axes = len(rotation.transform)
     pool = np.arange(len(after.primary))
     if preferred is not None and len(preferred) >= _FEWEST_PREFERRED:

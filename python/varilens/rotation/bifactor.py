@@ -30,8 +30,8 @@ class Bifactor:
         target_general: Its correlation with the general column of a partial-target rotation.
         target_groups: The group columns' mean absolute correlation with their matches there.
             Both are None if that check did not run.
-        reversed_rows: How many rows were reversed for ω. None in a result stored by release 1,
-            which reversed none.
+        reversed_rows: How many rows were reversed for ω. None in a file of format 1, where
+            none were.
     """
 
     general: Vector
@@ -65,9 +65,7 @@ def bifactor(rotation: Rotation, *, check: bool | None = None) -> Bifactor:
     loadings, factors = rotation.loadings, len(rotation.transform)
     if factors < 2 or not loadings.any():
         raise InputError("a bifactor solution needs a general factor and at least one group")
-    general = np.concatenate(
-        [block[:, 0] for _, block in rotation._product_blocks(rotation.transform[:, :1])]
-    )
+    general = rotation._loadings_times(rotation.transform[:, :1])[:, 0].copy()
     if problem := _not_bifactor(rotation, general):
         warn(problem)
     keys = np.where(general < 0, -1, 1).astype(loadings.dtype)

@@ -14,9 +14,9 @@ from varilens.core.arrays import Matrix, Vector
 
 ExtractionMethod = Literal["ml", "minres", "principal_axis", "components"]
 
-LEAST_UNIQUENESS = 0.005  # R's bound
+LEAST_UNIQUENESS = 0.005  # as in R's factanal
 _LEAST_UNBOUNDED = -1.0  # principal axes have no bound, but past this they are only diverging
-_MOST_SLOPE = 1e-5  # in any free uniqueness, for a search to count as converged
+_GRADIENT_TOL = 1e-5  # in any free uniqueness, for a search to count as converged
 _STARTS, _MOST_ITEMS_FOR_STARTS = 5, 60
 
 Loss = Callable[[Vector], tuple[float, Vector, Matrix]]  # value, gradient, loadings
@@ -75,19 +75,19 @@ def common_factors(
     lowest = min(search.fun for search in searches)
     point = next(search.x for search in searches if search.fun <= lowest + 1e-10)
     _, gradient, loadings = loss(point)
-    converged = np.abs(np.clip(point - gradient, low, high) - point).max() < _MOST_SLOPE
+    converged = np.abs(np.clip(point - gradient, low, high) - point).max() < _GRADIENT_TOL
     return _finished(loadings, np.exp(point) if is_ml else None, bool(converged))
 
 
 def _starts(correlations: Matrix, several: bool) -> list[Vector]:
-    """What the other items cannot predict of each; and random parts of that, if they are cheap."""
+    """One less each item's squared multiple correlation; and random fractions of it, if cheap."""
     items = len(correlations)
     values, vectors = np.linalg.eigh(correlations)
     if not is_positive_definite(values):
         return [1 - np.abs(correlations - np.eye(items)).max(axis=0)]
-    unpredicted = 1 / (vectors**2 / values).sum(axis=1)
+    unexplained = 1 / (vectors**2 / values).sum(axis=1)
     others = (_STARTS - 1) * (several and items <= _MOST_ITEMS_FOR_STARTS)
-    return [unpredicted, *unpredicted * np.random.default_rng(0).uniform(0.1, 1, (others, items))]
+    return [unexplained, *unexplained * np.random.default_rng(0).uniform(0.1, 1, (others, items))]
 
 
 def _likelihood(correlations: Matrix, factors: int) -> Loss:

@@ -30,7 +30,7 @@ class Criterion:
     _normalize_by_default: ClassVar[bool] = False
     _has_general_factor: ClassVar[bool] = False  # if so, the first column stays first
     _has_many_optima: ClassVar[bool] = True  # if so, small problems get more starts by default
-    _is_rugged: ClassVar[bool] = False  # if so, starts are not enough, and the search hops too
+    _needs_basin_hopping: ClassVar[bool] = False  # if so, random starts are not enough
     _always_warms_up: ClassVar[bool] = False  # if not, only on wide matrices
     _scaling_power: ClassVar[int] = 4  # `_to_native`'s value is ours times scale to this power
 
@@ -79,7 +79,7 @@ class Quartimax(Varimax):
 class Varimin(Criterion):
     """Varimax with its sign changed: Ertel's search for the most complex structure."""
 
-    _is_rugged = True
+    _needs_basin_hopping = True
     _caller_chooses_oblique = False
 
     def _to_native(self, rows: int, columns: int, oblique: bool, scale: float) -> NativeCriterion:
@@ -248,7 +248,7 @@ class Lp(Criterion):
     epsilon: float = 1e-5
     _oblique_by_default = True
     _always_warms_up = True
-    _is_rugged = True
+    _needs_basin_hopping = True
     _scaling_power = 0
 
     def __post_init__(self) -> None:

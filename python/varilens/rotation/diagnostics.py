@@ -1,4 +1,4 @@
-"""What a solution says of itself: correlated factors, and a general one."""
+"""Diagnostics of a solution: convergence, collinear factors, and a hidden general factor."""
 
 from dataclasses import dataclass
 

@@ -142,7 +142,7 @@ def full_loadings(table: Matrix, factors: int | None, in_place: bool) -> Matrix:
 
 
 def full_extraction(rotation: Rotation) -> Extraction:
-    """What goes with a rotation of `full_loadings`, which has already paid for the Gram matrix."""
+    """The `Extraction` for a rotation of `full_loadings`, reusing its Gram matrix."""
     return _full_extraction(rotation.loadings, rotation._gram)
 
 

@@ -1,4 +1,4 @@
-"""What is found of any rotated matrix, whatever its rows are."""
+"""The findings that the studies of a matrix and of a token table share."""
 
 from dataclasses import dataclass
 from typing import Any

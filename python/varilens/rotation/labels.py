@@ -5,18 +5,25 @@ from typing import Any, Literal
 
 import numpy as np
 
-from varilens.core.arrays import Indices, MarkedArray, Matrix
+from varilens.core.arrays import Indices, Matrix
 from varilens.core.errors import InputError
 from varilens.core.visible import some
 
 Labels = tuple[str, ...] | None
 
 
-class LabelledArray(MarkedArray):
+class LabelledArray(np.ndarray[Any, Any]):
     """An array with a DataFrame's `index` and `columns`. Arrays made from it have neither."""
 
     index: Labels = None
     columns: Labels = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # Otherwise a sum or a maximum would be an array of no dimensions, and not a number.
+        return array[()] if array.ndim == 0 else super().__array_wrap__(array, context)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 def labelled(matrix: Matrix, index: Labels, columns: Labels = None) -> Matrix:

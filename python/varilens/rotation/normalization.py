@@ -53,5 +53,5 @@ def normalizing_scale(loadings: Matrix, lengths: Vector, normalize: Normalizatio
         return scale
     angles = np.arccos(np.minimum(np.abs(loadings[:, 0]) * scale, 1))
     ideal = math.acos(columns**-0.5)
-    astray = np.abs(angles - ideal) / np.where(angles <= ideal, ideal, math.pi / 2 - ideal)
-    return scale * (np.cos(astray * math.pi / 2) ** 2 + _LEAST_WEIGHT)
+    deviation = np.abs(angles - ideal) / np.where(angles <= ideal, ideal, math.pi / 2 - ideal)
+    return scale * (np.cos(deviation * math.pi / 2) ** 2 + _LEAST_WEIGHT)

@@ -27,7 +27,7 @@ _WIDEST_TANDEM = 128
 class NumPyCriterion(Criterion):
     """The base of the criteria that have no native kernel."""
 
-    # Native steps are cheaper, and from principal axes the oblique searches tend to collapse.
+    # Start from varimax: its steps are cheaper, and from principal axes oblique searches collapse.
     _always_warms_up = True
 
     def _evaluate(self, loadings: Matrix) -> ValueAndGradient:
@@ -44,14 +44,14 @@ class Infomax(NumPyCriterion):
         squares = loadings * loadings
         by_row, by_column = np.einsum("ij->i", squares), np.einsum("ij->j", squares)
         total = by_column.sum() + _TINY
-        surprise = _log(squares)  # becomes ln(s · total / (its row's sum · its column's))
-        surprise -= _log(by_row)[:, None]
-        surprise -= _log(by_column / total)
-        information = _dot(squares, surprise) / total
-        surprise -= information
-        surprise *= loadings
-        surprise *= -2 / total
-        return math.log(len(by_column)) - information, surprise
+        pointwise = _log(squares)  # becomes ln(s · total / (its row's sum · its column's))
+        pointwise -= _log(by_row)[:, None]
+        pointwise -= _log(by_column / total)
+        information = _dot(squares, pointwise) / total
+        pointwise -= information
+        pointwise *= loadings
+        pointwise *= -2 / total
+        return math.log(len(by_column)) - information, pointwise
 
 
 class McCammon(NumPyCriterion):
@@ -126,8 +126,8 @@ class Tandem1(NumPyCriterion):
             )
         blocks = list(row_blocks(rows, 16 * columns**2))  # small enough to stay in cache
         moments = sum(matmul(loadings[b].T ** 2, _pairs(loadings[b])) for b in blocks)
-        pull = np.vstack([matmul(_pairs(loadings[b]), np.transpose(moments)) for b in blocks])
-        return -float(np.square(moments).sum()), -4 * loadings * pull
+        weighted = np.vstack([matmul(_pairs(loadings[b]), np.transpose(moments)) for b in blocks])
+        return -float(np.square(moments).sum()), -4 * loadings * weighted
 
 
 class Tandem2(Tandem1):
@@ -173,7 +173,7 @@ class Simplimax(NumPyCriterion):
     """
 
     zeros: int | None = None
-    _is_rugged = True
+    _needs_basin_hopping = True
     _oblique_by_default = True
 
     def __post_init__(self) -> None:
@@ -246,7 +246,7 @@ def _log(values: Matrix) -> Matrix:
 
 
 def _dot(first: Matrix, second: Matrix) -> float:
-    """Without BLAS, whose threads would spin beside ours."""
+    """A dot product without BLAS, whose threads would spin beside ours."""
     return float(np.einsum("i,i->", first.ravel(), second.ravel()))
 
 

@@ -10,15 +10,15 @@ from varilens.native import kernels
 from varilens.rotation.criteria import Promax, Varimax, native_criterion
 from varilens.rotation.normalization import Normalization, search_scales
 
-_SETTLING_STEPS = 3
+_REFINING_STEPS = 3
 _ROUNDING = 1e-5  # of a criterion that is summed in float32
 
 
-def with_faint_axes_settled(loadings: Matrix, varimax: Matrix, normalize: Normalization) -> Matrix:
-    """A large search's transform, after a few of the classic SVD steps.
+def refine_varimax(loadings: Matrix, varimax: Matrix, normalize: Normalization) -> Matrix:
+    """Refine a large search's transform by a few steps of the classic SVD algorithm.
 
-    That search stops without regard to axes that have almost no variance, which are nothing to
-    varimax. Promax divides by them. An SVD step moves the faintest axis as readily as any other.
+    Axes of almost no variance barely affect varimax, so that search stops before they converge.
+    Promax divides by their variance and needs them right. An SVD step moves all axes alike.
     """
     scale, row_scale = search_scales(loadings, row_lengths(loadings), normalize)
     criterion = native_criterion(Varimax(), loadings, False, scale)
@@ -27,7 +27,7 @@ def with_faint_axes_settled(loadings: Matrix, varimax: Matrix, normalize: Normal
         return kernels.evaluate(loadings, row_scale, criterion, transform, 32, thread_count())
 
     value, cross = evaluated(varimax)
-    for _ in range(_SETTLING_STEPS):
+    for _ in range(_REFINING_STEPS):
         moved = varimax @ polar_factor(-cross.astype(np.float64))
         moved_value, cross = evaluated(moved)
         if moved_value > value + _ROUNDING * abs(value):  # such steps need not descend

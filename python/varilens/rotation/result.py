@@ -1,6 +1,5 @@
 """A rotated solution, and what follows from it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -91,7 +90,10 @@ class Rotation:
     @cached_property
     def phi(self) -> Matrix:
         """Φ, factors × factors: the factors' correlations. The identity if orthogonal."""
-        return factor_correlations(self.transform, self.oblique)
+        if not self.oblique:
+            return np.eye(len(self.transform))
+        axes = np.linalg.inv(self.transform)
+        return axes @ axes.T
 
     @cached_property
     def pattern(self) -> Matrix:
@@ -136,14 +138,10 @@ class Rotation:
     def _gram(self) -> Matrix:
         return gram(self.loadings)
 
-    def _product_blocks(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
-        for block in row_blocks(*self.loadings.shape):
-            yield block, matmul(self.loadings[block], matrix)
-
     def _loadings_times(self, matrix: Matrix) -> Matrix:
-        result = np.empty(self.loadings.shape)
-        for block, product in self._product_blocks(matrix):
-            result[block] = product
+        result = np.empty((len(self.loadings), matrix.shape[1]))
+        for block in row_blocks(*self.loadings.shape):
+            result[block] = matmul(self.loadings[block], matrix)
         return read_only(result)
 
     def describe(self) -> str:
@@ -197,14 +195,6 @@ class Rotation:
 def factor_names(rotation: Rotation) -> list[str]:
     """The input's column names, or else F0, F1 and so on."""
     return list(rotation.column_names or (f"F{j}" for j in range(len(rotation.transform))))
-
-
-def factor_correlations(transform: Matrix, oblique: bool) -> Matrix:
-    """Φ = (MᵀM)⁻¹ for the transform M; both are factors × factors."""
-    if not oblique:
-        return np.eye(len(transform))
-    axes = np.linalg.inv(transform)
-    return axes @ axes.T
 
 
 def variance_explained(cross_products: Matrix, transform: Matrix, oblique: bool) -> Vector:

@@ -15,7 +15,7 @@ from varilens.rotation.labels import labels_of, unless_default
 from varilens.rotation.methods import Method, criterion_of, is_oblique
 from varilens.rotation.normalization import Normalization, normalization_of
 from varilens.rotation.numpy_criteria import Custom
-from varilens.rotation.promax import promax_step, with_faint_axes_settled
+from varilens.rotation.promax import promax_step, refine_varimax
 from varilens.rotation.result import Optimum, Rotation, variance_explained
 from varilens.rotation.search import is_large, search
 
@@ -117,7 +117,7 @@ def rotate(
         transform = best.transform
         if isinstance(criterion, Promax):
             if is_large(matrix) and not error:
-                transform = with_faint_axes_settled(matrix, transform, normalize)
+                transform = refine_varimax(matrix, transform, normalize)
             transform = transform @ promax_step(matrix, transform, criterion)
         products = gram(matrix)
         order, signs = _order_and_signs(products, transform, best, criterion, oblique, keep_ones)
@@ -142,7 +142,7 @@ def rotate(
         row_names=row_names,
         column_names=column_names,
     )
-    vars(rotation)["_gram"] = products  # a pass over every row, which it need not make again
+    vars(rotation)["_gram"] = products  # fill its cache, to save a pass over every row
     if error:
         raise Interrupted(rotation) from None
     if problem := trouble(rotation):

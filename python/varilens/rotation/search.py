@@ -1,4 +1,4 @@
-"""The native solver's side of `rotate`: how much to search, and when to stop."""
+"""The search behind `rotate`: its starts, its warm-up and its stopping rules."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -15,24 +15,24 @@ from varilens.core.progress import progress_bar
 from varilens.core.threads import thread_count
 from varilens.native import kernels
 from varilens.native.structures import Family, Plan, Rules, Solution
+from varilens.rotation.basin_hopping import basin_hop
 from varilens.rotation.criteria import Criterion, Geomin, native_criterion
-from varilens.rotation.hopping import hop
 from varilens.rotation.normalization import Normalization, search_scales
 from varilens.rotation.numpy_criteria import NumPyCriterion
-from varilens.rotation.numpy_pass import NumPyPass
+from varilens.rotation.numpy_objective import NumPyObjective
 
-# A step on rows × columns loadings costs rows × columns², and the next two are in that unit.
+# A step on rows × columns loadings costs rows × columns², the unit of LARGE and the budgets.
 LARGE = 2e7  # above this cost, the search begins in low precision and stops at a plateau
 _STARTS_BUDGET = 2e6  # by default, as many starts as can take one step each for this
 _HOPS_PER_START = 6
 _HOPS_BUDGET = 2e7  # but no more hops than can take one step each for this
 _WIDE = 128  # from this many columns, short steps from the identity find only poor optima
-_LONG_ROW = 6  # times the median length
-_OWNING = 10  # long rows own the criterion if they multiply the sum of fourth powers by this
+_OUTLIER_LENGTH = 6  # times the median length
+_DOMINANT = 10  # outliers dominate if they multiply the sum of fourth powers by this
 _MOST_EXPLORING = 150  # steps
 _DEFAULT_TOL = 1e-10
 _ROUGH_TOL = 1e-3
-_PLATEAU = 8e-7  # times columns², this is Rules.plateau
+_PLATEAU = 8e-7  # Rules.plateau is this times columns²
 
 
 # Each start's solution, and the exception, if any, that cut the search short.
@@ -69,7 +69,7 @@ def search(
         starts = _default_starts(loadings, criterion) if first_start is None else 1
     starts = whole_number(starts, "starts", 1, 100_000)
     rules = _stopping_rules(loadings, family == "oblique", tol, max_iter)
-    working_set = rows * columns / 5  # a bit for each loading, and half again to reseed
+    working_set = rows * columns / 5  # bytes: one bit a loading, and half as much again to rebuild
     require_memory(
         8 * columns**2 * (32 + 3 * threads + 3 * starts) + working_set,
         f"rotating {columns:,} columns",
@@ -84,36 +84,37 @@ def search(
         solver = _solver(loadings, row_scale, scale, criterion, plan.family == "oblique")
         with _reporter(criterion, plan, solver.unit, progress) as report:
             solutions, error = solver.solve(plan, report)
-        if criterion._is_rugged and plan.starts > 1 and not error:
+        if criterion._needs_basin_hopping and plan.starts > 1 and not error:
             hops = min(_HOPS_PER_START * plan.starts, int(_HOPS_BUDGET / _step_cost(loadings)))
-            error = _hop(solver, solutions, plan, hops, progress)
+            error = _basin_hop(solver, solutions, plan, hops, progress)
         if solver.unit != 1:
             for solution in solutions:
                 solution.value *= solver.unit
                 solution.history *= solver.unit
         return solutions, error
 
-    nudge = first_start is None or not large
+    nudge = first_start is None or not large  # off a saddle; a large search resumes exactly
     # Geomin's logarithms are so much quicker in float32 that it pays sooner.
     in_float = large or (isinstance(criterion, Geomin) and 10 * _step_cost(loadings) > LARGE)
     plan = Plan(family, in_float, rules, starts, valid_seed(seed), first_start, nudge)
-    shortening = None if normalize else _shortening(lengths)
+    weights = None if normalize else _outlier_weights(lengths)
     if first_start is not None and (
-        shortening is None or not _hides_most_columns(loadings, shortening, first_start)
+        weights is None or not _outliers_dominate(loadings, weights, first_start)
     ):
         return run(criterion, row_scale, plan)
     warm_up = criterion if family == "keep_ones" else criterion._warm_up(family == "oblique")
     is_wide = large and columns >= _WIDE
-    if shortening is None and not (warm_up and (is_wide or criterion._always_warms_up)):
+    if weights is None and not (warm_up and (is_wide or criterion._always_warms_up)):
         return run(criterion, row_scale, plan)
 
+    # Warm up: an orthogonal search by an easier criterion, or with outliers capped, comes first.
     warm_up_plan = Plan("orthogonal", large, _stopping_rules(loadings, False, None, max_iter))
-    if shortening is None and not is_wide:  # a rough start will do
+    if weights is None and not is_wide:  # a rough start will do
         rough = warm_up_plan.rules._replace(gradient=_ROUGH_TOL)
         warm_up_plan = warm_up_plan._replace(large=True, rules=rough)
     solutions, warm_up_error = run(
         warm_up or criterion,
-        row_scale if shortening is None else row_scale * shortening,
+        row_scale if weights is None else row_scale * weights,
         warm_up_plan._replace(first_start=first_start),
     )
     if not solutions:
@@ -122,7 +123,7 @@ def search(
         plan = plan._replace(starts=1, rules=rules._replace(gradient=1e300, plateau=0))
     first_start = solutions[0].transform
     if family == "keep_ones":
-        # Columns with positive sums need only a small turn to leave the all-ones row fixed.
+        # Columns with positive sums need only a small rotation to leave the all-ones row fixed.
         first_start = first_start * np.where(first_start.sum(axis=0) < 0, -1, 1)
     solutions, error = run(
         criterion, row_scale, plan._replace(first_start=first_start, nudge=False)
@@ -140,7 +141,7 @@ def _solver(
             lambda plan, report: kernels.rotate(loadings, row_scale, native, plan, report, threads),
             scale**-criterion._scaling_power,
         )
-    function = NumPyPass(loadings, row_scale / scale, criterion)
+    function = NumPyObjective(loadings, row_scale / scale, criterion)
 
     def solve(plan: Plan, report: _Report | None) -> Outcome:
         solutions, error = kernels.rotate_by(function, loadings.shape[1], plan, report, threads)
@@ -151,7 +152,7 @@ def _solver(
     return _Solver(solve, function.unit)
 
 
-def _hop(
+def _basin_hop(
     solver: _Solver, solutions: list[Solution], plan: Plan, hops: int, progress: bool
 ) -> BaseException | None:
     def search_from(start: Matrix) -> Solution:
@@ -163,29 +164,29 @@ def _hop(
 
     try:
         with progress_bar("near the best optima", hops, progress) as bar:
-            hop(solutions, search_from, hops, plan.seed)
+            basin_hop(solutions, search_from, hops, plan.seed)
     except KeyboardInterrupt as interrupt:
         return interrupt
     return None
 
 
-def _shortening(lengths: Vector) -> Vector | None:
-    """A factor for each row that shortens the longest, or None if they do not own the criterion.
+def _outlier_weights(lengths: Vector) -> Vector | None:
+    """A weight for each row that caps its length, or None if no long rows dominate the criterion.
 
-    While a very long row is spread over the columns it hides all the others, so that the search
-    crawls. Shortened, it still takes an axis of its own, and the rest are solved beside it.
+    While a very long row is spread over the columns, the other rows barely affect the criterion
+    and the search is slow. Capped in a warm-up, it still takes an axis, and the rest count too.
     """
-    if lengths.max() <= _LONG_ROW * lengths.min():
+    if lengths.max() <= _OUTLIER_LENGTH * lengths.min():
         return None
-    capped = np.minimum(lengths, _LONG_ROW * np.median(lengths[lengths > 0]))
-    if (lengths**4).sum() < _OWNING * (capped**4).sum():
+    capped = np.minimum(lengths, _OUTLIER_LENGTH * np.median(lengths[lengths > 0]))
+    if (lengths**4).sum() < _DOMINANT * (capped**4).sum():
         return None
     return capped * reciprocal(lengths)
 
 
-def _hides_most_columns(loadings: Matrix, shortening: Vector, transform: Matrix) -> bool:
+def _outliers_dominate(loadings: Matrix, weights: Vector, transform: Matrix) -> bool:
     """Whether the long rows, once rotated, outweigh all the other rows in the median column."""
-    long = (shortening > 0) & (shortening < 0.99)
+    long = (weights > 0) & (weights < 0.99)
     theirs = ((loadings[long].astype(np.float64) @ transform) ** 4).sum(axis=0)
     return bool(np.median(theirs) > (row_lengths(loadings)[~long] ** 4).sum() / len(theirs) ** 2)
 
@@ -207,7 +208,7 @@ def _stopping_rules(
     if max_iter is None:
         max_iter = 2_000 if large else 20_000
     # The plateau is measured in stiffnesses. An oblique criterion's stiffness is that of shearing
-    # the axes, which is far above that of turning them, so its threshold is lower.
+    # the axes, which is far above that of rotating them, so its threshold is lower.
     plateau = _PLATEAU * columns**2 / (10 if oblique else 1)
     window = min(max(columns // 20, 10), 30)
     return Rules(

@@ -14,13 +14,17 @@ from varilens.rotation.numpy_criteria import Custom, NumPyCriterion
 
 _COPIES = 7  # of the loadings, in float64, that a criterion may hold at once
 _REUSED_BYTES = 30 << 20
-_FLOOR = 0.01  # of the stiffness at a random rotation
+_FLOOR = 0.01  # the least stiffness, as a share of that at a random rotation
 _CHECKED_DIRECTIONS = 3
-_STEPS = (1e-4, 1e-6, 1e-8)  # a kink or a rounded value spoils some, so the best one counts
+_STEPS = (
+    1e-4,
+    1e-6,
+    1e-8,
+)  # kinks or rounding spoil some differences, so one match will do
 _MOST_ERROR = 1e-3
 
 
-class NumPyPass:
+class NumPyObjective:
     """Evaluates a criterion at `loadings @ transform`, with the rows scaled.
 
     Attributes:
@@ -37,16 +41,16 @@ class NumPyPass:
         self.products = gram(self.table)
         self.unit, self.floor = 1.0, 0.0
 
-        anywhere = Basis.random(loadings.shape[1]).matrix
-        there = self(anywhere)
-        typical = float(there.stiffness.mean())
-        if not math.isfinite(there.value + typical):
+        probe = Basis.random(loadings.shape[1]).matrix
+        at_probe = self(probe)
+        typical = float(at_probe.stiffness.mean())
+        if not math.isfinite(at_probe.value + typical):
             raise InputError(
                 f"{criterion} or its gradient is not finite at a random rotation of these "
                 "loadings; are there more factors than rows, or empty ones?"
             )
         if isinstance(criterion, Custom):
-            self._check_gradient(anywhere, there)
+            self._check_gradient(probe, at_probe)
         self.unit = 2.0 ** math.frexp(typical)[1]
         # A gradient may vanish at the minimum, though the curvature does not.
         self.floor = _FLOOR * typical
@@ -67,12 +71,12 @@ class NumPyPass:
         rotated = matmul(self.table, transform)
         return np.einsum("ij,ij,ij->j", rotated, rotated, rotated)
 
-    def _check_gradient(self, transform: Matrix, there: Evaluation) -> None:
-        """Compare its slope with the value's, along random changes of the transform."""
+    def _check_gradient(self, transform: Matrix, at_probe: Evaluation) -> None:
+        """Compare the gradient with finite differences, along a few random directions."""
         columns = len(transform)
         directions = np.random.default_rng(0).normal(size=(_CHECKED_DIRECTIONS, columns, columns))
         directions /= math.sqrt(columns)
-        claimed = (directions * there.cross).sum(axis=(1, 2))
+        claimed = (directions * at_probe.cross).sum(axis=(1, 2))
 
         def slopes(step: float) -> Vector:
             moves = step * transform @ directions
@@ -82,7 +86,7 @@ class NumPyPass:
         misses = []
         for step in _STEPS:
             measured = slopes(step)
-            rounding = 4e-16 * abs(there.value) / _STEPS[0]
+            rounding = 4e-16 * abs(at_probe.value) / _STEPS[0]
             allowed = _MOST_ERROR * np.abs(claimed).max() + rounding
             if np.abs(measured - claimed).max() <= allowed:
                 return

@@ -1,0 +1,65 @@
+"""What the sections share: the model and its cached rotations, and the form of their results."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from varilens.core.errors import InputError
+from varilens.core.version import __version__
+from varilens.models.loading import load_model
+from varilens.report.parts import Section
+from varilens.rotation.methods import MethodName
+from varilens.store import cache
+from varilens.studies.common.loading import load
+from varilens.studies.table.study import study_table
+
+MODEL = "openai-community/gpt2"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A section's measurements, by the ledger's keys, and its tables and figures, by file name."""
+
+    measured: dict[str, Any]
+    exhibits: dict[str, Section]
+
+
+def merged(outcomes: Iterable[Outcome]) -> Outcome:
+    whole = Outcome({}, {})
+    for outcome in outcomes:
+        whole.measured.update(outcome.measured)
+        whole.exhibits.update(outcome.exhibits)
+    return whole
+
+
+@dataclass
+class Experiment:
+    """The model and settings of one reproduction."""
+
+    model: str
+    seed: int
+    progress: bool
+
+    def table(self, method: MethodName, **options: Any) -> Any:
+        """A study of the model's table. It is cached, so an interrupted run goes on from there."""
+        key = cache.key_of("paper", self._identity, self.seed, [method, options])
+        with cache.open_entry(key, f"reproduction: {method} {options or ''}") as folder:
+            try:
+                return load(folder / "study")
+            except InputError:
+                study = self._study(method, options)
+            cache.make_room(folder, 2 * study.rotation.loadings.nbytes)
+            study.save(folder / "study", overwrite=True)
+            return study
+
+    def _study(self, method: MethodName, options: dict[str, Any]) -> Any:
+        if method == "promax" and not options:
+            # Promax's first stage is varimax. Start it from the cached varimax solution, with a
+            # tolerance so loose that this stage stops at once.
+            options = {"start": self.table("varimax"), "tol": 1.0}
+        return study_table(self.model, method, seed=self.seed, progress=self.progress, **options)
+
+    @cached_property
+    def _identity(self) -> list[str | None]:
+        return [__version__, load_model(self.model, "float32").fingerprint]
