@@ -1,13 +1,16 @@
 """The pages, in a real browser."""
 
+import re
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import varilens as vl
 from tests import tiny
 from tests.support import clusters, unavailable
+from varilens.core.visible import token_label, visible
 
 
 @pytest.fixture(scope="module")
@@ -40,15 +43,25 @@ def visit(page, folder, target=""):
     return page.locator("#detail h3")
 
 
+def assert_coloured(tokens, scores, full):
+    """As drawn, the tokens are blue or orange by their scores' signs, and as deep as their sizes."""
+    drawn = tokens.evaluate_all("all => all.map((one) => getComputedStyle(one).backgroundColor)")
+    red, _, blue, opacity = np.array([re.findall(r"[\d.]+", one) for one in drawn], float).T
+    depths = np.where(blue > red, opacity, -opacity)
+    np.testing.assert_allclose(depths, 0.65 * np.asarray(scores) / full, atol=0.01)
+
+
 def test_search_by_keyboard_open_an_axis_and_go_back(page, folders):
     heading = visit(page, folders["table"])
     page.keyboard.press("/")
     page.keyboard.type("the")
     page.keyboard.press("Enter")
     expect(heading).to_have_text("␣the")
+    loadings = vl.load(folders["table"]).cross_loadings("the")
+    expect(page.locator("#detail .score")).to_have_text([f"{x:.2f}" for _, x in loadings])
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    axis = vl.load(folders["table"]).cross_loadings("the")[0][0]
+    axis = loadings[0][0]
     expect(heading).to_contain_text(f"Axis {axis}:")
     expect(page.locator("#detail .note")).to_contain_text("Stability")
     assert page.url.endswith(f"#axis={axis}")
@@ -75,9 +88,17 @@ def test_hostile_tokens_stay_text_in_pages_and_plots(page, tmp_path):
     assert page.locator("img").count() == 0
 
 
-def test_contexts_profiles_and_heads(page, folders):
-    visit(page, folders["layer"])
-    expect(page.locator("#detail mark")).to_have_count(20)
+def test_a_layers_contexts_are_coloured(page, folders):
+    visit(page, folders["layer"], "#axis=3")
+    axes = vl.load(folders["layer"]).axes
+    contexts = [*axes.top[3], *axes.bottom[3]]
+    written = [visible(c.before) + token_label(c.token) + visible(c.after) for c in contexts]
+    assert page.locator("#detail .line > :last-child").all_text_contents() == written
+    scores = [c.score for c in contexts]
+    assert_coloured(page.locator("#detail mark"), scores, max(map(abs, scores)))
+
+
+def test_profiles_and_heads(page, folders):
     heading = visit(page, folders["concept"])
     link = page.locator(".scroll a").nth(1)
     link.click()

@@ -11,12 +11,12 @@ from playwright.sync_api import expect
 
 import varilens as vl
 from tests import tiny
-from tests.report.test_browser import browser, page, visit  # noqa: F401
+from tests.report.test_browser import assert_coloured, browser, page, visit  # noqa: F401
 from tests.support import run
 from varilens.axes.contexts import BEFORE
 from varilens.axes.labels import labels_of
 from varilens.core.visible import token_label, visible
-from varilens.studies.lens import exports
+from varilens.studies.lens import csv_tables
 
 # ruff: noqa: F811
 NOISE, DEAD = 3, 4  # axes that the fixture makes so, in layer 1
@@ -114,7 +114,8 @@ def test_the_summary(lens, folder):
     assert summary["layers"][0]["median_kurtosis"] == 13.5
     assert "94 of 96 are sparser than chance" in str(lens)
     assert "--axes DIR --axis" in str(lens)
-    assert "\x1b" not in str(lens)
+    escapes = str(replace(lens, tokens=("\x1b[2J",) * len(lens.tokens)))
+    assert "\x1b" not in escapes and "x1b[2" in escapes
 
 
 def test_the_tables(lens, folder, monkeypatch):
@@ -122,11 +123,16 @@ def test_the_tables(lens, folder, monkeypatch):
     assert len(axes) == 96
     assert [axes[2, 7][key] for key in ("match", "first_layer", "last_layer")] == ["0.9", "1", "2"]
     assert [axes[1, NOISE][key] for key in ("label", "noise", "dead")] == ["", "True", "False"]
-    assert len(rows_of(folder / "contexts.csv")) == 96 * 8
+    contexts = rows_of(folder / "contexts.csv")
+    assert len(contexts) == 96 * 8
+    for end, count in (("top", 6), ("bottom", 2)):
+        rows = [r for r in contexts if (r["layer"], r["axis"], r["pole"]) == ("2", "7", end)]
+        scores = [c.score for c in lens.contexts(7, 2, end)[:count]]
+        assert [float(row["score"]) for row in rows] == scores
     promoted = [token_label(lens.tokens[i]) for i in lens.layers[3].promotes.ids[-1]]
     assert rows_of(folder / "tokens.csv")[-1]["promotes"].lstrip("'").split(" ") == promoted
-    monkeypatch.setattr(exports, "_SPREADSHEET_ROWS", 400)
-    assert len(list(exports.tables(lens, {})["contexts"].rows)) == 96 * 4
+    monkeypatch.setattr(csv_tables, "_SPREADSHEET_ROWS", 400)
+    assert len(list(csv_tables.tables(lens, {})["contexts"].rows)) == 96 * 4
 
 
 def test_names_are_kept(page, gpt2_folder, corpus, tmp_path):
@@ -167,6 +173,8 @@ def test_an_axis_has_an_address(page, lens, folder):
     heading = visit(page, folder, "#layer=2&axis=7")
     expect(heading).to_have_text(f"Layer 2, axis 7: {lens.label(7, 2)}")
     assert_contexts_are_shown(page, lens, 7, 2)
+    scores = [c.score for end in ("top", "bottom") for c in lens.contexts(7, 2, end)]
+    assert_coloured(page.locator("#detail mark"), scores, max(map(abs, scores)))
     for end in ("promotes", "suppresses"):
         tokens = [token_label(lens.tokens[i]) for i in getattr(lens.layers[2], end).ids[7]]
         assert page.locator(f"#{end} bdi").all_text_contents() == tokens

@@ -14,10 +14,10 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
 import varilens as vl
 from tests import families, tiny
-from tests.report.test_browser import browser, page  # noqa: F401
+from tests.report.test_browser import assert_coloured, browser, page  # noqa: F401
 from tests.support import run
 from varilens.models.access import backend_of, readout_of
-from varilens.studies.explain.exports import full_colour
+from varilens.studies.explain.highlights import full_colour
 
 TEXT, IDS = "The film was a delight", [5, 60, 7, 80, 9]
 GAP = {"target": 11, "versus": 12}
@@ -81,7 +81,7 @@ def test_the_split_adds_up_to_the_models_logit(gpt2, lens, ids, layer, target, v
     found = lens.layers[layer]
     scores = (states - found.mean) @ found.projection
     np.testing.assert_allclose(why.layers[layer].scores, scores, atol=1e-4)
-    assert str(why)
+    assert f"is {why.total:+z.3f}." in str(why)
 
 
 def test_the_remainder_is_not_a_plug(gpt2, lens):
@@ -202,6 +202,16 @@ def test_bad_questions(gpt2, lens, options, message):
         vl.explain(gpt2, TEXT, lens, **options)
 
 
+def test_a_forgotten_space_is_mentioned_where_it_matters(gpt2, lens, recwarn):
+    likelier = []
+    for word in "abcdefgh":
+        plain, spaced = (vl.explain(gpt2, TEXT, lens, target=t).total for t in (word, f" {word}"))
+        likelier += [f" {word}"] * (spaced > plain)
+    assert 0 < len(likelier) < 8
+    warned = [str(w.message) for w in recwarn if "with its space" in str(w.message)]
+    assert [message.split("'")[1] for message in warned] == likelier
+
+
 def test_the_wrong_axes_are_refused(gpt2, lens, llama_folder, oblique, folders):
     for model, axes, message in [
         (llama_folder, lens, "another model"),
@@ -281,5 +291,14 @@ def test_the_page_in_a_browser(gpt2, lens, page, tmp_path):  # noqa: F811
     page.locator("#layers tr").nth(2).locator("button").first.click()
     strongest = abs(why.layers[2].scores[2]).argmax()
     expect(page.locator("#colouring")).to_contain_text(f"Layer 2, axis {strongest}:")
+    read = why.layers[2]
+    scores = np.where(read.outliers, 0, read.scores[:, strongest])
+    assert_coloured(page.locator("#text button"), scores, max(4, abs(scores).max()))
+    expect(page.locator("#text [aria-pressed=true]")).to_have_count(1)
+    expect(page.locator("#text button").nth(2)).to_have_attribute("aria-pressed", "true")
+    *parts, total = map(float, page.locator("#sums .figure").all_text_contents())
+    assert total == round(why.total, 3) == pytest.approx(sum(parts), abs=0.004)
     page.locator("#split button").first.click()
     expect(page.locator("#colouring")).to_contain_text(f"axis {abs(why.contributions).argmax()}:")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -41,4 +41,5 @@ def test_a_new_study_saves_shows_and_loads(gpt2, tmp_path, monkeypatch):
     NormStudy(norms, provenance(gpt2.name)).save(tmp_path / "out")
     assert_array_equal(vl.load(tmp_path / "out").norms, norms)
     assert "as long as it began" in (tmp_path / "out/report.html").read_text()
-    assert (tmp_path / "out/norms.csv").is_file()
+    written = np.loadtxt(tmp_path / "out/norms.csv", delimiter=",", skiprows=1, encoding="utf-8")
+    assert_array_equal(written[:, 1], norms)

@@ -1,1 +1,1 @@
-"""What all reports share: the page, its parts, the explorer and the figures' style."""
+"""What all reports share: the page, its parts and views, CSV tables, and the figures' style."""

@@ -1,16 +1,17 @@
 """The data behind the explorer; assets/explorer.js draws it."""
 
-import base64
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from varilens.core.ranking import Ranking
 from varilens.core.visible import visible
+from varilens.report.packing import packed
 from varilens.report.parts import plain
 
 
-def item(text: str, score: float, target: str = "", before: str = "", after: str = "") -> list[Any]:
-    return [text, round(float(score), 3), target, *([before, after] if before or after else [])]
+def item(text: str, score: float, target: str = "") -> list[Any]:
+    """A chip in one of an axis's lists. With the text before and after appended, a context."""
+    return [text, round(float(score), 3), target]
 
 
 def axis(
@@ -27,16 +28,12 @@ def axis(
 
 
 def catalogue(kind: str, labels: Sequence[str], groups: dict[str, Ranking]) -> dict[str, Any]:
-    """Things to search for, each with the axes that it uses."""
-
-    def packed(array: Any, dtype: str) -> str:
-        return base64.b64encode(array.astype(dtype).tobytes()).decode()
-
+    """Tokens, heads or neurons to search for, each with the axes that it uses most."""
     return {
         "kind": kind,
         "labels": list(labels),
         "groups": {
-            title: {"axes": packed(ranking.ids, "<u2"), "values": packed(ranking.values, "<f4")}
+            title: {"axes": packed(ranking.ids), "values": packed(ranking.values, rounded=False)}
             for title, ranking in groups.items()
         },
     }

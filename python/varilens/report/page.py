@@ -7,15 +7,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from varilens.core.visible import visible
 from varilens.report.parts import Bar, Link, Report, shown
 from varilens.report.style import THEMED, styled
 
 
 def render(report: Report, provenance: dict[str, Any]) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import
+
     environment = Environment(
         loader=PackageLoader("varilens.report", "assets"),
         autoescape=True,
@@ -23,19 +22,22 @@ def render(report: Report, provenance: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shown=lambda cell: visible(shown(cell)), svg=_svg, visible=visible)
+    environment.filters.update(shown=shown, visible=visible, svg=_svg, json=_json)
     environment.tests.update(link=lambda c: isinstance(c, Link), bar=lambda c: isinstance(c, Bar))
-    data = json.dumps(report.explorer(), separators=(",", ":")) if report.explorer else ""
-    # With no "<" left in it, no token can end the script element.
-    explorer = Markup(data.replace("<", "\\u003c"))
+    data = report.view_data() if report.view_data else None
     template = environment.get_template("page.html")
-    return template.render(report=report, provenance=provenance, explorer=explorer)
+    return template.render(report=report, provenance=provenance, data=data)
 
 
-def _svg(draw: Callable[[], Any]) -> Markup:
+def _json(data: dict[str, Any]) -> str:
+    # With no "<" left in it, no token can end the script element.
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _svg(draw: Callable[[], Any]) -> str:
     buffer = io.StringIO()
     with styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # text stays text: the browser's fonts draw it
+        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
         draw().savefig(
             buffer,
             format="svg",
@@ -44,7 +46,7 @@ def _svg(draw: Callable[[], Any]) -> Markup:
         )
     svg = buffer.getvalue()
     svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
-    return Markup(re.sub(r"<[^>]*>", _themed, svg))
+    return re.sub(r"<[^>]*>", _themed, svg)
 
 
 def _themed(tag: re.Match[str]) -> str:

@@ -38,7 +38,7 @@ class Table:
         with path.open("w", newline="", encoding="utf-8-sig") as file:
             writer = csv.writer(file)
             writer.writerow(map(_csv_cell, self.columns))
-            writer.writerows(  # most cells are plain numbers, which are not worth a call
+            writer.writerows(  # most cells are numbers; skipping the call for them is faster
                 [cell if type(cell) in (float, int) else _csv_cell(cell) for cell in row]
                 for row in self.rows
             )
@@ -60,7 +60,14 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
-    """The costly parts are functions, called only when a page or folder is made."""
+    """A result as it is shown. The costly parts are functions, called only for a page or folder.
+
+    Attributes:
+        findings: Sentences, of which the first leads the page.
+        tables: CSV files, by name. `files` writes any others.
+        view: The page's interactive part: assets/VIEW.html, .css and .js draw `view_data`.
+        explorer_after: How many sections come before the view.
+    """
 
     title: str
     findings: list[str]
@@ -68,10 +75,10 @@ class Report:
     terminal: str
     sections: list[Section]
     tables: dict[str, Table] = field(default_factory=dict)
-    explorer: Callable[[], dict[str, Any]] | None = None
-    explorer_after: int = 0  # the number of sections that come before it
-    view: str | None = None  # assets VIEW.html, .css and .js draw its data, not the usual explorer
-    files: dict[str, Callable[[Path], None]] = field(default_factory=dict)  # writers, by file name
+    view_data: Callable[[], dict[str, Any]] | None = None
+    explorer_after: int = 0
+    view: str = "explorer"
+    files: dict[str, Callable[[Path], None]] = field(default_factory=dict)
 
 
 def shown(cell: Any) -> str:
@@ -88,7 +95,7 @@ def shown(cell: Any) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A value for strict JSON."""
+    """A value made of JSON's types alone. NaN and infinity become None."""
     if dataclasses.is_dataclass(value):
         value = fields_of(value)
     if isinstance(value, np.ndarray | np.generic):

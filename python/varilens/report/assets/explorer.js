@@ -1,4 +1,4 @@
-// Draws what report/explorer.py wrote. Data only ever enters the page as text nodes.
+// Draws what report/explorer.py wrote.
 "use strict";
 
 const MAX_MATCHES = 16;
@@ -6,11 +6,10 @@ const catalogues = data.catalogues ?? [];
 const axes = new Map(data.axes.map((axis) => [axis.id, axis]));
 const sorting = { column: 0, descending: false };
 
-const title = (axis) => (axis.name ? `${axis.name} (${axis.label})` : axis.label);
-const bytes = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer;
+const title = (axis) => withName(axis.name, axis.label);
 const wholeColumns = data.columns.map((_, n) => data.axes.every((axis) => Number.isInteger(axis.figures[n])));
 
-function figure(value, column) {
+function inColumn(value, column) {
   if (value === null) return "–";
   return wholeColumns[column] ? value.toLocaleString("en") : value.toFixed(2).replace("-0.00", "0.00");
 }
@@ -26,7 +25,7 @@ data.axes.forEach((axis, place) => {
     {},
     element("td", {}, axis.id),
     element("td", {}, link("axis=" + axis.id, "", title(axis))),
-    ...axis.figures.map((value, column) => element("td", {}, figure(value, column))),
+    ...axis.figures.map((value, column) => element("td", {}, inColumn(value, column))),
   );
 });
 
@@ -73,35 +72,32 @@ function drawMatches() {
 
 // The detail pane
 
-function line(value, ...content) {
-  return element("div", { className: "line" }, element("span", { className: "score" }, value.toFixed(2)), ...content);
-}
-
-function drawItem([text, score, target, before, after]) {
-  if (before === undefined) return link(target, "chip", element("bdi", {}, text), element("small", {}, score.toFixed(2)));
-  return line(score, element("span", {}, before, element("mark", {}, text), after));
+function drawItem([token, score, target, before, after], full) {
+  if (before === undefined) return link(target, "chip", ...chipContent(token, score.toFixed(2)));
+  return contextLine({ before, token, after, score }, full);
 }
 
 function axisDetail(axis) {
-  const figures = data.columns.map((name, n) => `${name} ${figure(axis.figures[n], n)}`);
+  const figures = data.columns.map((name, n) => `${name} ${inColumn(axis.figures[n], n)}`);
+  const full = largestSize(Object.values(axis.lists).flat().map(([, score]) => score));
   return [
     element("h3", {}, `Axis ${axis.id}: ${title(axis)}`),
     element("p", { className: "note" }, figures.join(" · ")),
-    ...Object.entries(axis.lists).flatMap(([name, items]) => [element("h4", {}, name), element("div", {}, ...items.map(drawItem))]),
+    ...Object.entries(axis.lists).flatMap(([name, items]) => [element("h4", {}, name), element("div", {}, ...items.map((item) => drawItem(item, full)))]),
   ];
 }
 
 function entryDetail(catalogue, index) {
   const parts = Object.entries(catalogue.groups).flatMap(([name, group]) => {
-    group.arrays ??= [new Uint16Array(bytes(group.axes)), new Float32Array(bytes(group.values))];
+    group.arrays ??= [group.axes, group.values].map(unpacked);
     const count = group.arrays[0].length / catalogue.labels.length;
     const [ids, values] = group.arrays.map((array) => [...array.subarray(index * count, (index + 1) * count)]);
-    const largest = Math.max(...values.map(Math.abs)) || 1;
+    const largest = largestSize(values);
     const lines = ids.map((id, n) => {
       const fill = element("i", { className: values[n] < 0 ? "negative" : "" });
       fill.style.width = `${(100 * Math.abs(values[n])) / largest}%`;
       const name = `${id}: ${title(axes.get(String(id)))}`;
-      return line(values[n], element("span", { className: "bar" }, fill), link("axis=" + id, "", name));
+      return scoredLine(values[n], element("span", { className: "bar" }, fill), link("axis=" + id, "", name));
     });
     return [element("h4", {}, name), ...lines];
   });

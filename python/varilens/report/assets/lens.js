@@ -1,4 +1,4 @@
-// Draws what studies/lens/packing.py wrote. A cell is one axis of one layer: row * width + axis.
+// Draws what studies/lens/page_data.py wrote. A cell is one axis of one layer: row * width + axis.
 "use strict";
 
 const PAGE = 40; // results that are drawn at a time
@@ -9,23 +9,6 @@ const rowOf = (cell) => Math.floor(cell / width);
 const axisOf = (cell) => cell % width;
 const range = (count) => Array.from({ length: count }, (_, n) => n);
 const target = (cell) => `layer=${layers[rowOf(cell)]}&axis=${axisOf(cell)}`;
-
-// Unpacking
-
-function half(bits) {
-  const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
-  const size = exponent === 31 ? NaN : exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
-  return bits >> 15 ? -size : size;
-}
-
-function unpacked([type, text]) {
-  const binary = atob(text);
-  const octets = new Uint8Array(binary.length);
-  for (let n = 0; n < binary.length; n++) octets[n] = binary.charCodeAt(n);
-  const kinds = { uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, float16: Uint16Array, float32: Float32Array };
-  const array = new kinds[type](octets.buffer);
-  return type === "float16" ? new Float32Array(array).map(half) : array;
-}
 
 const arrays = Object.fromEntries(Object.entries(data.arrays).map(([name, packed]) => [name, unpacked(packed)]));
 const { noise, live, kurtosis, match } = arrays;
@@ -56,9 +39,8 @@ function runningText(ids) {
   return joined.replace(CHARACTER, madeWhole).replace(/[\p{C}\p{Z}]/gu, escaped);
 }
 
-const figure = (value) => (Number.isNaN(value) ? "–" : Math.abs(value) >= 100 ? value.toFixed(0) : value.toFixed(Math.abs(value) >= 10 ? 1 : 2));
 const labelOf = (cell) => labels[cell] || (live[cell] ? "[noise]" : "[dead]");
-const title = (cell) => (names[cell] ? `${names[cell]} (${labelOf(cell)})` : labelOf(cell));
+const title = (cell) => withName(names[cell], labelOf(cell));
 const heading = (cell) => `Layer ${layers[rowOf(cell)]}, axis ${axisOf(cell)}: ${title(cell)}`;
 
 let current = -1; // the cell that is open
@@ -122,7 +104,7 @@ function search(query) {
   // A token that only starts with what was typed counts for little.
   const weights = Float32Array.from(words, (one) => (one === word ? 1 : word.length > 2 && one.startsWith(word) ? 0.05 : 0));
   const found = new Map();
-  let reasons; // of the cell in hand: each a weight, and what to say of it
+  let reasons; // why this cell matches, as [weight, description]
   const weigh = (token, verb) => weights[token] && reasons.push([weights[token], `${verb} ${tokens[token]}`]);
   for (let cell = 0; cell < cellCount; cell++) {
     reasons = [];
@@ -184,10 +166,9 @@ function runSearch() {
 function context(place, score) {
   const ids = arrays.excerpts.subarray(place * data.excerptLength, (place + 1) * data.excerptLength);
   const token = ids[data.before];
-  const gap = data.texts[token].startsWith(" ") && !tokens[token].startsWith("␣") ? " " : ""; // WordPiece's
+  const gap = data.texts[token].startsWith(" ") && !tokens[token].startsWith("␣") ? " " : ""; // a WordPiece token has no space of its own
   const [before, after] = [ids.subarray(0, data.before), ids.subarray(data.before + 1)].map(runningText);
-  const text = element("span", {}, before + gap, element("mark", {}, tokens[token]), after);
-  return element("div", { className: "line" }, element("span", { className: "score" }, figure(score)), text);
+  return { before: before + gap, token: tokens[token], after, score };
 }
 
 function tokenChip(token, effect) {
@@ -196,7 +177,7 @@ function tokenChip(token, effect) {
     byId("search").focus();
     runSearch();
   };
-  return element("button", { className: "chip", onclick }, element("bdi", {}, tokens[token]), element("small", {}, effect.toPrecision(2)));
+  return element("button", { className: "chip", onclick }, ...chipContent(tokens[token], effect.toPrecision(2)));
 }
 
 function verdict(cell) {
@@ -224,7 +205,7 @@ function depthTable(cell) {
 
 function axisPage(cell) {
   const [scores, effects] = [part("scores", cell), part("effects", cell)];
-  const contexts = Array.from(part("places", cell), (place, n) => context(place, scores[n]));
+  const contexts = Array.from(part("places", cell), (place, n) => contextLine(context(place, scores[n]), largestSize(scores)));
   const chips = Array.from(part("written", cell), (token, n) => tokenChip(token, effects[n]));
   const commands = data.commands.join("\n").replaceAll("{axis}", axisOf(cell)).replaceAll("{layer}", layers[rowOf(cell)]);
   const blocks = [
@@ -267,7 +248,7 @@ function follow(address) {
   return true;
 }
 
-// The map keeps the focus, and leaves no trail for the Back button.
+// Unlike `follow`, it leaves the focus on the map and adds nothing to the browser's history.
 function moveTo(cell) {
   show(cell);
   byId("hover").textContent = heading(cell);

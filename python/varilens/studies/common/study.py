@@ -13,6 +13,7 @@ from varilens.core.errors import warn
 from varilens.core.paths import PathLike
 from varilens.core.visible import visible
 from varilens.readers.names import read_names
+from varilens.report import page
 from varilens.report.parts import Names, Report, plain
 from varilens.store.atomic import new_file
 from varilens.store.destination import Destination
@@ -27,7 +28,7 @@ NAMES = "names.csv"
 
 
 class AxisNames(NamedTuple):
-    """A names file, read before the work so that a bad one costs nothing."""
+    """A names file, read before the study runs, so that a bad one fails early."""
 
     source: PathLike | None
     names: Names
@@ -44,19 +45,14 @@ class Study(ABC):
 
     provenance: dict[str, Any]
 
-    _kind: ClassVar[str]  # as in loading.py
-    _inputs: ClassVar[Sequence[Path]] = ()  # `remembering_inputs` gives a study its own
+    _kind: ClassVar[str]  # its key in loading.KINDS
+    _inputs: ClassVar[Sequence[Path]] = ()  # the files that it read, which `save` will not replace
 
     @abstractmethod
     def _report(self, names: Names) -> Report: ...
 
-    def _render(self, report: Report) -> str:
-        from varilens.report.page import render  # its template engine is slow to import
-
-        return render(report, self.provenance)
-
     def _fingerprints(self) -> set[str]:
-        """Of the sets of axes that users may give names to."""
+        """The fingerprints of its sets of axes, which users may give names to."""
         return set()
 
     def _coordinates(self) -> "Axes | None":
@@ -64,7 +60,7 @@ class Study(ABC):
         return None
 
     def _model_files(self, folder: Path) -> list[Path]:
-        """The files of a model that this very study saved in a folder."""
+        """The files of the model that this study has saved in a folder, if any."""
         return []
 
     @property
@@ -81,7 +77,7 @@ class Study(ABC):
         Returns:
             One page that needs no other file.
         """
-        return self._render(_named_report(self, read_axis_names(names)))
+        return page.render(_named_report(self, read_axis_names(names)), self.provenance)
 
     def save(
         self, folder: PathLike, *, names: PathLike | None = None, overwrite: bool = False
@@ -124,7 +120,7 @@ def save_study(
 
 
 def write_files(study: Study, folder: Path, summary: dict[str, Any], names: AxisNames) -> None:
-    """Put a study in a folder that is being filled. The rest can be redrawn from its record."""
+    """Write a study's files. Its record goes first, since the rest can be drawn again from it."""
     save_record(folder / RECORD, study._kind, study)
     summary.update(study.summary)
     report = _named_report(study, names)
@@ -132,13 +128,13 @@ def write_files(study: Study, folder: Path, summary: dict[str, Any], names: Axis
         table.write_csv(folder / f"{name}.csv")
     for name, write in report.files.items():
         write(folder / name)
-    (folder / PAGE).write_text(study._render(report), encoding="utf-8")
+    (folder / PAGE).write_text(page.render(report, study.provenance), encoding="utf-8")
 
 
 def rewrite_page(study: Study, folder: PathLike, names: PathLike | None) -> Path:
-    page = study.html(names or names_beside(folder))
+    text = study.html(names or names_beside(folder))
     with new_file(Path(folder, PAGE)) as partial:
-        partial.write_text(page, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8")
     return Path(folder, PAGE)
 
 

@@ -1,5 +1,6 @@
 """The report on a comparison."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from varilens.studies.compare import figures
 from varilens.studies.compare.findings import CompareFindings, Side, own_axes
 
 _IN_TERMINAL, _IN_PAGE = 6, 40  # rows of a table; matches.csv has all
+_MATCH_COLUMNS = ["side", "layer", "axis", "label", "status", "match", "match_label", "correlation"]
 
 
 def report(found: CompareFindings) -> Report:
@@ -24,6 +26,7 @@ def report(found: CompareFindings) -> Report:
         f"{found.threshold:.2f} or more. By chance, one axis in twenty reaches "
         f"{found.rotated_null:.2f} with rotated axes, and {found.shifted_null:.2f} on other text.",
     ]
+    sides = ("first", first, second), ("second", second, first)
     columns = ["First", "Label", "Second", "Label", "Correlation"]
     rows = [[a, _label(first, a), b, _label(second, b), r] for a, b, r in shared]
     spaced = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _IN_PAGE)).astype(int))
@@ -34,8 +37,7 @@ def report(found: CompareFindings) -> Report:
             "Evenly spaced from the best pair to the weakest. matches.csv has every axis.",
             table=Table(columns, [rows[index] for index in spaced]),
         ),
-        _own("first", first, second, found.threshold),
-        _own("second", second, first, found.threshold),
+        *(_own(*side, found.threshold) for side in sides),
     ]
     summary = {
         "first": {"source": first.source, "layer": first.layer, "axes": len(first.labels)},
@@ -50,13 +52,14 @@ def report(found: CompareFindings) -> Report:
         "rotated_null": found.rotated_null,
     }
     best = ["", Table(columns, rows[:_IN_TERMINAL]).text()] if rows else []
+    matches = (row for side in sides for row in _matches(*side, found.threshold))
     return Report(
         f"{_about(first)} against {_about(second)}",
         findings,
         summary,
         "\n".join([*findings, *best]),
         [section for section in sections if section.table is None or section.table.rows],
-        {"matches": _every_axis(found)},
+        {"matches": Table(_MATCH_COLUMNS, matches)},
     )
 
 
@@ -82,25 +85,10 @@ def _own(which: str, side: Side, other: Side, threshold: float) -> Section:
     )
 
 
-def _every_axis(found: CompareFindings) -> Table:
-    def row(which: str, side: Side, other: Side, axis: int) -> list[Any]:
-        is_shared = abs(side.correlation[axis]) >= found.threshold
+def _matches(which: str, side: Side, other: Side, threshold: float) -> Iterator[list[Any]]:
+    for axis, label in enumerate(side.labels):
+        is_shared = abs(side.correlation[axis]) >= threshold
         status = "shared" if is_shared else "noise" if side.noise[axis] else "own"
         match = int((side.partner if is_shared else side.nearest)[axis])
         size = float((side.correlation if is_shared else side.nearest_correlation)[axis])
-        return [
-            which,
-            side.layer,
-            axis,
-            side.labels[axis],
-            status,
-            match,
-            other.labels[match],
-            size,
-        ]
-
-    sides = ("first", found.first, found.second), ("second", found.second, found.first)
-    return Table(
-        ["side", "layer", "axis", "label", "status", "match", "match_label", "correlation"],
-        (row(*side, axis) for side in sides for axis in range(len(side[1].labels))),
-    )
+        yield [which, side.layer, axis, label, status, match, other.labels[match], size]

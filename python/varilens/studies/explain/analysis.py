@@ -1,7 +1,6 @@
 """One pass of the model, read on the axes; and one more for each axis that is ablated."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from varilens.axes.axes import Axes
 from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.basis import to_trained
-from varilens.core.errors import InputError, warn
+from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.ranking import ranked
 from varilens.corpus.outliers import OUTLIER_RATIO
@@ -18,44 +17,45 @@ from varilens.models.interface import Readout, batches, last_rows
 from varilens.models.model import Model
 from varilens.studies.explain.findings import Candidate, ExplainedLayer, ExplainFindings, Split
 from varilens.studies.explain.splitting import Gap
-from varilens.studies.explain.targets import spaced_form, token_of
+from varilens.studies.explain.targets import chosen_tokens, warn_of_missing_space
 
 _LIKELIEST = 5
 
 
-@dataclass(frozen=True)
-class Question:
-    layer: int
-    axis: int | None
-    target: str | int | None
-    versus: str | int | None
-    ablations: int
-
-
 def analyse_text(
-    model: Model, ids: Indices, axes: Mapping[int, Axes], asked: Question, progress: bool
+    model: Model,
+    ids: Indices,
+    axes: Mapping[int, Axes],
+    *,
+    layer: int,
+    axis: int | None,
+    target: str | int | None,
+    versus: str | int | None,
+    ablations: int,
+    progress: bool,
 ) -> ExplainFindings:
     texts = token_texts(model)
-    chosen = _chosen_tokens(model, texts, asked)
+    chosen = chosen_tokens(model, texts, target, versus)
     gap = Gap.of(_required_readout(model), chosen) if chosen else None
     layers, last_states = {}, {}
     wanted = {*axes, model.layers} if gap else set(axes)
-    for layer, stream in backend_of(model).states([ids], wanted, {}):
-        states = _trained(model, stream, layer)
-        last_states[layer] = states[-1].copy()
-        if layer in axes:
-            layers[layer] = _read(axes[layer], states)
+    for number, stream in backend_of(model).states([ids], wanted, {}):
+        states = _trained(model, stream, number)
+        last_states[number] = states[-1].copy()
+        if number in axes:
+            layers[number] = _read(axes[number], states)
 
     split = None
     if gap:
-        split_on, final = axes[asked.layer], last_states[model.layers]
-        is_last = asked.layer == model.layers
-        contributions, parts = gap.split(split_on, last_states[asked.layer], final, is_last)
+        split_on, final = axes[layer], last_states[model.layers]
+        is_last = layer == model.layers
+        contributions, parts = gap.split(split_on, last_states[layer], final, is_last)
         total = float(gap(final[None])[0])
-        top = np.argsort(-np.abs(contributions), kind="stable")[: 0 if is_last else asked.ablations]
+        top = np.argsort(-np.abs(contributions), kind="stable")[: 0 if is_last else ablations]
         without = _ablated(model, ids, split_on, top, gap, progress)
         logits = gap.readout.logits(final[None], backend_of(model).dtype)[0]
-        _mention_likelier_forms(model, texts, asked, chosen, logits)
+        for given, token in zip((target, versus), chosen, strict=False):
+            warn_of_missing_space(model, texts, given, token, logits)
         likeliest = ranked(logits[None], _LIKELIEST).ids[0].tolist()
         found = _candidates(texts, logits, [*chosen, *likeliest])
         split = Split(
@@ -67,18 +67,9 @@ def analyse_text(
             parts=parts,
             ablations={int(axis): total - left for axis, left in zip(top, without, strict=True)},
         )
-    axis = _leading_axis(layers[asked.layer], split) if asked.axis is None else asked.axis
-    return ExplainFindings(tuple(texts[index] for index in ids), layers, asked.layer, axis, split)
-
-
-def _chosen_tokens(model: Model, texts: Sequence[str], asked: Question) -> list[int]:
-    if asked.target is None and asked.versus is not None:
-        raise InputError("versus is what a target is compared with; give a target too")
-    given = {"target": asked.target, "versus": asked.versus}
-    tokens = [token_of(model, texts, one, what) for what, one in given.items() if one is not None]
-    if len(set(tokens)) < len(tokens):
-        raise InputError(f"target and versus are both {texts[tokens[0]]!r}; change one of them")
-    return tokens
+    if axis is None:
+        axis = _leading_axis(layers[layer], split)
+    return ExplainFindings(tuple(texts[index] for index in ids), layers, layer, axis, split)
 
 
 def _required_readout(model: Model) -> Readout:
@@ -109,12 +100,8 @@ def _read(axes: Axes, states: Matrix) -> ExplainedLayer:
 
 def _leading_axis(read: ExplainedLayer, split: Split | None) -> int:
     """The one that adds most to the target, or else is strongest in the text; noise comes last."""
-    if split:
-        strength = split.contributions
-    else:
-        strength = np.abs(read.scores if read.outliers.all() else read.scores[~read.outliers]).max(
-            0
-        )
+    usual = read.scores if read.outliers.all() else read.scores[~read.outliers]
+    strength = split.contributions if split else np.abs(usual).max(axis=0)
     return int(np.lexsort((-strength, read.noise))[0])
 
 
@@ -149,13 +136,3 @@ def _candidates(texts: Sequence[str], logits: Vector, ids: list[int]) -> tuple[C
         Candidate(index, texts[index], share, 1 + int(np.count_nonzero(logits > logits[index])))
         for index, share in zip(ids, shares, strict=True)
     )
-
-
-def _mention_likelier_forms(
-    model: Model, texts: Sequence[str], asked: Question, chosen: list[int], logits: Vector
-) -> None:
-    """A word's leading space is easily forgotten, and without it the word is another token."""
-    for given, token in zip((asked.target, asked.versus), chosen, strict=False):
-        spaced = spaced_form(model, texts, given)
-        if spaced is not None and logits[spaced] > logits[token]:
-            warn(f"{texts[spaced]!r}, with its space, is likelier here than {given!r} as given")

@@ -1,12 +1,15 @@
-"""An explanation in words."""
+"""The report on an explanation."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+from varilens.core.ranking import largest_in_size
 from varilens.core.visible import token_label
-from varilens.report.parts import Report
-from varilens.studies.explain.exports import page_data, tables, terms
+from varilens.report.parts import Report, Table
 from varilens.studies.explain.findings import Candidate, ExplainFindings, Split
+from varilens.studies.explain.highlights import STRONGEST, Term, terms
+from varilens.studies.explain.page_data import page_data
 from varilens.studies.explain.terminal import terminal
 
 _SUMMARISED = 10
@@ -23,25 +26,29 @@ def report(why: ExplainFindings, source: str) -> Report:
         "label": label,
         "scores": why.layers[why.layer].scores[:, why.axis],
     }
+    columns = ["layer", "position", "token", "outlier", "rank", "axis", "label", "score"]
+    tables = {"strongest": Table(columns, _strongest(why))}
+    if why.split:
+        summary |= _split_summary(why, why.split)
+        axes, rest = terms(why, why.split, len(why.contributions))
+        tables["contributions"] = Table(Term._fields, axes + rest)
     return Report(
         title=f"A text explained in {source}",
         findings=findings,
-        summary=summary | (_split_summary(why, why.split) if why.split else {}),
+        summary=summary,
         terminal=terminal(why, findings),
         sections=[],
-        tables=tables(why),
-        explorer=lambda: page_data(why),
+        tables=tables,
+        view="explain",
+        view_data=partial(page_data, why),
     )
 
 
 def _about_target(why: ExplainFindings, split: Split) -> list[str]:
-    if split.versus:
-        quantity = f"of {_with_rank(split.target)} less that of {_with_rank(split.versus)}"
-    else:
-        quantity = f"of {_with_rank(split.target)}"
+    versus = f" less that of {_with_rank(split.versus)}" if split.versus else ""
     choices = ", ".join(f"{token_label(c.text)} {c.probability:.1%}" for c in split.likeliest)
     lines = [
-        f"The logit {quantity} is {split.total:+z.3f}.",
+        f"The logit of {_with_rank(split.target)}{versus} is {split.total:+z.3f}.",
         f"The {len(split.contributions):,} axes of layer {why.layer} add "
         f"{split.contributions.sum():+z.3f}, and the remainder is {why.remainder:+z.3f}.",
         f"The model's own choices are {choices}.",
@@ -61,14 +68,21 @@ def _with_rank(token: Candidate) -> str:
 
 
 def _split_summary(why: ExplainFindings, split: Split) -> dict[str, Any]:
-    keys = ("axis", "label", "score", "contribution", "fall_if_ablated")
-    top = [row for row in terms(why, split, _SUMMARISED) if row[0] is not None]
     return {
-        "target": asdict(split.target),
-        "versus": split.versus and asdict(split.versus),
+        "target": split.target,
+        "versus": split.versus,
         "total": split.total,
         "from_axes": split.contributions.sum(),
         "remainder": why.remainder,
         "parts": split.parts,
-        "top": [dict(zip(keys, row, strict=True)) for row in top],
+        "top": [term._asdict() for term in terms(why, split, _SUMMARISED)[0]],
     }
+
+
+def _strongest(why: ExplainFindings) -> Iterator[list[Any]]:
+    for layer, read in why.layers.items():
+        best = largest_in_size(read.scores, STRONGEST).ids.tolist()
+        for position, (token, axes) in enumerate(zip(why.tokens, best, strict=True)):
+            place = [layer, position, token_label(token), bool(read.outliers[position])]
+            for rank, axis in enumerate(axes, 1):
+                yield [*place, rank, axis, read.caption(axis), float(read.scores[position, axis])]

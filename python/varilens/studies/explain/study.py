@@ -18,7 +18,7 @@ from varilens.studies.common.inputs import BackendChoice, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
-from varilens.studies.explain.analysis import Question, analyse_text
+from varilens.studies.explain.analysis import analyse_text
 from varilens.studies.explain.findings import ExplainFindings
 from varilens.studies.explain.report import report
 
@@ -35,11 +35,6 @@ class Explanation(Study, ExplainFindings):
             for layer, read in self.layers.items()
         }
         return report(replace(self, layers=named), self.provenance["source"])
-
-    def _render(self, report: Report) -> str:
-        from varilens.studies.explain.page import render  # its template engine is slow to import
-
-        return render(report, self.provenance)
 
     def _fingerprints(self) -> set[str]:
         return {read.fingerprint for read in self.layers.values()}
@@ -112,8 +107,17 @@ def explain(
             raise InputError(f"there are no axes for layer {layer}; this study has layer {held}")
         if axis is not None:
             axis = whole_number(axis, "axis", 0, len(found[layer].labels) - 1)
-        question = Question(layer, axis, target, versus, ablations)
-        findings = analyse_text(model, ids, found, question, progress)
+        findings = analyse_text(
+            model,
+            ids,
+            found,
+            layer=layer,
+            axis=axis,
+            target=target,
+            versus=versus,
+            ablations=ablations,
+            progress=progress,
+        )
     options = {"axes": getattr(axes, "_kind", axes), "target": target, "versus": versus}
     return Explanation(
         provenance=provenance(model.name, model.revision, **options, layer=layer), **vars(findings)

@@ -1,16 +1,29 @@
-"""From what a user asks about to exactly one token."""
+"""Finding the one token that a user means by a target."""
 
 from collections.abc import Sequence
 
+from varilens.core.arrays import Vector
 from varilens.core.checks import whole_number
-from varilens.core.errors import InputError
+from varilens.core.errors import InputError, warn
 from varilens.core.visible import token_label
 from varilens.models.access import plain_ids
 from varilens.models.model import Model
 
 
-def token_of(model: Model, texts: Sequence[str], asked: str | int, what: str) -> int:
-    """The id of the token that is asked for. `texts` spells every id."""
+def chosen_tokens(
+    model: Model, texts: Sequence[str], target: str | int | None, versus: str | int | None
+) -> list[int]:
+    """The ids of those of the two that are given. `texts` spells every id."""
+    if target is None and versus is not None:
+        raise InputError("versus is what a target is compared with; give a target too")
+    given = {"target": target, "versus": versus}
+    tokens = [_token_of(model, texts, one, what) for what, one in given.items() if one is not None]
+    if len(set(tokens)) < len(tokens):
+        raise InputError(f"target and versus are both {texts[tokens[0]]!r}; change one of them")
+    return tokens
+
+
+def _token_of(model: Model, texts: Sequence[str], asked: str | int, what: str) -> int:
     if not isinstance(asked, str):
         return whole_number(asked, what, 0, len(texts) - 1)
     if not asked:
@@ -32,10 +45,11 @@ def token_of(model: Model, texts: Sequence[str], asked: str | int, what: str) ->
     raise InputError(f"{what} {asked!r:.60} is not one token, but reads as {pieces or '∅'}; {cure}")
 
 
-def spaced_form(model: Model, texts: Sequence[str], asked: str | int | None) -> int | None:
-    """The token that is this word with a space before it, if there is one."""
-    if not isinstance(asked, str) or not asked[0].isalnum():
-        return None
-    return next(
-        (index for index in plain_ids(model, f" {asked}") if texts[index] == f" {asked}"), None
-    )
+def warn_of_missing_space(
+    model: Model, texts: Sequence[str], asked: str | int | None, token: int, logits: Vector
+) -> None:
+    """A word's leading space is easily forgotten, and without it the word is another token."""
+    if isinstance(asked, str) and asked[0].isalnum():
+        for spaced in plain_ids(model, f" {asked}"):
+            if texts[spaced] == f" {asked}" and logits[spaced] > logits[token]:
+                warn(f"{texts[spaced]!r}, with its space, is likelier here than {asked!r} as given")

@@ -8,8 +8,8 @@ import numpy as np
 from varilens.core.ranking import largest_in_size
 from varilens.core.visible import token_label
 from varilens.report.parts import Table
-from varilens.studies.explain.exports import full_colour, terms
 from varilens.studies.explain.findings import ExplainedLayer, ExplainFindings, Split
+from varilens.studies.explain.highlights import full_colour, terms
 
 _TOKENS, _TERMS = 24, 8
 # Backgrounds among the 256 standard colours, from pale to deep.
@@ -72,7 +72,8 @@ def _strongest(read: ExplainedLayer, position: int) -> list[str]:
 
 def _sum(why: ExplainFindings, split: Split) -> str:
     rows = [["adds", "falls if ablated", "score", "axis", ""]]
-    for axis, label, score, adds, fall in terms(why, split, _TERMS):
+    axes, rest = terms(why, split, _TERMS)
+    for axis, label, score, adds, fall in axes + rest:
         measured = "" if fall is None else f"{fall:+z.3f}"
         place = ["", ""] if axis is None else [f"{score:+z.1f}", str(axis)]
         rows.append([f"{adds:+z.3f}", measured, *place, label])

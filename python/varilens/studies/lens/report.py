@@ -8,9 +8,9 @@ import numpy as np
 
 from varilens.core.visible import visible
 from varilens.report.parts import Link, Names, Report, Section, Table
-from varilens.studies.lens.exports import has_logits, tables, width_of
+from varilens.studies.lens.csv_tables import has_logits, tables, width_of
 from varilens.studies.lens.findings import LensFindings, LensLayer
-from varilens.studies.lens.packing import page_data
+from varilens.studies.lens.page_data import page_data
 
 _EXAMPLES = 6
 _COLUMNS = {
@@ -37,12 +37,11 @@ def report(found: LensFindings, names: Names, source: str) -> Report:
         f"On held-out text {total - noise - dead:,} of {total:,} are sparser than chance, and have "
         f"labels. Noise: {noise:,}. Dead: {dead:,}.",
     ]
-    by_layer = [[row[key] for key in _COLUMNS] for row in layers]
-    links = [Link(str(number), f"layer={number}") for number in found.layers]
-    table = Table(
-        ["Layer", *_COLUMNS.values()],
-        [[link, *row] for link, row in zip(links, by_layer, strict=True)],
-    )
+    linked = [
+        [Link(str(row["layer"]), f"layer={row['layer']}"), *(row[key] for key in _COLUMNS)]
+        for row in layers
+    ]
+    table = Table(["Layer", *_COLUMNS.values()], linked)
 
     middle = list(found.layers)[len(layers) // 2]
     examples = _examples(found.layers[middle])

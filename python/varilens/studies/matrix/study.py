@@ -17,7 +17,6 @@ from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
 from varilens.readers.matrix_summaries import resemblance
 from varilens.report.parts import Names, Report
-from varilens.report.rotation_sections import report
 from varilens.rotation.analysis import analyse_matrix, row_indices
 from varilens.rotation.findings import MatrixFindings
 from varilens.rotation.methods import Method
@@ -26,6 +25,7 @@ from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Start, search_of
 from varilens.studies.common.study import Study
+from varilens.studies.matrix.report import report
 
 
 @dataclass(frozen=True, eq=False, repr=False)

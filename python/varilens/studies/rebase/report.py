@@ -2,10 +2,12 @@
 
 from functools import partial
 
+from varilens.report.csv_tables import axes_table
 from varilens.report.parts import Names, Report, Section, Table, names_of_axes
-from varilens.studies.rebase.exports import explorer_data, units_table
 from varilens.studies.rebase.findings import RebaseFindings
+from varilens.studies.rebase.page_data import page_data
 from varilens.studies.rebase.verification import NEW_TOKENS
+from varilens.studies.rebase.wiring import Unit, Wiring
 
 
 def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -> Report:
@@ -79,13 +81,24 @@ def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -
         ],
         {
             "verification": checks,
-            "axes": Table(
-                ["axis", "name", "label", "basis"],
-                [[j, own[j], label, found.fingerprint] for j, label in enumerate(wiring.labels)],
-            ),
-            "heads": units_table(wiring, "head"),
-            "neurons": units_table(wiring, "neuron"),
+            "axes": axes_table(own, found.fingerprint, label=wiring.labels),
+            "heads": _units_table(wiring, "head"),
+            "neurons": _units_table(wiring, "neuron"),
         },
-        partial(explorer_data, wiring, own),
+        partial(page_data, wiring, own),
         explorer_after=2,
+    )
+
+
+def _units_table(wiring: Wiring, unit: Unit) -> Table:
+    return Table(
+        [unit, "role", "axis", "weight"],
+        (
+            [wiring.unit_name(unit, index), role, axis, round(weight, 4)]
+            for role, ranking in getattr(wiring, f"{unit}_axes").items()
+            for index, links in enumerate(
+                zip(ranking.ids.tolist(), ranking.values.tolist(), strict=True)
+            )
+            for axis, weight in zip(*links, strict=True)
+        ),
     )

@@ -6,19 +6,16 @@ from typing import Any
 from varilens.core.visible import token_label
 from varilens.report import rotation_figures as figures
 from varilens.report import rotation_sections as matrix
+from varilens.report.csv_tables import spaced_tokens
 from varilens.report.parts import Link, Names, Report, Section, Table, listed, names_of_axes
 from varilens.rotation.indices import Simplicity
-from varilens.studies.table.exports import (
-    axes_table,
-    explorer_data,
-    joined_tokens,
-    start_caution,
-    tokens_table,
-)
+from varilens.studies.table.csv_tables import tables
 from varilens.studies.table.findings import Baseline, TableFindings
+from varilens.studies.table.page_data import page_data
 
 _SAMPLED_AXES = 12
 _OUTLIER_LOADING = 0.4
+_STABLE = 0.9
 
 
 def report(found: TableFindings, names: Names, source: str) -> Report:
@@ -26,22 +23,31 @@ def report(found: TableFindings, names: Names, source: str) -> Report:
     own = names_of_axes(names, found.fingerprint, axes)
     findings = _findings(found)
     sampled = sorted({axes * n // _SAMPLED_AXES for n in range(_SAMPLED_AXES)})
-    sample = Table(["Axis", "Top tokens"], [[j, _glimpse(found, j)] for j in sampled])
+    sample = Table(["Axis", "Top tokens"], [[j, _top_tokens(found, j)] for j in sampled])
     return Report(
         f"The axes of {source}",
         findings,
         _summary(found),
         "\n\n".join(["\n".join(findings), sample.text()]),
         _sections(found),
-        {"axes": axes_table(found, own), "tokens": tokens_table(found)}
-        | matrix.phi_table(rotation),
-        partial(explorer_data, found, own),
+        tables(found, own) | matrix.phi_table(rotation),
+        partial(page_data, found, own, _start_caution(found)),
     )
 
 
-def _glimpse(found: TableFindings, axis: int) -> str:
+def _top_tokens(found: TableFindings, axis: int) -> str:
     is_noise = found.noise is not None and found.noise[axis]
-    return found.labels[axis] if is_noise else joined_tokens(found.top_tokens(axis, 7))
+    return found.labels[axis] if is_noise else spaced_tokens(found.top_tokens(axis, 7))
+
+
+def _start_caution(found: TableFindings) -> str:
+    if found.stability is None:
+        return "Many axes depend on where the search starts; --starts 3 measures which."
+    return (
+        f"Axes can depend on where the search starts: {(found.stability > _STABLE).sum()} of these "
+        f"{len(found.stability)} have a stability above {_STABLE} over "
+        f"{len(found.rotation.solutions)} starts."
+    )
 
 
 def _summary(found: TableFindings) -> dict[str, Any]:
@@ -106,7 +112,7 @@ def _findings(found: TableFindings) -> list[str]:
             f"Noise: {found.noise.sum()} of the axes show no cluster. Their kurtosis is within "
             f"what axes of Gaussian rows reach by chance ({found.null_kurtosis:.2f})."
         )
-    lines.append(start_caution(found))
+    lines.append(_start_caution(found))
     if found.intrusion_after and found.intrusion_before:
         lines.append(
             f"Word intrusion scores {found.intrusion_after:.2f}, against "

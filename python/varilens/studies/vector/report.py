@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from varilens.axes.axes import with_names
 from varilens.core.visible import visible
 from varilens.report.parts import Names, Report, Section, Table, listed
 from varilens.studies.vector.findings import VectorFindings, VectorReading
@@ -12,18 +13,14 @@ _SHOWN = 10
 
 
 def report(found: VectorFindings, names: Names, source: str) -> Report:
-    labels = {
-        layer: [
-            names.get((reading.fingerprint, n), label) for n, label in enumerate(reading.labels)
-        ]
-        for layer, reading in found.layers.items()
-    }
+    labels = {n: with_names(one.labels, one.fingerprint, names) for n, one in found.layers.items()}
     sections = [_section(n, reading, labels[n]) for n, reading in found.layers.items()]
     sparse = [n for n, reading in found.layers.items() if reading.top_share > reading.null_share]
     finding = "At no layer is the vector nearer to a few axes than by chance."
     if sparse:
         finding = f"At layer {listed(sparse)}, the vector is nearer to a few axes than by chance."
     keys = ("inside", "top_share", "null_share")
+    figures = {n: {key: getattr(one, key) for key in keys} for n, one in found.layers.items()}
     rows = [
         [layer, axis, score, labels[layer][axis]]
         for layer, reading in found.layers.items()
@@ -32,11 +29,7 @@ def report(found: VectorFindings, names: Names, source: str) -> Report:
     return Report(
         f"The axes of {visible(source)}",
         [finding],
-        {
-            "layers": {
-                n: {key: getattr(one, key) for key in keys} for n, one in found.layers.items()
-            }
-        },
+        {"layers": figures},
         "\n\n".join(
             [finding, *(f"{s.title}\n{s.text}\n{s.table.text()}" for s in sections if s.table)]
         ),

@@ -1,30 +1,15 @@
-"""A model's wiring in full: as CSV tables, and as the explorer's data."""
+"""The data behind the explorer of a rebased model's heads and neurons."""
 
 from typing import Any
 
 from varilens.core.visible import token_label
 from varilens.report import explorer
-from varilens.report.parts import Table
 from varilens.studies.rebase.wiring import Unit, Wiring
 
 _VERBS = {"queries": "query", "keys": "key", "values": "value", "reads": "read", "writes": "write"}
 
 
-def units_table(wiring: Wiring, unit: Unit) -> Table:
-    return Table(
-        [unit, "role", "axis", "weight"],
-        (
-            [wiring.unit_name(unit, index), role, axis, round(weight, 4)]
-            for role, ranking in getattr(wiring, f"{unit}_axes").items()
-            for index, links in enumerate(
-                zip(ranking.ids.tolist(), ranking.values.tolist(), strict=True)
-            )
-            for axis, weight in zip(*links, strict=True)
-        ),
-    )
-
-
-def explorer_data(wiring: Wiring, names: list[str]) -> dict[str, Any]:
+def page_data(wiring: Wiring, names: list[str]) -> dict[str, Any]:
     def lists(j: int) -> dict[str, list[Any]]:
         links = wiring.axis(j)
         found = {
