@@ -1,4 +1,4 @@
-"""Find the public surface, and print docs/api.md from its docstrings.
+"""List the public surface, and print docs/api.md from its docstrings.
 
 A test holds the page to this, which pins the surface.
 """
@@ -16,7 +16,66 @@ from typing import Any, ForwardRef, Literal, get_args, get_origin, get_overloads
 import varilens as vl
 
 EXTRAS = ("varilens.sklearn", "varilens.torch")
-NOT_CALLED = ("vl.Model", "vl.Rotation", "vl.Conceptor")  # functions make these for the user
+# Functions make these for the user.
+NOT_CALLED = ("vl.Axes", "vl.Conceptor", "vl.Model", "vl.Rotation")
+
+# The members that the reference promises, of the classes that users import...
+CLASSES = {
+    "Axes": "layer mean labels noise projection directions basis label scores steer",
+    "Basis": "matrix names random from_directions orthogonal condition phi inverted",
+    "Conceptor": "fit load save matrix center gains quota is_empty in_basis similarity "
+    "scale_aperture conjunction disjunction",
+    "ConceptorFitter": "add merge fit",
+    "Model": "fingerprint basis width layers encode decode logits residuals generate in_basis save",
+    "RotatedPCA": "fit transform inverse_transform",
+    "Rotation": "transform criterion converged stop history optima row_names column_names basis "
+    "phi pattern structure communalities variance stability table",
+    "Rows": "values basis trained in_basis",
+    "Steer": "by",
+}
+# ...and of the results that they read.
+RESULTS = {
+    "Study": "provenance summary html save",
+    "AxesStudy": "at steer",
+    "TableStudy": "rotation tokens after without_first baselines kurtosis null_kurtosis basis "
+    "labels noise top_tokens cross_loadings",
+    "Simplicity": "top_share complexity",
+    "LensStudy": "layers label contexts span",
+    "LensLayer": "live kurtosis match",
+    "Context": "before token after score",
+    "LayerStudy": "axes rotation outliers basis",
+    "Components": "stability top bottom score",
+    "CompareStudy": "first second shared only_first only_second",
+    "Side": "labels partner correlation",
+    "RebaseStudy": "checks stock obstacles wiring",
+    "Check": "name logit_error agreement",
+    "Wiring": "head neuron axis",
+    "Explanation": "tokens layers layer split contributions remainder total",
+    "ExplainedLayer": "scores labels",
+    "Split": "parts ablations",
+    "ConceptStudy": "concept verdicts basis",
+    "Verdicts": "decodable prominent recommended",
+    "Concept": "contrast layer steer",
+    "SteerStudy": "concept continuations sweep steers",
+    "Continuation": "prompt strength text perplexity",
+    "Sweep": "trials recommended",
+    "Trial": "rule strength random effect perplexity",
+    "Estimate": "value low high",
+    "VectorStudy": "layers",
+    "VectorReading": "scores labels",
+    "FactorStudy": "rotation uniquenesses correlations adequacy fit scales scores intervals "
+    "chi_square",
+    "Adequacy": "kmo chi_square p_value",
+    "Fit": "degrees_of_freedom p_value rmsea rmsea_interval tli bic",
+    "Scale": "items alpha omega",
+    "Intervals": "pattern phi",
+    "MatrixStudy": "rotation basis",
+    "Extraction": "loadings eigenvalues project scores",
+    "Bifactor": "ecv omega_hierarchical target_general target_groups reversed_rows",
+    "Correlations": "spectrum mean_absolute collinear_pairs",
+    "Match": "order signs congruence",
+    "Reproduction": "ledger summary",
+}
 
 
 def exported() -> dict[str, Any]:
@@ -150,27 +209,52 @@ def signature(name: str, thing: Any) -> str:
     return "\n".join([f"{name}(", *(f"    {part}," for part in parts), f"){returns}"])
 
 
-def member_entries(cls: type) -> Iterator[str]:
-    if bases := [base.__name__ for base in cls.__bases__ if is_ours(base)]:
-        yield "Has all members of: " + ", ".join(bases)
-    if fields(cls):
-        yield "Fields: " + ", ".join(fields(cls))
-    for name, function in members(cls).items():
-        if is_property(cls, name):
-            head = f".{name}: {written_annotations(function)['return']}"
-        else:
-            head = signature(f".{name}", function)
-        yield f"{head}\n{textwrap.indent(described(function), '    ')}".rstrip()
+def owner(cls: type, name: str) -> type:
+    """The class, or the base of it, that defines a member."""
+    for base in cls.__mro__:
+        if name in fields(base) or name in members(base):
+            return base
+    raise LookupError(f"{cls.__name__} has no member {name}")
+
+
+def attribute_notes(cls: type, names: list[str]) -> list[str]:
+    """The entries under "Attributes:" that speak of these fields, in any class that has them."""
+    notes = []
+    for base in dict.fromkeys(owner(cls, name) for name in names):
+        section = re.search(r"^Attributes:\n((?:    .*\n?)+)", described(base), re.MULTILINE)
+        for note in re.findall(r"    \w+:.*(?:\n        .*)*", section[1] if section else ""):
+            if set(re.findall(r"^    (\w+):", note) + re.findall(r"`(\w+)`", note)) & set(names):
+                notes.append(note)
+    return notes
+
+
+def member_entries(cls: type, names: list[str]) -> Iterator[str]:
+    if shown := [name for name in names if name in fields(owner(cls, name))]:
+        yield "\n".join(["Fields: " + ", ".join(shown), *attribute_notes(cls, shown)])
+    for name in names:
+        base = owner(cls, name)
+        if function := members(base).get(name):
+            if is_property(base, name):
+                head = f".{name}: {written_annotations(function)['return']}"
+            else:
+                head = signature(f".{name}", function)
+            yield f"{head}\n{textwrap.indent(described(function), '    ')}".rstrip()
 
 
 def entry(name: str, thing: Any, called: bool) -> str:
-    is_class = inspect.isclass(thing)
-    is_exception = is_class and issubclass(thing, BaseException)
+    is_exception = inspect.isclass(thing) and issubclass(thing, BaseException)
     parts = [signature(name, thing)] if called and not is_exception else []
-    parts.append(described(thing))
-    if is_class:
-        parts += member_entries(thing)
+    text = described(thing)
+    names = (CLASSES | RESULTS).get(thing.__name__, "").split()
+    if names and not called:
+        text = re.sub(r"\n\nAttributes:(\n    .*)+", "", text)
+    parts += [text, *member_entries(thing, names)]
     return f"### `{name}`\n\n```text\n" + "\n\n".join(filter(None, parts)) + "\n```"
+
+
+def result_classes() -> list[type]:
+    by_name = {cls.__name__: cls for cls in returned()}
+    return [by_name[name] for name in RESULTS]
 
 
 def page() -> str:
@@ -185,7 +269,9 @@ def page() -> str:
         "## Optional extras",
         *(text for name, text in entries.items() if not name.startswith("vl.")),
         "## What calls return",
-        *(entry(cls.__name__, cls, called=False) for cls in returned()),
+        "Every study has the members of `Study`. A table, a lens and a layer also have those of "
+        "`AxesStudy`.",
+        *(entry(cls.__name__, cls, called=False) for cls in result_classes()),
         "## Commands",
     ]
     for name, command in importlib.import_module("varilens.cli").main.commands.items():
