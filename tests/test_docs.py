@@ -9,13 +9,16 @@ from scripts.api_reference import page
 from tests import tiny
 from tests.support import ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+# performance.md gives the benchmarks' own flags, and the changelog names what is gone.
+MANUAL = [path for path in PAGES if path.stem not in ("api", "performance", "CHANGELOG")]
 # The examples are for GPT-2. They run here on a tiny model, with sizes to suit it.
 SMALLER = {
     "layer=8": "layer=2",
     "--layer 8": "--layer 2",
     "--layers 8": "--layers 2",
     "--layer 6,8": "--layer 1,2",
+    ".at(8": ".at(2",
     "706": "4",
     '" song"': '" a"',
     '" word"': '" the"',
@@ -29,6 +32,16 @@ SMALLER = {
 
 def test_the_public_surface_is_pinned():
     assert page() + "\n" == (ROOT / "docs/api.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("path", MANUAL, ids=lambda path: path.name)
+def test_the_reference_has_the_names_and_flags_that_a_page_shows(path):
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    text = path.read_text(encoding="utf-8")
+    options = re.findall(r"`(--[^`]*)`|^varilens (.*)", text, re.MULTILINE)
+    flags = re.findall(r"--[a-z-]+", " ".join(map("".join, options)))
+    names = re.findall(r"\bvl\.\w+", text)
+    assert not [shown for shown in flags + names if f"`{shown}`" not in reference]
 
 
 def anchors_of(path):
