@@ -26,12 +26,13 @@ CLASSES = {
     "Conceptor": "fit load save matrix center gains quota is_empty in_basis similarity "
     "scale_aperture conjunction disjunction",
     "ConceptorFitter": "add merge fit",
-    "Model": "fingerprint basis width layers encode decode logits residuals generate in_basis save",
+    "Model": "fingerprint basis width layers context embeddings encode decode logits residuals "
+    "generate in_basis save",
     "RotatedPCA": "fit transform inverse_transform",
-    "Rotation": "transform criterion converged stop history optima row_names column_names basis "
-    "phi pattern structure communalities variance stability table",
-    "Rows": "values basis trained in_basis",
-    "Steer": "by",
+    "Rotation": "loadings transform method criterion converged stop history optima row_names "
+    "column_names basis phi pattern structure communalities variance stability table",
+    "Rows": "values basis shape trained in_basis",
+    "Steer": "rule by strength layer",
 }
 # ...and of the results that they read.
 RESULTS = {
@@ -64,7 +65,7 @@ RESULTS = {
     "VectorStudy": "layers",
     "VectorReading": "scores labels",
     "FactorStudy": "rotation uniquenesses correlations adequacy fit scales scores intervals "
-    "chi_square",
+    "eigenvalues chi_square",
     "Adequacy": "kmo chi_square p_value",
     "Fit": "degrees_of_freedom p_value rmsea rmsea_interval tli bic",
     "Scale": "items alpha omega",
