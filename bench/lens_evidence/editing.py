@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from bench.lens_evidence.states import LAYER, books, model_of
 from varilens.core.arrays import Indices, Matrix, row_lengths
 from varilens.corpus.outliers import OUTLIER_RATIO
-from varilens.models.access import backend_of
+from varilens.models.internals import backend_of
 from varilens.models.interface import Edits
 
 

@@ -13,7 +13,7 @@ from bench.lens_evidence.methods import fitted
 from bench.lens_evidence.probing import best_axes, with_interval
 from bench.lens_evidence.states import model_of
 from varilens.core.arrays import Matrix
-from varilens.models.access import plain_ids
+from varilens.models.internals import plain_ids
 from varilens.models.interface import Edits
 
 COLUMNS = ["Concept", "Ablated: % of gap gone", "KL × 1000", "Clamped: % crossed", "KL × 1000"]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from varilens.corpus.classes import read_classes
+from varilens.corpus.labelled import read_classes
 from varilens.models import interface
-from varilens.models.access import backend_of
+from varilens.models.internals import backend_of
 from varilens.models.batching import run_batches
 
 

@@ -12,7 +12,7 @@ import varilens as vl
 from tests import tiny
 from varilens.corpus.states import activations
 from varilens.models import families
-from varilens.models.access import backend_of
+from varilens.models.internals import backend_of
 from varilens.models.interface import Backend
 from varilens.models.tables import load_table
 

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 import varilens as vl
 from tests import families, tiny
 from tests.families import CASES, FULL, SLIDING, SWITCH
-from varilens.models.access import backend_of, states_key
+from varilens.models.internals import backend_of, states_key
 from varilens.models.families.description import Fusing
 from varilens.models.families.registry import known_families
 

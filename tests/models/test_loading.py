@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 import varilens as vl
 from tests import tiny
 from varilens.core.errors import UnsupportedError
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.models.families.registry import describe
 from varilens.models.tables import load_table
 

@@ -16,7 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 import varilens as vl
 from tests import tiny
 from varilens.models import tokenizer_files
-from varilens.models.access import backend_of, opening_token, states_key
+from varilens.models.internals import backend_of, opening_token, states_key
 from varilens.models.families.registry import describe, known_families
 from varilens.models.tables import load_table
 

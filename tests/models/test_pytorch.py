@@ -16,7 +16,7 @@ import varilens as vl
 from tests import tiny
 from varilens.core.notes import collecting_notes, notes
 from varilens.models import loading
-from varilens.models.access import backend_of, states_key
+from varilens.models.internals import backend_of, states_key
 from varilens.models.tables import load_table
 from varilens.torch import steering
 

@@ -13,7 +13,7 @@ from bench.reference import conceptor as textbook
 from bench.reference import transformer as reference
 from tests import families
 from tests.support import hub_folder, python
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.models.tables import load_table
 from varilens.readers.examples import read_examples
 

@@ -12,7 +12,7 @@ from huggingface_hub import constants
 import varilens as vl
 from tests import tiny
 from tests.support import run
-from varilens.models.access import states_key
+from varilens.models.internals import states_key
 
 NAME = "some/model"
 EARLY, LATE, RETAGGED = "a" * 40, "b" * 40, "c" * 40

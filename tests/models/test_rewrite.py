@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from bench.reference import transformer as reference
-from varilens.models.access import backend_of
+from varilens.models.internals import backend_of
 
 IDS = np.arange(1, 31) * 13
 FREE, ONES = vl.Basis.random(24), vl.Basis.random(24, keep_ones=True)

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 import varilens as vl
 from tests import tiny
 from tests.support import clusters, unavailable
-from varilens.core.visible import token_label, visible
+from varilens.core.display import token_label, visible
 
 
 @pytest.fixture(scope="module")

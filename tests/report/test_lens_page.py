@@ -15,7 +15,7 @@ from tests.report.test_browser import assert_coloured, browser, page, visit  # n
 from tests.support import run
 from varilens.axes.contexts import BEFORE
 from varilens.axes.labels import labels_of
-from varilens.core.visible import token_label, visible
+from varilens.core.display import token_label, visible
 from varilens.studies.lens import csv_tables
 
 # ruff: noqa: F811

@@ -6,7 +6,7 @@ import transformers
 import varilens as vl
 from tests import tiny
 from tests.support import run
-from varilens.models.access import backend_of
+from varilens.models.internals import backend_of
 from varilens.models.edits import batch_edits
 from varilens.torch import steering
 

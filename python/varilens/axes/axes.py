@@ -13,8 +13,8 @@ from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.core.rows import Rows, as_rows, check_same_place
-from varilens.core.visible import visible
-from varilens.models.access import is_native, native_backend
+from varilens.core.display import visible
+from varilens.models.internals import is_native, native_backend
 from varilens.models.model import Model
 from varilens.steering.axis import Axis, check_owner
 from varilens.steering.positions import Positions

@@ -8,7 +8,7 @@ import numpy as np
 
 from varilens.axes.contexts import BEFORE
 from varilens.core.arrays import Indices, Matrix, Vector
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 
 _STRONG = 0.5  # a place counts if it scores this share of the axis's third highest
 _MOST = 0.6  # of those places: tokens that cover fewer are followed by "…"

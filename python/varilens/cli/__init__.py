@@ -26,7 +26,7 @@ from varilens.cli import (
 )
 from varilens.core.errors import InputError
 from varilens.core.version import __version__
-from varilens.core.visible import visible
+from varilens.core.display import visible
 
 
 class _Commands(click.Group):

@@ -1,6 +1,6 @@
 import click
 
-from varilens.core.visible import visible
+from varilens.core.display import visible
 
 
 @click.command("cache")

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 import varilens as vl
-from varilens.core.visible import visible
+from varilens.core.display import visible
 
 _ENDINGS = {
     "gguf": ".gguf",

@@ -16,7 +16,7 @@ from varilens.corpus.chunks import Chunks
 from varilens.corpus.documents import CorpusSource, Documents, Texts, paths_or_texts
 from varilens.corpus.states import Corpus, activations
 from varilens.corpus.windows import generate_windows, sample_chats, sample_windows
-from varilens.models.access import plain_ids, recorded_ids, start_tokens
+from varilens.models.internals import plain_ids, recorded_ids, start_tokens
 from varilens.models.model import Model
 
 if TYPE_CHECKING:

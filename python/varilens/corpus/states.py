@@ -17,7 +17,7 @@ from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.corpus.chunks import LocalChunks, LocalShard
-from varilens.models.access import backend_of, states_key, token_texts
+from varilens.models.internals import backend_of, states_key, token_texts
 from varilens.models.batching import run_batches
 from varilens.models.interface import BATCH_TOKENS, batches
 from varilens.models.model import Model

@@ -9,7 +9,7 @@ from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.corpus.documents import CorpusSource, Documents
-from varilens.models.access import backend_of, opening_token, start_tokens, states_key
+from varilens.models.internals import backend_of, opening_token, start_tokens, states_key
 from varilens.models.chat import Conversation
 from varilens.models.model import Model
 from varilens.readers.documents import pieces

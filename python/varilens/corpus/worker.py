@@ -18,7 +18,7 @@ from varilens.core.errors import InputError
 from varilens.core.threads import using_threads
 from varilens.corpus.chunks import Batches, Summary, selected
 from varilens.corpus.states import StateFiles, activations
-from varilens.models.access import backend_of, is_native, states_key
+from varilens.models.internals import backend_of, is_native, states_key
 from varilens.models.interface import BackendName, RunningPrecision
 from varilens.models.loading import load_model
 from varilens.models.model import Model

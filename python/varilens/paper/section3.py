@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.models.loading import load_model
 from varilens.paper.experiment import Experiment, Outcome, merged
 from varilens.report import rotation_figures as figures

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
 from varilens.readers.chats import CHAT_KEYS, messages_in_cell
 from varilens.readers.example_columns import OPTIONS, Columns

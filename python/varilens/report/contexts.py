@@ -5,7 +5,7 @@ from typing import Any
 
 from varilens.axes.components import Components
 from varilens.axes.contexts import Context
-from varilens.core.visible import token_label, visible
+from varilens.core.display import token_label, visible
 from varilens.report import explorer
 from varilens.report.csv_tables import axes_table, by_layer, contexts_table
 from varilens.report.parts import Names, Table, names_of_axes

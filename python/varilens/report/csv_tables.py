@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from varilens.axes.contexts import Context
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.report.parts import Table
 
 _label = lru_cache(2**16)(token_label)  # the same tokens fill many rows

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from varilens.core.ranking import Ranking
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.packing import packed
 from varilens.report.parts import plain
 

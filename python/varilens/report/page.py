@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.parts import Bar, Link, Report, shown
 from varilens.report.style import THEMED, styled
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.store.codec import fields_of
 
 if TYPE_CHECKING:

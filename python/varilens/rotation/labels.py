@@ -7,7 +7,7 @@ import numpy as np
 
 from varilens.core.arrays import Indices, Matrix
 from varilens.core.errors import InputError
-from varilens.core.visible import some
+from varilens.core.display import some
 
 Labels = tuple[str, ...] | None
 

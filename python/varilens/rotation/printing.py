@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from varilens.core.arrays import Matrix, Vector
-from varilens.core.visible import visible
+from varilens.core.display import visible
 
 _MAX_ROWS, _MAX_COLUMNS = 200, 16
 

@@ -14,7 +14,7 @@ from varilens.core.errors import InputError
 from varilens.models.pytorch.parts import parts_of, visiting
 from varilens.steering.affine import Affine
 from varilens.steering.steer import Steer, edits_of
-from varilens.torch.identity import check_sources
+from varilens.torch.provenance import check_sources
 from varilens.torch.positions import PositionTracker
 
 __all__ = ["steering"]

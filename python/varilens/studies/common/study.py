@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from varilens.core.errors import warn
 from varilens.core.paths import PathLike
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.readers.names import read_names
 from varilens.report import page
 from varilens.report.parts import Names, Report, plain

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varilens.core.arrays import Indices
-from varilens.models.access import ids_and_ends, start_tokens, token_texts
+from varilens.models.internals import ids_and_ends, start_tokens, token_texts
 from varilens.models.model import Model
 
 

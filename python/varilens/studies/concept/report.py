@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.report.contexts import context_tables
 from varilens.report.parts import Bar, Link, Names, Report, Section, Table, listed
 from varilens.store.codec import fields_of

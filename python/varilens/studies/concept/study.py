@@ -13,7 +13,7 @@ from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.corpus.classes import affordable_labels, read_classes
+from varilens.corpus.labelled import affordable_labels, read_classes
 from varilens.corpus.documents import CorpusSource
 from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 from varilens.models.model import Model

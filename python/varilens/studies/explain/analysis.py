@@ -12,7 +12,7 @@ from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.ranking import ranked
 from varilens.corpus.outliers import OUTLIER_RATIO
-from varilens.models.access import backend_of, readout_of, token_texts
+from varilens.models.internals import backend_of, readout_of, token_texts
 from varilens.models.interface import Readout, batches, last_rows
 from varilens.models.model import Model
 from varilens.studies.explain.findings import Candidate, ExplainedLayer, ExplainFindings, Split

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from varilens.core.ranking import largest_in_size
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.studies.explain.findings import ExplainedLayer, ExplainFindings, Split
 from varilens.studies.explain.highlights import STRONGEST, full_colour, terms
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from varilens.core.ranking import largest_in_size
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.report.parts import Report, Table
 from varilens.studies.explain.findings import Candidate, ExplainFindings, Split
 from varilens.studies.explain.highlights import STRONGEST, Term, terms

@@ -8,7 +8,7 @@ from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.models.access import checked_layers, token_ids
+from varilens.models.internals import checked_layers, token_ids
 from varilens.models.arguments import Text
 from varilens.models.chat import as_user_turn
 from varilens.models.model import Model

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from varilens.core.arrays import Vector
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError, warn
-from varilens.core.visible import token_label
-from varilens.models.access import plain_ids
+from varilens.core.display import token_label
+from varilens.models.internals import plain_ids
 from varilens.models.model import Model
 
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from varilens.core.ranking import largest_in_size
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.report.parts import Table
 from varilens.studies.explain.findings import ExplainedLayer, ExplainFindings, Split
 from varilens.studies.explain.highlights import full_colour, terms

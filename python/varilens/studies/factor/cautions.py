@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from varilens.core.arrays import Matrix
-from varilens.core.visible import some
+from varilens.core.display import some
 from varilens.rotation.common_factors import LEAST_UNIQUENESS, CommonFactors
 from varilens.studies.factor.findings import Adequacy, Intervals
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.parts import Table
 from varilens.rotation.result import factor_names
 from varilens.studies.factor.findings import FactorFindings

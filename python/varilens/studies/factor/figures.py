@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from varilens.core.arrays import Matrix
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.style import BLUE, MUTED, ORANGE, panels
 from varilens.studies.factor.findings import FactorFindings
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from varilens.core.visible import some, visible
+from varilens.core.display import some, visible
 from varilens.readers.cells import SURVEYS_EXTRA
 from varilens.report.parts import Report, Section, Table
 from varilens.rotation.diagnostics import has_general_factor

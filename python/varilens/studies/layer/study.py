@@ -22,7 +22,7 @@ from varilens.core.threads import using_threads
 from varilens.corpus.documents import CorpusSource, Documents
 from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 from varilens.corpus.states import Corpus, chunks_of
-from varilens.models.access import checked_layers
+from varilens.models.internals import checked_layers
 from varilens.models.model import Model
 from varilens.readers.matrix import read_npy
 from varilens.readers.text import existing_file

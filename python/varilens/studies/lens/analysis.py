@@ -15,7 +15,7 @@ from varilens.corpus.chunks import Chunks
 from varilens.corpus.outliers import OUTLIER_RULE, find_outliers
 from varilens.corpus.request import CorpusStates
 from varilens.corpus.states import Corpus
-from varilens.models.access import readout_of, states_key
+from varilens.models.internals import readout_of, states_key
 from varilens.models.interface import Readout
 from varilens.models.model import Model
 from varilens.steering.axis import basis_name

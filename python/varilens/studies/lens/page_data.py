@@ -9,7 +9,7 @@ import numpy as np
 
 from varilens.axes.contexts import BEFORE
 from varilens.core.arrays import Matrix
-from varilens.core.visible import token_label, visible
+from varilens.core.display import token_label, visible
 from varilens.models.spelling import in_running_text
 from varilens.report.packing import packed
 from varilens.report.parts import Names, names_of_axes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.parts import Link, Names, Report, Section, Table
 from varilens.studies.lens.csv_tables import has_logits, tables, width_of
 from varilens.studies.lens.findings import LensFindings, LensLayer

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from varilens.core.arrays import Matrix
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report import rotation_figures as figures
 from varilens.report import rotation_sections as sections
 from varilens.report.parts import Report, Section, Table

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from varilens.core.progress import progress_bar
-from varilens.models.access import native_backend, with_blocks, with_ordinary_norm, write_model
+from varilens.models.internals import native_backend, with_blocks, with_ordinary_norm, write_model
 from varilens.models.checkpoint import DraftCheckpoint
 from varilens.models.loading import load_native
 from varilens.models.model import Model

@@ -15,7 +15,7 @@ from varilens.core.errors import InputError, warn
 from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.models.access import backend_of, native_backend, with_blocks
+from varilens.models.internals import backend_of, native_backend, with_blocks
 from varilens.models.checkpoint import OnDemandCheckpoint
 from varilens.models.interface import PRECISIONS, Precision
 from varilens.models.loading import load_native

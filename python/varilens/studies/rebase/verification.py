@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix
-from varilens.models.access import continuation, native_backend, token_ids
+from varilens.models.internals import continuation, native_backend, token_ids
 from varilens.models.model import Model
 from varilens.models.native.weights import Block, BlocksOnDemand
 from varilens.studies.rebase.findings import Check

@@ -12,8 +12,8 @@ from varilens.core.arrays import Matrix, row_blocks
 from varilens.core.checks import whole_number
 from varilens.core.products import matmul
 from varilens.core.ranking import Ranking, largest_in_size, stacked
-from varilens.core.visible import short_label
-from varilens.models.access import native_backend, token_texts
+from varilens.core.display import short_label
+from varilens.models.internals import native_backend, token_texts
 from varilens.models.families.description import Fusing
 from varilens.models.model import Model
 from varilens.models.native.weights import Affine, Block, Sublayer

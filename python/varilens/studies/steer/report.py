@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import geometric_mean
 
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.parts import Report, Section, Table, listed
 from varilens.studies.steer import figures
 from varilens.studies.steer.findings import Continuation, SteerFindings

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.parts import Section, Table, shown
 from varilens.store.codec import fields_of
 from varilens.studies.steer import figures

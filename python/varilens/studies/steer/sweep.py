@@ -9,7 +9,7 @@ import numpy as np
 
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
-from varilens.models.access import continuation
+from varilens.models.internals import continuation
 from varilens.models.classifier import load_classifier
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses

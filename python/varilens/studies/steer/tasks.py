@@ -12,7 +12,7 @@ from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.progress import progress_bar
-from varilens.models.access import opening_token, plain_ids, token_ids
+from varilens.models.internals import opening_token, plain_ids, token_ids
 from varilens.models.model import Model
 from varilens.models.scoring import likeliest_next
 from varilens.report.parts import listed

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from varilens.core.arrays import row_blocks
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.report.csv_tables import axes_table, spaced_tokens
 from varilens.report.parts import Table
 from varilens.studies.table.findings import TableFindings

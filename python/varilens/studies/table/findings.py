@@ -9,7 +9,7 @@ from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.basis import Basis, fingerprint_of
 from varilens.core.errors import InputError
 from varilens.core.ranking import Ranking
-from varilens.core.visible import short_label
+from varilens.core.display import short_label
 from varilens.rotation.extraction import Mode
 from varilens.rotation.findings import MatrixFindings
 from varilens.rotation.indices import Simplicity

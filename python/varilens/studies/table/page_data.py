@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.report import explorer
 from varilens.studies.table.findings import TableFindings
 

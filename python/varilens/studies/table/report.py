@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from varilens.core.visible import token_label
+from varilens.core.display import token_label
 from varilens.report import rotation_figures as figures
 from varilens.report import rotation_sections as matrix
 from varilens.report.csv_tables import spaced_tokens

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from varilens.axes.axes import with_names
-from varilens.core.visible import visible
+from varilens.core.display import visible
 from varilens.report.parts import Names, Report, Section, Table, listed
 from varilens.studies.vector.findings import VectorFindings, VectorReading
 

@@ -14,7 +14,7 @@ from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.corpus.outliers import OUTLIER_RATIO
-from varilens.models.access import backend_of
+from varilens.models.internals import backend_of
 from varilens.models.batching import run_batches
 from varilens.models.model import Model
 
