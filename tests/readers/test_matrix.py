@@ -35,7 +35,7 @@ def read(tmp_path, contents, **options):
 )
 def test_named_matrices(tmp_path, contents):
     found = read(tmp_path, contents)
-    assert_array_equal(found.values, VALUES)
+    assert_array_equal(found, VALUES)
     assert (found.index, found.columns) == (ROWS, COLUMNS)
 
 
@@ -52,7 +52,7 @@ def test_named_matrices(tmp_path, contents):
     ],
 )
 def test_numbered_and_bare_matrices(tmp_path, contents):
-    assert_array_equal(read(tmp_path, contents).values, VALUES)
+    assert_array_equal(read(tmp_path, contents), VALUES)
 
 
 @pytest.mark.parametrize(
@@ -83,18 +83,18 @@ def test_doubt_is_an_error(tmp_path, contents, message):
 
 
 def test_options_settle_doubt(tmp_path):
-    assert [len(read(tmp_path, "0,1\n0.3,0.4", header=flag).values) for flag in (True, False)] == [
+    assert [len(read(tmp_path, "0,1\n0.3,0.4", header=flag)) for flag in (True, False)] == [
         1,
         2,
     ]
     assert_array_equal(
-        read(tmp_path, "NA,0\n0,\nNA,0", allow_missing=True).values,
+        read(tmp_path, "NA,0\n0,\nNA,0", allow_missing=True),
         [[np.nan, 0], [0, np.nan], [np.nan, 0]],
     )
 
 
 def test_utf_8_is_never_taken_for_another_encoding(tmp_path):
-    assert read(tmp_path, "x,a,b\nr,0.5,−0.1\ns,0.2,0.3").values[0, 1] == -0.1
+    assert read(tmp_path, "x,a,b\nr,0.5,−0.1\ns,0.2,0.3")[0, 1] == -0.1
 
 
 def test_npy_is_never_unpickled(tmp_path):

@@ -29,7 +29,7 @@ def with_summaries(frame, columns, rows):
 
 
 def assert_same(found, frame):
-    assert_array_equal(found.values, frame)
+    assert_array_equal(found, frame)
     assert (found.index, found.columns) == (tuple(frame.index), tuple(frame.columns))
 
 
@@ -96,7 +96,7 @@ def test_the_study_says_what_it_left_out_and_columns_overrule_it(tmp_path):
 def test_names_are_told_from_loadings(tmp_path, text, names):
     (tmp_path / "a.csv").write_text(text)
     found = read_matrix(tmp_path / "a.csv")
-    assert (found.values.tolist(), found.index) == ([[0.1, 0.2], [0.3, 0.4]], names)
+    assert (found.tolist(), found.index) == ([[0.1, 0.2], [0.3, 0.4]], names)
 
 
 def test_other_kinds_of_matrix_are_named():

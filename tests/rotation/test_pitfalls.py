@@ -222,6 +222,6 @@ def test_a_job_too_big_for_memory_is_refused_with_its_size():
         vl.rotate(np.ones((2, 16_000)), starts=10_000)
 
 
-def test_the_type_of_method_lists_every_name_and_other_spellings_work():
-    assert list(get_args(MethodName)) == METHODS
+def test_each_name_gives_its_own_criterion_and_other_spellings_work():
+    assert [str(BY_NAME[name]()).split()[0] for name in get_args(MethodName)] == METHODS
     assert vl.rotate(clusters(12, 3, 0.1), "Bi-Quartimin").method == "biquartimin"

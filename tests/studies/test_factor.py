@@ -40,8 +40,10 @@ def test_extraction_matches_r(matrix, solution, recwarn):
     fa = vl.study_factors(
         matrix["correlations"], solution["factors"], solution["method"], observations=matrix["n"]
     )
-    signs = np.sign((fa.unrotated * solution["loadings"]).sum(axis=0))
-    assert_allclose(fa.unrotated * signs, solution["loadings"], atol=solution["atol"], rtol=0)
+    signs = np.sign((fa.rotation.loadings * solution["loadings"]).sum(axis=0))
+    assert_allclose(
+        fa.rotation.loadings * signs, solution["loadings"], atol=solution["atol"], rtol=0
+    )
     assert_allclose(fa.uniquenesses, solution["uniquenesses"], atol=solution["atol"], rtol=0)
     assert fa.chi_square == pytest.approx(solution["chi_square"], abs=1e-3)
     assert fa.fit.degrees_of_freedom == solution["df"]
@@ -99,7 +101,7 @@ def test_components_and_parallel_analysis_match_r(bfi):
     assert (len(fa.scales), fa.fit) == (5, None)  # fa.parallel(cc, fa = "pc", quant = 0.95)
     # The 95th percentiles over 2,000 tables of rnorm, and principal(cc, 2, rotate = "none").
     assert_allclose(fa.chance_eigenvalues[[0, 5, 24]], [1.2127, 1.1026, 0.8465], atol=0.004)
-    assert_allclose(np.abs(fa.unrotated[0, :2]), [0.2497066, 0.0260754], atol=1e-7)
+    assert_allclose(np.abs(fa.rotation.loadings[0, :2]), [0.2497066, 0.0260754], atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +151,7 @@ def test_pairwise_correlations_and_scores_are_exact(rng):
     assert_allclose(fa.correlations, (answers - 1e7).corr(), atol=1e-12)
     assert np.isnan(fa.scores[7]).all()
     # The regression on a respondent's own answers, under the fitted model.
-    model = fa.unrotated @ fa.unrotated.T + np.diag(fa.uniquenesses)
+    model = fa.rotation.loadings @ fa.rotation.loadings.T + np.diag(fa.uniquenesses)
     standard = ((answers - answers.mean()) / answers.std()).to_numpy()
     for row in [0, *np.flatnonzero(np.isnan(standard).sum(axis=1) == 2)]:
         has = ~np.isnan(standard[row])

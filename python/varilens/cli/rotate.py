@@ -24,7 +24,7 @@ def command(file: str, target: str | None, weights: str | None, **arguments: Any
     """
     from varilens.core.notes import collecting_notes, notes
     from varilens.readers.matrix import read_matrix
-    from varilens.rotation.labels import labelled
+    from varilens.rotation.labels import labelled, labels_of
 
     arguments = flags.with_criterion(arguments)
     if "columns" in arguments:
@@ -40,5 +40,7 @@ def command(file: str, target: str | None, weights: str | None, **arguments: Any
             tables += [read_matrix(weights, **layout)] if weights else []
             if not arguments["quiet"]:
                 click.echo("\n".join(f"Read {line}." for line in notes()), err=True)
-        arguments["method"] = vl.Target(*(labelled(table.values, table.index) for table in tables))
+        # Only the rows are matched by name: a slice has lost its labels.
+        by_row = (labelled(table[:], labels_of(table, "index")) for table in tables)
+        arguments["method"] = vl.Target(*by_row)
     running.run(vl.study_matrix, file, None, arguments)

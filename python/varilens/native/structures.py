@@ -95,3 +95,7 @@ class Solution:
     stop: Stop
     history: NDArray[Any]  # the best value so far, at the start and after each step
     cubes: NDArray[Any]  # each rotated column's sum of cubes, which decides its sign
+
+
+# Each start's solution, and the exception, if any, that cut the search short.
+Outcome = tuple[list[Solution], BaseException | None]

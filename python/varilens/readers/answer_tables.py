@@ -8,7 +8,7 @@ from typing import Any
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.cells import SAMPLE, Row, frame_of, read_spss_or_stata
+from varilens.readers.cells import SAMPLE, Row, frame_of, read_spss_or_stata, shortened
 from varilens.readers.matrix import read_npy
 from varilens.readers.numbers import is_number, is_value, read_number_cells
 from varilens.readers.text import SPSS_AND_STATA, existing_file
@@ -145,6 +145,5 @@ def _check_widths(uneven: list[Row], width: int, path: Path, spaced: bool, trian
 
 
 def _described(rows: list[Cells]) -> str:
-    texts = (" ".join(filter(None, row)) for row in rows[:4])
-    shown = ", ".join(repr(text if len(text) <= 30 else text[:29] + "…") for text in texts)
+    shown = ", ".join(repr(shortened(" ".join(filter(None, row)))) for row in rows[:4])
     return f"{'line' if len(rows) == 1 else f'{len(rows)} lines'} {shown}"

@@ -133,6 +133,10 @@ def _sheet_cells(sheet: Any) -> Grid:
     return Grid(list(filter(_has_text, rows)), sheet=sheet.name)
 
 
+def shortened(text: str) -> str:
+    return text if len(text) <= 30 else text[:29] + "…"
+
+
 def lines_of(text: str) -> list[str]:
     """With their endings. `str.splitlines` would also break at U+0085 and the like."""
     return [line.decode() for line in text.encode().splitlines(keepends=True)]

@@ -1,16 +1,15 @@
 """The documents in one file of a corpus, as running text."""
 
-import json
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from varilens.core.errors import InputError
 from varilens.models.chat import Conversation
 from varilens.readers.chats import conversation_in
-from varilens.readers.text import read_text
+from varilens.readers.text import json_values, read_text
 
 Document = str | Conversation
 
@@ -57,13 +56,12 @@ def read_documents(path: Path, in_folder: bool) -> list[Document]:
 
 def _json_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     """Each entry and its place: in JSON Lines, a list, or a list under a key such as "data"."""
-    try:
-        whole = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        if not re.match(r'\s*([{"].*[}"]|\[\s*\{.*\])[ \t]*(\n|$)', text):
-            raise InputError(f"{path} is not valid JSON: {error}") from None
-        yield from _json_lines(text, path)
+    values = json_values(text, path)
+    opening = list(islice(values, 2))
+    if len(opening) > 1:
+        yield from ((f"line {line}", entry) for line, entry in chain(opening, values))
         return
+    whole = opening[0][1]
     if isinstance(whole, dict) and conversation_in(whole, str(path)):
         whole = [whole]
     elif isinstance(whole, dict) and _text_of(whole) is None:
@@ -76,15 +74,6 @@ def _json_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
         whole = [entry for value in filled for entry in value] or whole
     for number, entry in enumerate(whole if isinstance(whole, list) else [whole], 1):
         yield f"entry {number}", entry
-
-
-def _json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(re.finditer(r"^.*", text, re.MULTILINE), 1):
-        if line[0].strip():
-            try:
-                yield f"line {number}", json.loads(line[0])
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{path}, line {number}, is not valid JSON: {error}") from None
 
 
 def _text_of(entry: Any) -> str | None:

@@ -1,6 +1,5 @@
 """The layouts that examples come in, each brought to a table or to lists by label."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any
 from varilens.core.errors import InputError
 from varilens.models.chat import is_chat
 from varilens.readers.cells import find_separator, lines_of, split_cells
-from varilens.readers.example_columns import OPTIONS, Columns
+from varilens.readers.example_columns import Columns
 from varilens.readers.records import (
     Records,
     as_records,
@@ -19,19 +18,9 @@ from varilens.readers.records import (
     read_records,
     records_in,
 )
-from varilens.readers.text import BINARY_TABLES, read_verbatim
+from varilens.readers.text import BINARY_TABLES, json_values, read_verbatim
 
 Classes = Mapping[Any, Any]  # from each label to its texts
-
-
-def table_in_file(path: Path, columns: Columns, several: bool) -> Records | Classes:
-    table = find_table(path, columns, several)
-    if table is None:
-        raise InputError(
-            f"{path} has no header with text and label columns; add one, name its columns with "
-            f"{OPTIONS}, or give one plain text file for each class"
-        )
-    return table
 
 
 def find_table(path: Path, columns: Columns, several: bool) -> Records | Classes | None:
@@ -42,7 +31,8 @@ def find_table(path: Path, columns: Columns, several: bool) -> Records | Classes
     text = read_verbatim(path)
     opening = r'\s*\{\s*"' if suffix else r'\s*[\[{]\s*["{\[]'  # a pipe has no suffix
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(opening, text):
-        return table_in_json(_parsed(text, path), str(path), columns)
+        values = [value for _, value in json_values(text, path)]
+        return table_in_json(values[0] if len(values) == 1 else values, str(path), columns)
     may_be_class = several and suffix not in (".csv", ".tsv")
     return _table_in_lines(lines_of(text), path, columns, may_be_class)
 
@@ -78,18 +68,6 @@ def table_in_json(data: Any, source: str, columns: Columns) -> Records | Classes
         case {}:
             return data
     raise InputError(f'{source} must hold strings, or objects such as {{"text": …, "label": …}}')
-
-
-def _parsed(text: str, path: Path) -> Any:
-    """One JSON value, or a list of them if there are several, as in JSON Lines."""
-    decoder, space, values, end = json.JSONDecoder(), re.compile(r"\S"), [], 0
-    try:
-        while start := space.search(text, end):
-            value, end = decoder.raw_decode(text, start.start())
-            values.append(value)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    return values[0] if len(values) == 1 else values
 
 
 def _holds_columns(data: Classes, columns: Columns) -> bool:

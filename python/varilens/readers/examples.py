@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
+from varilens.core.display import visible
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.core.display import visible
 from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
 from varilens.readers.chats import CHAT_KEYS, messages_in_cell
 from varilens.readers.example_columns import OPTIONS, Columns
-from varilens.readers.example_tables import Classes, table_in_file, table_in_frame, table_in_json
+from varilens.readers.example_tables import Classes, find_table, table_in_frame, table_in_json
 from varilens.readers.records import Records, column_key, plain_value
 
 if TYPE_CHECKING:
@@ -94,7 +94,12 @@ def _from_file(source: PathLike, columns: Columns, several: bool) -> _Part:
         bundled = Path(__file__).parents[1] / "data" / f"{source}.csv"
         return _from_file(bundled, columns, several)._replace(about=f"the bundled {source}")
     path = Path(source)
-    table = table_in_file(path, columns, several)
+    table = find_table(path, columns, several)
+    if table is None:
+        raise InputError(
+            f"{path} has no header with text and label columns; add one, name its columns with "
+            f"{OPTIONS}, or give one plain text file for each class"
+        )
     return _from_either(table, str(path), columns, path.stem if several else None)
 
 

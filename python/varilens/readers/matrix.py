@@ -3,37 +3,26 @@
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
 
 import numpy as np
 
 from varilens.core.arrays import Matrix, as_matrix
+from varilens.core.display import some
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.cells import SAMPLE, Row
-from varilens.readers.matrix_layout import LABEL_HEADING, Layout, find_layout
-from varilens.readers.matrix_summaries import count_factors, count_items, names_summary_column
+from varilens.readers.cells import SAMPLE, Row, shortened
+from varilens.readers.matrix_layout import LABEL_HEADING, find_layout
+from varilens.readers.matrix_summaries import names_summary_column, without_summaries
 from varilens.readers.numbers import is_fraction, is_number, is_value, numbers_of, read_number_cells
 from varilens.readers.text import existing_file
+from varilens.rotation.labels import labelled
 
 Column = str | int  # its name, or its place counting from 1
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}|-?\d+")  # as in 1,234 and 567
-
-
-@dataclass(frozen=True, eq=False)
-class NamedMatrix:
-    """It has the attributes of a DataFrame that `rotate` looks for."""
-
-    values: Matrix
-    index: tuple[str, ...] | None = None
-    columns: tuple[str, ...] | None = None
-
-    def __array__(self, dtype: None = None, copy: None = None) -> Matrix:
-        return self.values
 
 
 def read_npy(path: Path) -> Matrix:
@@ -52,37 +41,45 @@ def read_matrix(
     labels: Column | None = None,
     sheet: str | None = None,
     allow_missing: bool = False,
-) -> NamedMatrix:
-    """Read .npy, text or a workbook. The keywords settle what the file leaves open."""
+) -> Matrix:
+    """Read .npy, text or a workbook, with any names as `.index` and `.columns`.
+
+    The keywords settle what the file leaves open.
+    """
     path = Path(source)
-    left_out: list[str] = []
     if path.suffix.lower() == ".npy":
         if (columns, labels, sheet) != (None, None, None):
             raise InputError(f"{path} holds only numbers; leave out --columns, --labels, --sheet")
-        matrix = NamedMatrix(read_npy(existing_file(path)))
-    else:
-        grid = read_number_cells(path, sheet)
-        try:
-            layout = find_layout(grid, header)
-            heads = _aligned_heads(layout, grid.spaced)
-            names, factors = _choose_columns(heads, layout.items, row_names, columns, labels)
-            matrix, left_out = _extract(
-                layout, heads, names, factors, allow_missing, as_given=columns is not None
-            )
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-    values = as_matrix(matrix.values, str(path), allow_nan=allow_missing)
-    size = f"{len(values):,} items × {values.shape[1]:,} factors"
-    note(f"{path.name}: {size}" + (f"; left out {', and '.join(left_out)}" if left_out else ""))
-    return NamedMatrix(values, matrix.index, matrix.columns)
+        values = as_matrix(read_npy(existing_file(path)), str(path), allow_nan=allow_missing)
+        note(f"{path.name}: {len(values):,} items × {values.shape[1]:,} factors")
+        return values
+    grid = read_number_cells(path, sheet)
+    try:
+        heads, items, skipped = find_layout(grid, header)
+        heads = _aligned_heads(heads, items, grid.spaced)
+        names, factors = _choose_columns(heads, items, row_names, columns, labels)
+        values = np.array([numbers_of(_cells(row, factors)) for row in items])
+        if columns is None:
+            values = without_summaries(values, has_row_names=names is not None)
+        count, width = values.shape
+        items, skipped, factors = items[:count], items[count:] + skipped, factors[:width]
+        _check_cells(items, factors, values, allow_missing)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    values = as_matrix(values, str(path), allow_nan=allow_missing)
+    left_out = _left_out(heads, items, skipped, {names, *factors})
+    note(f"{path.name}: {count:,} items × {width:,} factors{left_out}")
+    index = None if names is None else tuple(_cells(row, [names])[0] for row in items)
+    named = tuple(heads[n] for n in factors)
+    return labelled(values, index, named if all(named) else None)
 
 
-def _aligned_heads(layout: Layout, spaced: bool) -> list[str]:
+def _aligned_heads(heads: list[str], items: list[Row], spaced: bool) -> list[str]:
     """A heading for each column, empty where it has none."""
-    heads, lengths = layout.heads, [len(row.filled) for row in layout.items]
+    lengths = [len(row.filled) for row in items]
     named = max((n for n, head in enumerate(heads, 1) if head), default=0)
     width = max(named, *lengths)
-    for row, length in zip(layout.items, lengths, strict=True):
+    for row, length in zip(items, lengths, strict=True):
         if spaced and length < width:
             raise InputError(
                 f"line {row.line}: values are missing, with {length} cells for {width} columns. "
@@ -90,7 +87,7 @@ def _aligned_heads(layout: Layout, spaced: bool) -> list[str]:
             )
     if heads and len(heads) < width:
         if median_high(lengths) <= len(heads):
-            line = layout.items[lengths.index(width)].line
+            line = items[lengths.index(width)].line
             raise InputError(f"line {line} has more cells than the {len(heads)} of the header")
         return [""] * (width - len(heads)) + heads  # R gives row names no heading
     return (heads + [""] * width)[:width]
@@ -140,6 +137,8 @@ def _choose_columns(
         # Of a scale's name and an item's, the item's has more different values.
         candidates = [n for n in naming if n not in factors]
         names = max(candidates, key=lambda n: len(set(cells[n])), default=None)
+    if columns is None:
+        factors = [n for n in factors if not names_summary_column(heads[n], heads)] or factors
     return names, factors
 
 
@@ -175,51 +174,21 @@ def _cells(row: Row, places: list[int]) -> list[str]:
     return [cells[n] for n in places]
 
 
-def _extract(
-    layout: Layout,
-    heads: list[str],
-    names: int | None,
-    factors: list[int],
-    allow_missing: bool,
-    as_given: bool,
-) -> tuple[NamedMatrix, list[str]]:
-    """The loadings without their summaries, and a description of what is left out."""
-    items, skipped = layout.items, layout.skipped
-    if not as_given:
-        factors = [n for n in factors if not names_summary_column(heads[n], heads)] or factors
-    values = np.array([numbers_of(_cells(row, factors)) for row in items])
-    if not as_given:
-        with np.errstate(all="ignore"):
-            count = count_items(values) if names is not None else len(items)
-            factors = factors[: count_factors(values[:count])]
-        values, items, skipped = (
-            values[:count, : len(factors)],
-            items[:count],
-            items[count:] + skipped,
-        )
-    _check_cells(items, factors, values, allow_missing)
-
+def _left_out(heads: list[str], items: list[Row], skipped: list[Row], used: set[int | None]) -> str:
+    """The end of the note, which lists the columns and lines that were not read."""
     filled = {n for row in items[:SAMPLE] for n, cell in enumerate(row.cells) if cell}
-    unused = sorted(filled - {names, *factors})
-    lines = [repr(_cut(str(row))) for row in sorted(skipped, key=lambda row: row.line)]
-    left_out = [", ".join(_cut(heads[n]) or f"column {n + 1}" for n in unused)] if unused else []
-    if lines:
-        more = f" and {len(lines) - 8} more" if len(lines) > 8 else ""
-        left_out.append(f"the line{'s' * (len(lines) > 1)} {', '.join(lines[:8])}{more}")
-    index = None if names is None else tuple(_cells(row, [names])[0] for row in items)
-    named = tuple(heads[n] for n in factors)
-    return NamedMatrix(values, index, named if all(named) else None), left_out
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= 30 else text[:29] + "…"
+    unused = [shortened(heads[n]) or f"column {n + 1}" for n in sorted(filled - used)]
+    parts = [", ".join(unused)] if unused else []
+    if lines := [repr(shortened(str(row))) for row in sorted(skipped, key=lambda row: row.line)]:
+        parts.append(f"the line{'s' * (len(lines) > 1)} {some(lines, 8)}")
+    return f"; left out {', and '.join(parts)}" if parts else ""
 
 
 def _check_cells(items: list[Row], factors: list[int], values: Matrix, allow_missing: bool) -> None:
     for row, column in np.argwhere(~np.isfinite(values)):
         cell = _cells(items[row], factors)[column]
         if not (allow_missing and is_value(cell)):
-            what = f"{_cut(cell)!r} is not a number" if cell else "the value is missing"
+            what = f"{shortened(cell)!r} is not a number" if cell else "the value is missing"
             raise InputError(
                 f"line {items[row].line}, value {column + 1}: {what}; give every loading, or "
                 "choose the factors with --columns"

@@ -2,12 +2,11 @@
 
 import itertools
 import re
-from dataclasses import dataclass
 from statistics import median_high
 
 from varilens.core.errors import InputError
 from varilens.readers.cells import SAMPLE, Grid, Row
-from varilens.readers.matrix_summaries import names_summary_row
+from varilens.readers.matrix_summaries import SUMMARY_ROW
 from varilens.readers.numbers import final_values, is_fraction, is_number, is_value
 
 LABEL_HEADING = re.compile(
@@ -18,14 +17,8 @@ _RULED_LINE = re.compile(r"[-=+_:\0]*")
 _ITEM_OR_SUMMARY = ("total", "totals", "sum", "ss", "variance")
 
 
-@dataclass(frozen=True)
-class Layout:
-    heads: list[str]  # empty if there is no header
-    items: list[Row]
-    skipped: list[Row]
-
-
-def find_layout(grid: Grid, header: bool | None) -> Layout:
+def find_layout(grid: Grid, header: bool | None) -> tuple[list[str], list[Row], list[Row]]:
+    """The header's cells, if there is one; the items' rows; and the rows that are neither."""
     unruled = [row for row in grid.rows if not _RULED_LINE.fullmatch(row.joined)]
     rows = _without_comments(unruled)
     start = _first_item(rows[:SAMPLE], grid.spaced)
@@ -40,7 +33,7 @@ def find_layout(grid: Grid, header: bool | None) -> Layout:
         raise InputError("found a header but no rows of numbers")
     heads, items = _unwrap(heading, rows[start:end], grid.spaced)
     used = {row.line for row in [*rows[start:end], heading] if row}
-    return Layout(heads, items, [row for row in unruled if row.line not in used])
+    return heads, items, [row for row in unruled if row.line not in used]
 
 
 def _has_data(row: Row) -> bool:
@@ -123,7 +116,7 @@ def _is_numbered_header(rows: list[Row], headed: bool, header: bool | None) -> b
 
 def _is_summary(row: Row) -> bool:
     words = itertools.takewhile(lambda cell: not is_number(cell), row.cells)
-    return names_summary_row(" ".join(words).strip())
+    return bool(SUMMARY_ROW.fullmatch(" ".join(words).strip()))
 
 
 def _end_of_items(rows: list[Row], start: int, spaced: bool) -> int:

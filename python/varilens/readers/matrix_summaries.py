@@ -11,7 +11,7 @@ _COLUMN = re.compile(
     r"|(unique|specific|residual|error) var.*|unexplained",
     re.IGNORECASE,
 )
-_ROW = re.compile(
+SUMMARY_ROW = re.compile(
     r"((grand )?totals?|sum|variance|ss|(cronbach.?s? )(alpha|α)|(initial )?eigen.?values?"
     r"|(ss|sums? of squared?s?).loadings|sums? of squares"
     r"|(%|percent(age)?|prop(ortion)?|cum(ulative)?|total|explained|expl)"
@@ -20,10 +20,6 @@ _ROW = re.compile(
     re.IGNORECASE,
 )
 _FEWEST_ITEMS = 4  # with fewer, the arithmetic could hold by chance
-
-
-def names_summary_row(label: str) -> bool:
-    return bool(_ROW.fullmatch(label))
 
 
 def names_summary_column(name: str, names: list[str]) -> bool:
@@ -38,7 +34,14 @@ def _rounding(values: Matrix) -> float:
     return 0.0 if in_tenths else 0.0051
 
 
-def count_items(values: Matrix) -> int:
+def without_summaries(values: Matrix, has_row_names: bool) -> Matrix:
+    """Less the last rows and columns, where arithmetic shows that they summarise the rest."""
+    with np.errstate(all="ignore"):
+        items = values[: _count_items(values)] if has_row_names else values
+        return items[:, : _count_factors(items)]
+
+
+def _count_items(values: Matrix) -> int:
     """The rows before one that holds their sums of squares, as eigenvalues do."""
     rows, columns = values.shape
     for items in range(max(_FEWEST_ITEMS, rows - 6), rows):
@@ -50,7 +53,7 @@ def count_items(values: Matrix) -> int:
     return rows
 
 
-def count_factors(values: Matrix) -> int:
+def _count_factors(values: Matrix) -> int:
     """The columns before those that are their communality, uniqueness or complexity."""
     rows, columns = values.shape
     for factors in range(max(2, columns - 3), columns if rows >= _FEWEST_ITEMS else 0):

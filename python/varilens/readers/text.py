@@ -1,10 +1,13 @@
 """What every reader shares: a file that exists, and its text."""
 
 import codecs
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from varilens.core.errors import InputError
 from varilens.core.notes import note
@@ -71,6 +74,20 @@ def read_verbatim(source: PathLike) -> str:
     if not text or text.isspace():
         raise InputError(f"{path} is empty")
     return text
+
+
+def json_values(text: str, source: PathLike) -> Iterator[tuple[int, Any]]:
+    """Each JSON value with the line where it begins: one, or several as in JSON Lines."""
+    decoder, non_space, line, start, end = json.JSONDecoder(), re.compile(r"\S"), 1, 0, 0
+    while found := non_space.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            place = f"{source}, line {line}," if end else source
+            raise InputError(f"{place} is not valid JSON: {error}") from None
+        yield line, value
 
 
 def _decoded(data: bytes, path: Path) -> str:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 
 from varilens.core.arrays import Matrix
-from varilens.native.structures import Solution
+from varilens.core.progress import progress_bar
+from varilens.native.structures import Outcome, Plan, Solution
 
 _ROUNDS = 4
 _CANDIDATES = 8  # in the first round; each later one keeps the better half
@@ -14,24 +16,36 @@ _STEP_SIZES = (0.15, 0.4, 1.0)  # about the angle, in radians, by which an axis 
 
 
 def basin_hop(
-    solutions: list[Solution], search_from: Callable[[Matrix], Solution], hops: int, seed: int
-) -> None:
+    solutions: list[Solution], solve: Callable[[Plan], Outcome], plan: Plan, hops: int, show: bool
+) -> BaseException | None:
     """Improve the best few solutions in place, with `hops` local searches in all.
 
     A random start must get every axis right at once. A hop perturbs only a few axes, searches
-    from there, and keeps the result if it is better.
+    from there, and keeps the result if it is better. It returns what cut it short, if anything.
     """
-    rng = np.random.default_rng(seed)
-    for rounds_done in range(_ROUNDS):
-        solutions.sort(key=lambda solution: solution.value)
-        candidates = _distinct(solutions)[: _CANDIDATES >> rounds_done]
-        for hop in range(hops // _ROUNDS):
-            index = candidates[hop % len(candidates)]
-            before = solutions[index]
-            found = search_from(_perturbed(before.transform, rng))
-            if found.value < before.value:
-                steps = np.minimum(found.history[1:], before.value)
-                solutions[index] = replace(found, history=np.concatenate([before.history, steps]))
+    rng = np.random.default_rng(plan.seed)
+    try:
+        with progress_bar("near the best optima", hops, show) as bar:
+            for rounds_done in range(_ROUNDS):
+                solutions.sort(key=lambda solution: solution.value)
+                candidates = _distinct(solutions)[: _CANDIDATES >> rounds_done]
+                for index in islice(cycle(candidates), hops // _ROUNDS):
+                    start = _perturbed(solutions[index].transform, rng)
+                    found, error = solve(plan._replace(starts=1, first_start=start, nudge=False))
+                    if error:
+                        return error
+                    solutions[index] = _better(solutions[index], found[0])
+                    bar.update()
+    except KeyboardInterrupt as interrupt:
+        return interrupt
+    return None
+
+
+def _better(before: Solution, found: Solution) -> Solution:
+    if not found.value < before.value:
+        return before
+    steps = np.minimum(found.history[1:], before.value)
+    return replace(found, history=np.concatenate([before.history, steps]))
 
 
 def _distinct(solutions: list[Solution]) -> list[int]:

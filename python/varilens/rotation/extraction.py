@@ -53,14 +53,7 @@ class Extraction:
     column_names: tuple[str, ...] | None = None
 
     def axes(self, rotation: Rotation) -> Matrix:
-        """The rotated factors in terms of the table's columns.
-
-        Args:
-            rotation: A rotation of `loadings`.
-
-        Returns:
-            Columns × factors. It takes a prepared row to its place on the rotated factors.
-        """
+        """Columns × factors. It takes a prepared row to its place on the rotated factors."""
         transform = rotation.transform
         return self.projection @ (np.linalg.inv(transform).T if self.mode == "r" else transform)
 

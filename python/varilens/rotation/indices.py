@@ -39,45 +39,23 @@ class Simplicity:
 
 @dataclass(frozen=True, eq=False)
 class RowIndices:
-    """What `Simplicity` averages. Each array has one entry for each row.
+    """What `Simplicity` averages. Each array has one entry for each row."""
 
-    Attributes:
-        top_share: The largest squared loading over the sum of them; zero for an empty row.
-        complexity: Hofmann's (Σλ²)²/Σλ⁴.
-        salient: How many loadings are 0.3 or more in size.
-        primary: The factor with the largest loading.
-    """
-
-    top_share: Vector
+    top_share: Vector  # zero for an empty row
     complexity: Vector
-    salient: Indices
-    primary: Indices
+    salient: Indices  # how many loadings are 0.3 or more in size
+    primary: Indices  # the factor with the largest loading
 
     @classmethod
     def of(cls, matrix: Matrix, transform: Matrix | None = None) -> "RowIndices":
-        """Compute the indices, a block of rows at a time.
-
-        Args:
-            matrix: Rows × factors.
-            transform: Factors × factors. If given, describe matrix @ transform without forming it.
-
-        Returns:
-            The indices of every row.
-        """
+        """Those of `matrix` (rows × factors), or of `matrix @ transform` without forming it."""
         blocks: Iterable[Matrix] = (matrix[block] for block in row_blocks(*matrix.shape))
         if transform is not None:
             blocks = (matmul(block, transform.astype(matrix.dtype)) for block in blocks)
         return cls(*map(np.concatenate, zip(*map(_of_block, blocks), strict=True)))
 
     def summary(self, among: Vector | bool = True) -> Simplicity:
-        """Average the indices.
-
-        Args:
-            among: One boolean for each row, saying whether it counts. By default all do.
-
-        Returns:
-            The means over the chosen rows that are not empty.
-        """
+        """The means over the rows that are not empty, and for which `among` is true."""
         chosen = (self.top_share > 0) & among
         count = max(int(chosen.sum()), 1)
         salient = np.bincount(np.minimum(self.salient[chosen], 2), minlength=3) / count

@@ -1,7 +1,6 @@
 """From the name of a method to its criterion, and whether its factors may correlate."""
 
-from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
@@ -33,32 +32,9 @@ MethodName = Literal[
 ]
 Method = MethodName | Criterion
 
-BY_NAME: dict[str, Callable[[], Criterion]] = {
-    cls.__name__.lower(): cls
-    for cls in (
-        criteria.Varimax,
-        criteria.Quartimax,
-        criteria.Equamax,
-        criteria.Parsimax,
-        criteria.Promax,
-        criteria.Quartimin,
-        criteria.Oblimin,
-        criteria.Geomin,
-        criteria.Biquartimin,
-        criteria.BiGeomin,
-        criteria.Varimin,
-        numpy_criteria.Infomax,
-        criteria.Entropy,
-        numpy_criteria.McCammon,
-        numpy_criteria.Bentler,
-        numpy_criteria.Binormamin,
-        numpy_criteria.Tandem1,
-        numpy_criteria.Tandem2,
-        numpy_criteria.Simplimax,
-        criteria.Lp,
-        numpy_criteria.ICA,
-    )
-}
+# A method's name is that of its class, in lower case.
+_DEFINED = {name.lower(): item for name, item in (vars(criteria) | vars(numpy_criteria)).items()}
+BY_NAME: dict[str, type[Criterion]] = {name: _DEFINED[name] for name in get_args(MethodName)}
 
 
 def criterion_of(method: str | Criterion) -> Criterion:

@@ -16,11 +16,7 @@ _COPIES = 7  # of the loadings, in float64, that a criterion may hold at once
 _REUSED_BYTES = 30 << 20
 _FLOOR = 0.01  # the least stiffness, as a share of that at a random rotation
 _CHECKED_DIRECTIONS = 3
-_STEPS = (
-    1e-4,
-    1e-6,
-    1e-8,
-)  # kinks or rounding spoil some differences, so one match will do
+_STEPS = (1e-4, 1e-6, 1e-8)  # kinks or rounding spoil some differences, so one match will do
 _MOST_ERROR = 1e-3
 
 
@@ -77,17 +73,13 @@ class NumPyObjective:
         directions = np.random.default_rng(0).normal(size=(_CHECKED_DIRECTIONS, columns, columns))
         directions /= math.sqrt(columns)
         claimed = (directions * at_probe.cross).sum(axis=(1, 2))
-
-        def slopes(step: float) -> Vector:
-            moves = step * transform @ directions
-            rises = [self(transform + move).value - self(transform - move).value for move in moves]
-            return np.array(rises) / (2 * step)
-
+        rounding = 4e-16 * abs(at_probe.value) / _STEPS[0]
+        allowed = _MOST_ERROR * np.abs(claimed).max() + rounding
         misses = []
         for step in _STEPS:
-            measured = slopes(step)
-            rounding = 4e-16 * abs(at_probe.value) / _STEPS[0]
-            allowed = _MOST_ERROR * np.abs(claimed).max() + rounding
+            moves = step * transform @ directions
+            rises = [self(transform + move).value - self(transform - move).value for move in moves]
+            measured = np.array(rises) / (2 * step)
             if np.abs(measured - claimed).max() <= allowed:
                 return
             misses.append(measured)

@@ -1,5 +1,6 @@
 """A rotated solution, and what follows from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 
 from varilens.core.arrays import Matrix, Vector, read_only, row_blocks, row_lengths
 from varilens.core.basis import Basis
+from varilens.core.display import visible
 from varilens.core.products import gram, matmul
 from varilens.native.structures import Stop
 from varilens.rotation.congruence import match_products
 from varilens.rotation.normalization import Normalization, in_words
-from varilens.rotation.printing import loadings_table
 
+_PRINTED_ROWS, _PRINTED_FACTORS = 200, 16
 STOP_REASONS: dict[Stop, str] = {
     "gradient": "the gradient vanished",
     "plateau": "the criterion levelled off",
@@ -145,11 +147,7 @@ class Rotation:
         return read_only(result)
 
     def describe(self) -> str:
-        """Say how the rotation was made.
-
-        Returns:
-            One line with the method, the criterion's value and why the search stopped.
-        """
+        """One line with the method, the criterion's value and why the search stopped."""
         starts = len(self.solutions)
         line = (
             f"{self.method}, {'oblique' if self.oblique else 'orthogonal'}, "
@@ -172,15 +170,24 @@ class Rotation:
             The pattern, the variance explained and, if oblique, Φ, as text. It shows at most
             200 rows and 16 factors.
         """
-        return loadings_table(
-            self.loadings,
-            self.transform,
-            variance=self.variance,
-            phi=self.phi if self.oblique else None,
-            row_names=self.row_names,
-            factor_names=factor_names(self),
-            cutoff=cutoff,
-        )
+        rows, columns = self.loadings.shape
+        shown = slice(_PRINTED_FACTORS)
+        pattern = self.loadings[:_PRINTED_ROWS] @ self.transform[:, shown]
+        names = self.row_names or [str(row) for row in range(len(pattern))]
+        factors, variance = factor_names(self)[shown], self.variance[shown]
+        summaries = np.array([variance, variance / rows, (variance / rows).cumsum()])
+        summary_names = ["SS loadings", "Proportion Var", "Cumulative Var"]
+        parts = [
+            _grid("Loadings:", names[:_PRINTED_ROWS], factors, pattern, cutoff),
+            _grid("Variance explained:", summary_names, factors, summaries),
+        ]
+        if self.oblique:
+            parts.append(_grid("Factor correlations:", factors, factors, self.phi[shown, shown]))
+        if pattern.shape != (rows, columns):
+            parts.append(
+                f"Showing {len(pattern)} of {rows:,} rows, {len(factors)} of {columns} factors."
+            )
+        return "\n\n".join(parts)
 
     def __str__(self) -> str:
         return f"{self.describe()}\n\n{self.table()}"
@@ -201,3 +208,18 @@ def variance_explained(cross_products: Matrix, transform: Matrix, oblique: bool)
     """The column sums of pattern × structure, from the input's Gram matrix."""
     dual = np.linalg.inv(transform).T if oblique else transform
     return (matmul(cross_products, transform) * dual).sum(axis=0)
+
+
+def _grid(
+    title: str, rows: Sequence[str], columns: Sequence[str], values: Matrix, cutoff: float = 0
+) -> str:
+    cells = [["", *map(visible, columns)]] + [
+        [visible(name), *("" if abs(value) < cutoff else f"{value:z.3f}" for value in row)]
+        for name, row in zip(rows, values, strict=True)
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    lines = (
+        " ".join([name.ljust(first), *map(str.rjust, row, [max(6, w) for w in widths])]).rstrip()
+        for name, *row in cells
+    )
+    return "\n".join([title, *lines])

@@ -95,12 +95,14 @@ def rotate(
     if keep_ones and oblique:
         raise InputError("keep_ones needs an orthogonal rotation")
     normalize = normalization_of(normalize, criterion._normalize_by_default)
+    # Promax searches as varimax does, and becomes oblique only afterwards.
+    family: Family = "oblique" if oblique and not isinstance(criterion, Promax) else "orthogonal"
 
     with using_threads(threads):
         solutions, error = search(
             matrix,
             criterion,
-            family=_family(criterion, oblique, keep_ones),
+            family="keep_ones" if keep_ones else family,
             normalize=normalize,
             starts=starts,
             first_start=_first_start(start, matrix.shape[1]),
@@ -148,13 +150,6 @@ def rotate(
     if problem := trouble(rotation):
         warn(problem)
     return rotation
-
-
-def _family(criterion: Criterion, oblique: bool, keep_ones: bool) -> Family:
-    if keep_ones:
-        return "keep_ones"
-    # Promax searches as varimax does, and becomes oblique only afterwards.
-    return "oblique" if oblique and not isinstance(criterion, Promax) else "orthogonal"
 
 
 def _first_start(start: Rotation | ArrayLike | None, columns: int) -> Matrix | None:

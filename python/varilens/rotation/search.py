@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.core.threads import thread_count
 from varilens.native import kernels
-from varilens.native.structures import Family, Plan, Rules, Solution
+from varilens.native.structures import Family, Outcome, Plan, Rules
 from varilens.rotation.basin_hopping import basin_hop
 from varilens.rotation.criteria import Criterion, Geomin, native_criterion
 from varilens.rotation.normalization import Normalization, search_scales
@@ -34,15 +33,7 @@ _DEFAULT_TOL = 1e-10
 _ROUGH_TOL = 1e-3
 _PLATEAU = 8e-7  # Rules.plateau is this times columns²
 
-
-# Each start's solution, and the exception, if any, that cut the search short.
-Outcome = tuple[list[Solution], BaseException | None]
 _Report = Callable[[int, int, float, float], None]  # the start, the step, the value, the distance
-
-
-class _Solver(NamedTuple):
-    solve: Callable[[Plan, _Report | None], Outcome]
-    unit: float  # what its values must be multiplied by, as it works on rescaled numbers
 
 
 def is_large(loadings: Matrix) -> bool:
@@ -81,16 +72,16 @@ def search(
     scale, row_scale = search_scales(loadings, lengths, normalize)
 
     def run(criterion: Criterion, row_scale: Vector, plan: Plan) -> Outcome:
-        solver = _solver(loadings, row_scale, scale, criterion, plan.family == "oblique")
-        with _reporter(criterion, plan, solver.unit, progress) as report:
-            solutions, error = solver.solve(plan, report)
+        solve, unit = _solver(loadings, row_scale, scale, criterion, plan.family == "oblique")
+        with _reporter(criterion, plan, unit, progress) as report:
+            solutions, error = solve(plan, report)
         if criterion._needs_basin_hopping and plan.starts > 1 and not error:
             hops = min(_HOPS_PER_START * plan.starts, int(_HOPS_BUDGET / _step_cost(loadings)))
-            error = _basin_hop(solver, solutions, plan, hops, progress)
-        if solver.unit != 1:
+            error = basin_hop(solutions, lambda one: solve(one, None), plan, hops, progress)
+        if unit != 1:
             for solution in solutions:
-                solution.value *= solver.unit
-                solution.history *= solver.unit
+                solution.value *= unit
+                solution.history *= unit
         return solutions, error
 
     nudge = first_start is None or not large  # off a saddle; a large search resumes exactly
@@ -133,11 +124,12 @@ def search(
 
 def _solver(
     loadings: Matrix, row_scale: Vector, scale: float, criterion: Criterion, oblique: bool
-) -> _Solver:
+) -> tuple[Callable[[Plan, _Report | None], Outcome], float]:
+    """A solver, and what its values must be multiplied by, as it works on rescaled numbers."""
     threads = thread_count()
     if not isinstance(criterion, NumPyCriterion):
         native = native_criterion(criterion, loadings, oblique, scale)
-        return _Solver(
+        return (
             lambda plan, report: kernels.rotate(loadings, row_scale, native, plan, report, threads),
             scale**-criterion._scaling_power,
         )
@@ -149,25 +141,7 @@ def _solver(
             solution.cubes = function.cubes(solution.transform)
         return solutions, error
 
-    return _Solver(solve, function.unit)
-
-
-def _basin_hop(
-    solver: _Solver, solutions: list[Solution], plan: Plan, hops: int, progress: bool
-) -> BaseException | None:
-    def search_from(start: Matrix) -> Solution:
-        found, error = solver.solve(plan._replace(starts=1, first_start=start, nudge=False), None)
-        if error:
-            raise error
-        bar.update()
-        return found[0]
-
-    try:
-        with progress_bar("near the best optima", hops, progress) as bar:
-            basin_hop(solutions, search_from, hops, plan.seed)
-    except KeyboardInterrupt as interrupt:
-        return interrupt
-    return None
+    return solve, function.unit
 
 
 def _outlier_weights(lengths: Vector) -> Vector | None:

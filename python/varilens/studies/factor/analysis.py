@@ -13,7 +13,6 @@ from varilens.core.progress import progress_bar
 from varilens.core.threads import serial_blas
 from varilens.readers.answers import Answers
 from varilens.rotation.common_factors import (
-    CommonFactors,
     ExtractionMethod,
     common_factors,
     is_positive_definite,
@@ -64,7 +63,7 @@ class _Data:
 
 
 def analyse_factors(answers: Answers, settings: Settings, search: Search) -> FactorFindings:
-    items, is_matrix = answers.items, settings.observations is not None
+    items, method = answers.items, settings.extraction
     warned: list[str] = []
 
     def caution(*lines: str) -> None:
@@ -79,7 +78,7 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
         else _of_answers(answers, settings)
     )
     correlations, observations = data.sample.correlations, data.observations
-    kind = "given" if is_matrix else settings.correlation
+    kind = "given" if settings.observations else settings.correlation
     with serial_blas():
         eigenvalues = np.linalg.eigvalsh(correlations)[::-1].copy()
         adequacy = None
@@ -87,7 +86,7 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
             adequacy = statistics.adequacy(correlations, eigenvalues, observations)
         else:
             problem = cautions.not_positive_definite(correlations, items, observations, kind)
-            if settings.extraction == "ml":
+            if method == "ml":
                 raise InputError(
                     f"{problem}. Maximum likelihood needs one that is; minres does not"
                 )
@@ -96,18 +95,17 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
 
         factors, chance = settings.factors, None
         if factors is None:
-            draws = statistics.parallel_draws(len(items))
-            with progress_bar("parallel analysis", draws, search.progress) as bar:
-                chance = statistics.chance_eigenvalues(
-                    data.sample.precision, search.seed, bar.update
-                )
-            factors = _suggested(eigenvalues, chance, settings.extraction)
+            precision = data.sample.precision
+            chance = statistics.chance_eigenvalues(precision, search.seed, search.progress)
+            factors = _suggested(eigenvalues, chance, method)
+        _check_size(len(items), factors, method)
         with progress_bar("extraction", 100, search.progress) as bar:
-            found = _extract(
-                correlations, factors, settings, None, lambda: bar.update((100 - bar.n) / 20)
+            found = common_factors(
+                correlations, factors, method, each_step=lambda: bar.update((100 - bar.n) / 20)
             )
+        _refuse_empty_factors(found.loadings)
         fit = None
-        if settings.extraction != "components":
+        if method != "components":
             caution(*cautions.of_extraction(found, items))
             fit = statistics.fit_of(correlations, eigenvalues, found, observations)
 
@@ -120,7 +118,12 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
         if settings.bootstrap:
 
             def refit(rng: np.random.Generator) -> Matrix:
-                return _extract(data.resample(rng), factors, settings, found.uniquenesses).loadings
+                drawn = data.resample(rng)
+                if method == "ml" and not is_positive_definite(np.linalg.eigvalsh(drawn)):
+                    raise InputError("the correlation matrix is not positive definite")
+                loadings = common_factors(drawn, factors, method, found.uniquenesses).loadings
+                _refuse_empty_factors(loadings)
+                return loadings
 
             intervals = bootstrap(refit, rotation, search, settings.bootstrap)
             caution(*cautions.of_intervals(intervals, rotation.column_names or names))
@@ -135,7 +138,7 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
     return FactorFindings(
         rotation=rotation,
         uniquenesses=found.uniquenesses,
-        extraction=settings.extraction,
+        extraction=method,
         correlation=kind,
         correlations=correlations,
         observations=observations,
@@ -205,31 +208,20 @@ def _suggested(eigenvalues: Vector, chance: Vector, extraction: ExtractionMethod
     return factors if extraction == "components" else min(factors, most_factors(len(eigenvalues)))
 
 
-def _extract(
-    correlations: Matrix,
-    factors: int,
-    settings: Settings,
-    start: Vector | None,
-    each_step: Callable[[], object] = lambda: None,
-) -> CommonFactors:
-    items, method = len(correlations), settings.extraction
+def _check_size(items: int, factors: int, method: ExtractionMethod) -> None:
     most = items if method == "components" else most_factors(items)
     if factors > most:
         raise InputError(
             f"{factors} factors are too many for {items} items: the model would have more "
             f"parameters than there are correlations; ask for at most {most}"
         )
-    if (
-        start is not None
-        and method == "ml"
-        and not is_positive_definite(np.linalg.eigvalsh(correlations))
-    ):
-        raise InputError("the correlation matrix is not positive definite")
-    found = common_factors(correlations, factors, method, start, each_step)
-    filled = int((np.square(found.loadings).sum(axis=0) > 1e-7).sum())
+
+
+def _refuse_empty_factors(loadings: Matrix) -> None:
+    factors = loadings.shape[1]
+    filled = int((np.square(loadings).sum(axis=0) > 1e-7).sum())
     if filled < factors:
         raise InputError(
             f"{factors} factors are too many: {filled} reproduce all that the items have in "
             "common, and the rest would be empty; ask for fewer"
         )
-    return found

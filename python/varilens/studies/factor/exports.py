@@ -159,9 +159,10 @@ def published_table(found: FactorFindings, cutoff: float, note: str) -> Publishe
 def csv_tables(found: FactorFindings) -> dict[str, Table]:
     """In the input's order of items and of rows."""
     rotation, items, factors = found.rotation, item_names(found), factor_names(found.rotation)
+    unrotated_names = [f"U{n + 1}" for n in range(len(factors))]
     tables = {
         "pattern": _labelled(items, factors, rotation.pattern),
-        "unrotated": _labelled(items, [f"U{n + 1}" for n in range(len(factors))], found.unrotated),
+        "unrotated": _labelled(items, unrotated_names, rotation.loadings),
         "correlations": _labelled(items, items, found.correlations),
     }
     if rotation.oblique:

@@ -132,11 +132,6 @@ class FactorFindings:
     cautions: tuple[str, ...]
 
     @property
-    def unrotated(self) -> Matrix:
-        """The loadings as extracted, p × k."""
-        return self.rotation.loadings
-
-    @property
     def chi_square(self) -> float | None:
         """The test of fit, as in `fit`; None if there is no such test."""
         return self.fit.chi_square if self.fit else None

@@ -202,11 +202,8 @@ def _pattern(
 
 
 def _phi(found: FactorFindings, factors: int | None = None) -> Table:
-    names, phi, intervals = (
-        factor_names(found.rotation)[:factors],
-        found.rotation.phi,
-        found.intervals,
-    )
+    names = factor_names(found.rotation)[:factors]
+    phi, intervals = found.rotation.phi, found.intervals
     rows = [
         [name]
         + [_estimate(phi[i, j], intervals and intervals.phi[:, i, j]) for j in range(i)]

@@ -1,13 +1,13 @@
 """Whether correlations (p × p) are worth factoring, into how many, and how well those fit."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtrc, chndtr
 
 from varilens.core.arrays import Matrix, Vector
+from varilens.core.progress import progress_bar
 from varilens.rotation.common_factors import (
     CommonFactors,
     common_factors,
@@ -33,11 +33,7 @@ def adequacy(correlations: Matrix, eigenvalues: Vector, observations: int) -> Ad
     return Adequacy(float(plain.sum() / both.sum()), plain / both, chi_square, freedom, p_value)
 
 
-def parallel_draws(items: int) -> int:
-    return int(np.clip(3e9 / items**3, 20, 500))
-
-
-def chance_eigenvalues(precision: Matrix, seed: int, each_draw: Callable[[], object]) -> Vector:
+def chance_eigenvalues(precision: Matrix, seed: int, progress: bool) -> Vector:
     """Horn's parallel analysis: a high percentile of each eigenvalue, for independent items.
 
     Each simulated correlation has the variance 1 / `precision`, as missing or coarse answers give.
@@ -46,10 +42,12 @@ def chance_eigenvalues(precision: Matrix, seed: int, each_draw: Callable[[], obj
     rng, widening = np.random.default_rng(seed), np.sqrt(count / precision)
     np.fill_diagonal(widening, 1)
     spectra = []
-    for _ in range(parallel_draws(items)):
-        noise = as_correlations(random_products(rng, items, count))
-        spectra.append(np.linalg.eigvalsh(noise * widening)[::-1])
-        each_draw()
+    draws = int(np.clip(3e9 / items**3, 20, 500))
+    with progress_bar("parallel analysis", draws, progress) as bar:
+        for _ in range(draws):
+            noise = as_correlations(random_products(rng, items, count))
+            spectra.append(np.linalg.eigvalsh(noise * widening)[::-1])
+            bar.update()
     return np.percentile(spectra, _PERCENTILE, axis=0)
 
 

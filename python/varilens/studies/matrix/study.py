@@ -17,8 +17,8 @@ from varilens.core.threads import using_threads
 from varilens.readers.matrix import read_matrix
 from varilens.readers.matrix_summaries import resemblance
 from varilens.report.parts import Names, Report
-from varilens.rotation.analysis import analyse_matrix, row_indices
-from varilens.rotation.findings import MatrixFindings
+from varilens.rotation.findings import MatrixFindings, analyse_matrix
+from varilens.rotation.indices import RowIndices
 from varilens.rotation.methods import Method
 from varilens.rotation.normalization import Normalization
 from varilens.studies.common.provenance import provenance
@@ -107,6 +107,8 @@ def study_matrix(
         )
     with using_threads(threads):
         rotation = search.run(source)
-        findings = analyse_matrix(rotation, *row_indices(rotation))
+        before = RowIndices.of(rotation.loadings)
+        after = RowIndices.of(rotation.loadings, rotation.transform)
+        findings = analyse_matrix(rotation, before, after)
     recorded = provenance(name, **search.recorded(start), cutoff=cutoff)
     return MatrixStudy(provenance=recorded, **vars(findings))

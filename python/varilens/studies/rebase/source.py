@@ -48,4 +48,4 @@ def _read(path: Path) -> object:
             f"the basis {path} is not a result's folder, a matrix file or one of "
             f"{', '.join(RANDOM)}"
         )
-    return load(path) if path.is_dir() else Basis.from_projection(read_matrix(path).values)
+    return load(path) if path.is_dir() else Basis.from_projection(read_matrix(path))

@@ -7,7 +7,6 @@ from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, row_length
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.models.tables import TokenTable
-from varilens.rotation.analysis import analyse_matrix
 from varilens.rotation.diagnostics import has_general_factor
 from varilens.rotation.extraction import (
     Extraction,
@@ -16,6 +15,7 @@ from varilens.rotation.extraction import (
     full_loadings,
     reduced_extraction,
 )
+from varilens.rotation.findings import analyse_matrix
 from varilens.rotation.indices import RowIndices, Simplicity
 from varilens.rotation.result import Rotation
 from varilens.studies.common.search import Search
