@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from varilens.core.arrays import Matrix
+from varilens.core.display import some
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.notes import note
-from varilens.core.display import some
 from varilens.readers import answer_columns
 from varilens.readers.answer_tables import read_table
 from varilens.readers.matrix import Column, column_place

@@ -13,11 +13,11 @@ import ml_dtypes  # noqa: F401  (lets NumPy read bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from varilens.core.display import visible
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
-from varilens.core.display import visible
 from varilens.readers.text import existing_file
 from varilens.steering.steer import Steer
 from varilens.store.records import check_header

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix
-from varilens.core.errors import InputError
 from varilens.core.display import some
+from varilens.core.errors import InputError
 
 Labels = tuple[str, ...] | None
 
