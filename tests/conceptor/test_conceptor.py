@@ -149,7 +149,7 @@ def test_transport_and_the_metric_fit(oblique):
     same(moved, np.linalg.inv(m) @ c.matrix @ m)
     same(moved, textbook.fit_oblique(rows_of(0) @ m, m))
     same(moved, c.in_basis(oblique))
-    assert_allclose(moved.filter(rows_of(2) @ m), c.filter(rows_of(2)) @ m, atol=1e-10)
+    assert_allclose(moved.filter(rows_of(2) @ m).values, c.filter(rows_of(2)) @ m, atol=1e-10)
     assert_allclose(moved.gains, c.gains, atol=1e-10)
     assert moved.similarity(b) == pytest.approx(c.similarity(b))
     same(moved & b, (c & b).in_basis(oblique))

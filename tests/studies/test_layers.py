@@ -14,7 +14,7 @@ from varilens.models.native import network
 from varilens.store import cache
 from varilens.studies.common.folds import Design
 from varilens.studies.concept import subspace
-from varilens.studies.layer.analysis import analyse_layer
+from varilens.studies.layer.findings import analyse_layer
 
 
 @pytest.fixture

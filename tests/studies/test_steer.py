@@ -14,7 +14,7 @@ from scipy.stats import binomtest
 import varilens as vl
 from tests import tiny
 from tests.support import ROOT, hub_folder, run, shared
-from varilens.corpus import classes as reading
+from varilens.corpus import labelled as reading
 from varilens.models.classifier import load_classifier
 from varilens.models.scoring import Passage, likeliest_next, losses
 from varilens.readers.examples import read_examples

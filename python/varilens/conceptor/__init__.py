@@ -1,1 +1,1 @@
-"""Fitting, algebra, transport and steering rules. Nothing here knows of models."""
+"""Conceptors and their algebra, and concept erasure. Nothing here knows of models."""

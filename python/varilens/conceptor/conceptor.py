@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.conceptor.spectrum import Spectrum
+from varilens.conceptor.spectrum import Spectrum, conjunction
 from varilens.core.accumulators import Moments
 from varilens.core.arrays import Matrix, Vector, row_span, unit_rows
 from varilens.core.basis import Basis, compose, to_trained
@@ -99,7 +99,7 @@ class Conceptor:
     @property
     def width(self) -> int:
         """d, the width of the rows that it acts on."""
-        return self.spectrum.width
+        return self.spectrum.directions.shape[1]
 
     @property
     def matrix(self) -> Matrix:
@@ -116,7 +116,8 @@ class Conceptor:
     @property
     def gains(self) -> Vector:
         """All d eigenvalues, largest first."""
-        return self.spectrum.all_gains()
+        others = np.full(self.width - len(self.spectrum.gains), self.spectrum.rest)
+        return np.sort(np.append(self.spectrum.gains, others))[::-1]
 
     @property
     def quota(self) -> float:
@@ -189,7 +190,9 @@ class Conceptor:
         """
         self._check_operand(other)
         size = np.linalg.norm(self.gains) * np.linalg.norm(other.gains)
-        return float(self.spectrum.inner(other.spectrum) / (size or 1))
+        b = other.spectrum
+        along = (self.spectrum.apply(b.directions) * b.directions).sum(axis=1)
+        return float((along @ (b.gains - b.rest) + b.rest * self.gains.sum()) / (size or 1))
 
     def scale_aperture(self, factor: float) -> "Conceptor":
         """Multiply the aperture, without fitting again.
@@ -203,7 +206,13 @@ class Conceptor:
         if factor != math.inf:
             real_number(factor, "factor", 0)
         aperture = self.aperture * factor if self.aperture and 0 < factor < math.inf else None
-        return replace(self, spectrum=self.spectrum.with_aperture_times(factor), aperture=aperture)
+        gains = np.append(self.spectrum.gains, self.spectrum.rest)
+        between = (gains > 0) & (gains < 1)  # gains of 0 and 1 stay, whatever the factor
+        with np.errstate(divide="ignore", over="ignore"):
+            odds = (1 - gains[between]) / gains[between] / np.float64(factor) ** 2
+        gains[between] = 1 / (1 + odds)
+        spectrum = Spectrum(self.spectrum.directions, gains[:-1], float(gains[-1]))
+        return replace(self, spectrum=spectrum, aperture=aperture)
 
     def conjunction(self, other: "Conceptor", *, ridge: float = 0) -> "Conceptor":
         """AND, also written `&`. It warns if the result is empty.
@@ -231,23 +240,20 @@ class Conceptor:
             The conceptor of what either keeps, in this one's basis.
         """
         self._check_operand(other)
-        neither = (~self)._conjunction(~other, ridge)
-        return ~neither
+        return ~(~self)._conjunction(~other, ridge)
 
     def __invert__(self) -> "Conceptor":
-        return replace(self, spectrum=self.spectrum.negated(), aperture=None)
+        negated = replace(self.spectrum, gains=1 - self.spectrum.gains, rest=1 - self.spectrum.rest)
+        return replace(self, spectrum=negated, aperture=None)
 
-    def __and__(self, other: "Conceptor") -> "Conceptor":
-        return self.conjunction(other)
-
-    def __or__(self, other: "Conceptor") -> "Conceptor":
-        return self.disjunction(other)
+    __and__ = conjunction
+    __or__ = disjunction
 
     def _conjunction(self, other: "Conceptor", ridge: float) -> "Conceptor":
         self._check_operand(other)
         count = self.count + other.count
         return Conceptor(
-            self.spectrum.conjunction(other.spectrum, real_number(ridge, "ridge", 0, 1)),
+            conjunction(self.spectrum, other.spectrum, real_number(ridge, "ridge", 0, 1)),
             (self.count * self.trained_center + other.count * other.trained_center) / count,
             count,
             None,

@@ -1,4 +1,4 @@
-"""A symmetric conceptor in low-rank form, and Jaeger's (2014) algebra on it."""
+"""A symmetric conceptor in low-rank form, and Jaeger's (2014) AND."""
 
 from dataclasses import dataclass
 
@@ -24,20 +24,6 @@ class Spectrum:
     gains: Vector
     rest: float = 0.0
 
-    @property
-    def width(self) -> int:
-        """d, the width of the rows that it acts on."""
-        return self.directions.shape[1]
-
-    def all_gains(self) -> Vector:
-        """List the eigenvalues, `rest` included.
-
-        Returns:
-            d gains, largest first.
-        """
-        others = np.full(self.width - len(self.gains), self.rest)
-        return np.sort(np.concatenate([self.gains, others]))[::-1]
-
     def apply(self, rows: Matrix) -> Matrix:
         """Apply C without forming it.
 
@@ -50,57 +36,14 @@ class Spectrum:
         inside = rows @ self.directions.T * (self.gains - self.rest)
         return inside @ self.directions + self.rest * rows
 
-    def inner(self, other: "Spectrum") -> float:
-        """Take the inner product with another conceptor.
 
-        Args:
-            other: B, of the same width.
-
-        Returns:
-            tr(CB).
-        """
-        along = (self.apply(other.directions) * other.directions).sum(axis=1)
-        return float(along @ (other.gains - other.rest) + other.rest * self.all_gains().sum())
-
-    def negated(self) -> "Spectrum":
-        """NOT.
-
-        Returns:
-            I − C.
-        """
-        return Spectrum(self.directions, 1 - self.gains, 1 - self.rest)
-
-    def with_aperture_times(self, factor: float) -> "Spectrum":
-        """Multiply the aperture.
-
-        Args:
-            factor: From 0 to infinity, both included.
-
-        Returns:
-            The same directions, with each gain g as g / (g + (1 − g) / factor²).
-        """
-        gains = np.append(self.gains, self.rest)
-        between = (gains > 0) & (gains < 1)  # gains of 0 and 1 stay, whatever the factor
-        with np.errstate(divide="ignore", over="ignore"):
-            odds = (1 - gains[between]) / gains[between] / np.float64(factor) ** 2
-        gains[between] = 1 / (1 + odds)
-        return Spectrum(self.directions, gains[:-1], float(gains[-1]))
-
-    def conjunction(self, other: "Spectrum", ridge: float) -> "Spectrum":
-        """AND.
-
-        Args:
-            other: B, of the same width.
-            ridge: Added to every gain of both first.
-
-        Returns:
-            (C⁻¹ + B⁻¹ − I)⁻¹, or its limit if either is singular.
-        """
-        # Outside the span of both sets of directions each is a scalar, so solve within it.
-        span = _row_space(np.vstack([self.directions, other.directions]))[0]
-        inner, gains = _dense_and(self.apply(span) @ span.T, other.apply(span) @ span.T, ridge)
-        rest = _dense_and(np.array([[self.rest]]), np.array([[other.rest]]), ridge)[1].sum()
-        return Spectrum(inner @ span, gains, float(rest))
+def conjunction(first: Spectrum, second: Spectrum, ridge: float) -> Spectrum:
+    """AND: (C⁻¹ + B⁻¹ − I)⁻¹ or its limit, after adding `ridge` to every gain."""
+    # Outside the span of both sets of directions each is a scalar, so solve within it.
+    span = _row_space(np.vstack([first.directions, second.directions]))[0]
+    inner, gains = _dense_and(first.apply(span) @ span.T, second.apply(span) @ span.T, ridge)
+    rest = _dense_and(np.array([[first.rest]]), np.array([[second.rest]]), ridge)[1].sum()
+    return Spectrum(inner @ span, gains, float(rest))
 
 
 def _row_space(rows: Matrix) -> tuple[Matrix, Matrix]:

@@ -1,11 +1,11 @@
-"""What the sections share: the model and its cached rotations, and the form of their results."""
+"""What the sections share: the model and its cached rotations, and what they find."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from varilens.core.errors import InputError
+from varilens.core.paths import PathLike
 from varilens.core.version import __version__
 from varilens.models.loading import load_model
 from varilens.report.parts import Section
@@ -17,29 +17,21 @@ from varilens.studies.table.study import study_table
 MODEL = "openai-community/gpt2"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A section's measurements, by the ledger's keys, and its tables and figures, by file name."""
-
-    measured: dict[str, Any]
-    exhibits: dict[str, Section]
-
-
-def merged(outcomes: Iterable[Outcome]) -> Outcome:
-    whole = Outcome({}, {})
-    for outcome in outcomes:
-        whole.measured.update(outcome.measured)
-        whole.exhibits.update(outcome.exhibits)
-    return whole
-
-
 @dataclass
 class Experiment:
-    """The model and settings of one reproduction."""
+    """The model and settings of one reproduction, and what its sections have found so far."""
 
     model: str
     seed: int
     progress: bool
+    corpus: PathLike | None = None
+    measured: dict[str, Any] = field(default_factory=dict)  # by the ledger's keys
+    exhibits: dict[str, Section] = field(default_factory=dict)  # by file name
+
+    def show(self, title: str, text: str = "", **content: Any) -> None:
+        """Add a `table` or a `figure`. The file of "Table 1. Factors" is table1."""
+        name = title.partition(".")[0].replace(" ", "").lower()
+        self.exhibits[name] = Section(title, text, **content)
 
     def table(self, method: MethodName, **options: Any) -> Any:
         """A study of the model's table. It is cached, so an interrupted run goes on from there."""

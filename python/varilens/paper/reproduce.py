@@ -1,7 +1,7 @@
 """`varilens reproduce`: sections 3 to 6, their exhibits, and the ledger."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from varilens.core.threads import using_threads
 from varilens.corpus.documents import corpus_files
 from varilens.models.checkpoint import Checkpoint
 from varilens.paper import section3, section4, section5, section6
-from varilens.paper.experiment import MODEL, Experiment, Outcome, merged
+from varilens.paper.experiment import MODEL, Experiment
 from varilens.paper.ledger import VERDICTS, Entry, ledger
 from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
@@ -22,6 +22,7 @@ from varilens.store.folders import filling
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.study import PAGE
 
+_SECTIONS = {3: section3, 4: section4, 5: section5, 6: section6}
 _LEDGER = "ledger.csv"
 _COLUMNS = ["Section", "Claim", "Paper", "Ours", "Tolerance", "Within it", "Verdict", "Note"]
 
@@ -78,26 +79,21 @@ def reproduce(
     if corpus is not None:
         corpus_files(corpus)  # to fail now, and not after sections 3 to 5
     commit = Checkpoint(MODEL).revision
-    experiment = Experiment(MODEL, seed, progress)
-    runs: dict[int, Callable[[Experiment], Outcome]] = {
-        3: section3.run,
-        4: section4.run,
-        5: section5.run,
-        6: lambda experiment: section6.run(experiment, corpus),
-    }
+    experiment = Experiment(MODEL, seed, progress, corpus)
     with using_threads(threads), warnings.catch_warnings():
         # The paper's promax is ill-conditioned on purpose, and the ledger says by how much.
         warnings.filterwarnings("ignore", ".*(nearly collinear|condition number)")
-        outcome = merged(runs[number](experiment) for number in numbers)
+        for number in numbers:
+            _SECTIONS[number].run(experiment)
 
-    entries = ledger(outcome.measured, numbers)
-    report = _report(entries, outcome.exhibits, numbers, own_text=corpus is None)
+    entries = ledger(experiment.measured, numbers)
+    report = _report(entries, experiment.exhibits, numbers, own_text=corpus is None)
     result = Reproduction(
         entries, report, provenance(MODEL, commit, corpus=corpus, sections=numbers, seed=seed)
     )
     with filling(destination, "reproduction", result.summary, essential=_LEDGER) as folder:
         Table(_COLUMNS, map(astuple, entries)).write_csv(folder / _LEDGER)
-        for name, exhibit in outcome.exhibits.items():
+        for name, exhibit in experiment.exhibits.items():
             _write_exhibit(exhibit, folder / name)
         (folder / PAGE).write_text(render(report, result.provenance), encoding="utf-8")
     return result
@@ -111,21 +107,6 @@ def _write_exhibit(exhibit: Section, stem: Path) -> None:
             figure = exhibit.figure()
             for suffix in (".png", ".pdf"):
                 figure.savefig(stem.with_suffix(suffix))
-
-
-def _ledger_table(entries: list[Entry]) -> Table:
-    rows = [
-        [
-            e.section,
-            e.claim,
-            *(f"{x:.5g}" for x in (e.paper, e.ours, e.tolerance)),
-            e.within,
-            e.verdict,
-            e.note,
-        ]
-        for e in entries
-    ]
-    return Table(_COLUMNS, rows)
 
 
 def _report(
@@ -143,29 +124,12 @@ def _report(
         findings.append(
             "Section 6 ran on text sampled from the model, not on the paper's six books."
         )
-    brief = Table(
-        ["Differs", "Paper", "Ours"],
-        [[e.claim, f"{e.paper:.5g}", f"{e.ours:.5g}"] for e in differs],
-    )
+    rows = [[f"{x:.5g}" if isinstance(x, float) else x for x in astuple(e)] for e in entries]
+    text = "Tolerances were fixed before the first run."
+    shown = [*exhibits.values(), Section("The ledger", text, table=Table(_COLUMNS, rows))]
     terminal = "\n".join(findings)
     if differs:
-        terminal += f"\n\n{brief.text()}"
-    return Report(
-        "The paper, reproduced",
-        findings,
-        {
-            "reproduced": len(same),
-            "differs": len(differs),
-            "different_data": len(other),
-            "ledger": entries,
-        },
-        terminal,
-        [
-            *exhibits.values(),
-            Section(
-                "The ledger",
-                "Tolerances were fixed before the first run.",
-                table=_ledger_table(entries),
-            ),
-        ],
-    )
+        brief = [[e.claim, f"{e.paper:.5g}", f"{e.ours:.5g}"] for e in differs]
+        terminal += "\n\n" + Table(["Differs", "Paper", "Ours"], brief).text()
+    counts = {"reproduced": len(same), "differs": len(differs), "different_data": len(other)}
+    return Report("The paper, reproduced", findings, counts | {"ledger": entries}, terminal, shown)

@@ -7,7 +7,7 @@ import numpy as np
 
 from varilens.core.display import token_label
 from varilens.models.loading import load_model
-from varilens.paper.experiment import Experiment, Outcome, merged
+from varilens.paper.experiment import Experiment
 from varilens.report import rotation_figures as figures
 from varilens.report import rotation_sections as matrix
 from varilens.report.parts import Section, Table
@@ -27,8 +27,9 @@ _TABLE3_LABELS = {
 }
 
 
-def run(experiment: Experiment) -> Outcome:
-    return merged(part(experiment) for part in (_full_table, _q_mode, _bifactor, _r_mode))
+def run(experiment: Experiment) -> None:
+    for part in (_full_table, _q_mode, _bifactor, _r_mode):
+        part(experiment)
 
 
 def _axes_table(study: Any, axes: Any) -> Table:
@@ -38,14 +39,7 @@ def _axes_table(study: Any, axes: Any) -> Table:
     return Table(["Axis", "Top loading", "Top tokens"], rows)
 
 
-def _primary_group_share(study: Any) -> float:
-    """The commonest largest loading, once the general factor is set aside."""
-    ids = study.token_axes.ids
-    primary_group = np.where(ids[:, 0] == 0, ids[:, 1], ids[:, 0])  # axis 0 is the general factor
-    return float(np.bincount(primary_group).max() / len(ids))
-
-
-def _full_table(experiment: Experiment) -> Outcome:
+def _full_table(experiment: Experiment) -> None:
     lengths = np.linalg.norm(load_model(experiment.model, "float32").embeddings, axis=1)
     varimax, promax = experiment.table("varimax"), experiment.table("promax")
     last_steps = varimax.rotation.history[-31:]  # the criterion over the last 30 iterations
@@ -57,7 +51,7 @@ def _full_table(experiment: Experiment) -> Outcome:
         axis = next(axis for axis in axes if " youth" in study.top_tokens(axis, 20))
         return set(study.top_tokens(axis))
 
-    measured = {
+    experiment.measured |= {
         "shortest_row": lengths.min(),
         "longest_row": lengths.max(),
         "mean_cosine": varimax.mean_cosine,
@@ -86,26 +80,19 @@ def _full_table(experiment: Experiment) -> Outcome:
     }
     labels = [token_label(varimax.tokens[i]) for i in varimax.examples]
     indices = {"Trained": varimax.before, "Varimax": varimax.after, "Promax": promax.after}
-    exhibits = {
-        "figure1": Section(
-            "Figure 1. Six tokens, before and after varimax",
-            figure=partial(figures.before_and_after, varimax, labels),
-        ),
-        "table1": Section(
-            "Table 1. Every 32nd varimax factor",
-            table=_axes_table(varimax, range(0, len(varimax.variance), 32)),
-        ),
-        "table2": Section("Table 2. Simple structure", table=matrix.simplicity_table(indices)),
-    }
-    return Outcome(measured, exhibits)
+    draw = partial(figures.before_and_after, varimax, labels)
+    experiment.show("Figure 1. Six tokens, before and after varimax", figure=draw)
+    table = _axes_table(varimax, range(0, len(varimax.variance), 32))
+    experiment.show("Table 1. Every 32nd varimax factor", table=table)
+    experiment.show("Table 2. Simple structure", table=matrix.simplicity_table(indices))
 
 
-def _q_mode(experiment: Experiment) -> Outcome:
+def _q_mode(experiment: Experiment) -> None:
     varimax = experiment.table("varimax", factors=30)
     promax = experiment.table("promax", factors=30)
     values, phi, giant = varimax.eigenvalues, promax.rotation.phi, promax.after.giant_axis
     neighbours = np.sort(np.abs(phi[giant]))[-7:-1]  # the six closest, leaving out itself
-    measured = {
+    experiment.measured |= {
         "q_eigen_1": values[0],
         "q_eigen_2": values[1],
         "q_share_1": values[0] / values.sum(),
@@ -115,26 +102,20 @@ def _q_mode(experiment: Experiment) -> Outcome:
         "q_promax_phi_low": neighbours[0],
         "q_promax_phi_high": neighbours[-1],
     }
-    exhibits = {
-        "figure2a": Section(
-            "Figure 2a. Q-mode eigenvalues",
-            figure=partial(figures.scree, values / values.sum(), 30),
-        ),
-        "figure2b": Section(
-            "Figure 2b. Q-mode promax",
-            figure=partial(figures.factor_correlations, phi, promax.correlations.spectrum),
-        ),
-    }
-    return Outcome(measured, exhibits)
+    draw = partial(figures.scree, values / values.sum(), 30)
+    experiment.show("Figure 2a. Q-mode eigenvalues", figure=draw)
+    draw = partial(figures.factor_correlations, phi, promax.correlations.spectrum)
+    experiment.show("Figure 2b. Q-mode promax", figure=draw)
 
 
-def _bifactor(experiment: Experiment) -> Outcome:
+def _bifactor(experiment: Experiment) -> None:
     study = experiment.table("biquartimin", factors=30, starts=11)
     full = experiment.table("biquartimin")
     found, groups, rows = study.bifactor, study.rotation.pattern[:, 1:], len(study.tokens)
     best, worst = (study.rotation.optima[n].criterion / rows for n in (0, -1))
+    general = full.bifactor.general
     few, every = _bifactor_summary(study), _bifactor_summary(full)
-    measured = few | {
+    experiment.measured |= few | {
         "bi_best": best,
         "bi_worst": worst,
         "bi_spread": worst / best - 1,
@@ -142,30 +123,27 @@ def _bifactor(experiment: Experiment) -> Outcome:
         "group_top_high": np.abs(groups).max(),
         "group_salient": 1 - simplicity(groups).no_salient,
         "full_general_mean": every["general_mean"],
-        "full_general_low": full.bifactor.general.min(),
-        "full_general_high": full.bifactor.general.max(),
+        "full_general_low": general.min(),
+        "full_general_high": general.max(),
         "full_general_share": every["general_ecv"],
         "full_group_giant": every["group_giant"],
     }
     for word in ("the", "and", "a", "in"):
-        measured[f"general_{word}"] = full.bifactor.general[full.tokens.index(f" {word}")]
+        experiment.measured[f"general_{word}"] = general[full.tokens.index(f" {word}")]
     table = Table(
         ["Quantity", "30 components", "Full table"],
         [[label, few[key], every[key]] for key, label in _TABLE3_LABELS.items()],
     )
-    exhibits = {
-        "figure2c": Section(
-            "Figure 2c. The general factor",
-            figure=partial(figures.general_loadings, found.general, study.zipf),
-        ),
-        "table3": Section("Table 3. The bifactor solutions", table=table),
-        "group_factors": Section("The 29 group factors", table=_axes_table(study, range(1, 30))),
-    }
-    return Outcome(measured, exhibits)
+    draw = partial(figures.general_loadings, found.general, study.zipf)
+    experiment.show("Figure 2c. The general factor", figure=draw)
+    experiment.show("Table 3. The bifactor solutions", table=table)
+    table = _axes_table(study, range(1, 30))
+    experiment.exhibits["group_factors"] = Section("The 29 group factors", table=table)
 
 
 def _bifactor_summary(study: Any) -> dict[str, Any]:
-    found = study.bifactor
+    found, ids = study.bifactor, study.token_axes.ids
+    primary_group = np.where(ids[:, 0] == 0, ids[:, 1], ids[:, 0])  # axis 0 is the general factor
     return {
         "general_positive": (found.general > 0).sum(),
         "general_mean": found.general.mean(),
@@ -173,19 +151,18 @@ def _bifactor_summary(study: Any) -> dict[str, Any]:
         "general_95": np.quantile(found.general, 0.95),
         "general_zipf": study.zipf_correlation,
         "general_ecv": found.ecv,
-        "group_giant": _primary_group_share(study),
+        "group_giant": np.bincount(primary_group).max() / len(ids),
         "target_general": found.target_general,
         "target_groups": found.target_groups,
     }
 
 
-def _r_mode(experiment: Experiment) -> Outcome:
+def _r_mode(experiment: Experiment) -> None:
     sizes = np.abs(experiment.table("promax", mode="r").rotation.pattern)
     first = sizes[:, 0] > 0.4
-    measured = {
+    experiment.measured |= {
         "r_median": np.median(sizes.max(axis=1)),
         "r_above": np.mean(sizes.max(axis=1) > 0.4),
         "r_first": first.sum(),
         "r_outliers": np.isin(np.flatnonzero(first), _OUTLIER_DIMENSIONS).sum(),
     }
-    return Outcome(measured, {})

@@ -5,13 +5,13 @@ import numpy as np
 from varilens.core.basis import Basis
 from varilens.models.loading import load_model
 from varilens.models.model import Model
-from varilens.paper.experiment import Experiment, Outcome
-from varilens.report.parts import Section, Table
+from varilens.paper.experiment import Experiment
+from varilens.report.parts import Table
 from varilens.studies.rebase.study import DEFAULT_PROMPTS
 from varilens.studies.rebase.verification import Behaviour
 
 
-def run(experiment: Experiment) -> Outcome:
+def run(experiment: Experiment) -> None:
     model = load_model(experiment.model)
     bases = {
         "random, fixing ones": Basis.random(model.width, keep_ones=True, seed=experiment.seed),
@@ -24,7 +24,7 @@ def run(experiment: Experiment) -> Outcome:
         for naive in (True, False)
     )
     promax = bases["promax"]
-    measured = {
+    experiment.measured |= {
         "condition": promax.condition,
         "metric_condition": np.log10(np.linalg.cond(promax.phi)),
         "structure_identity": np.log10(
@@ -35,21 +35,13 @@ def run(experiment: Experiment) -> Outcome:
         "ones_naive_same": ordinary[0].same_continuations,
         "metric_same": sum(check.same_continuations for check in metric),
     }
-    table = Table(
-        ["Basis", "Norm", "Largest logit error", "Same top token", "Same greedy text"],
-        [
-            [
-                check.name,
-                norm,
-                f"{check.logit_error:.1e}",
-                f"{check.agreement:.0%}",
-                check.same_continuations,
-            ]
-            for pair in zip(ordinary, metric, strict=True)
-            for norm, check in zip(("ordinary", "metric"), pair, strict=True)
-        ],
-    )
-    return Outcome(measured, {"table5": Section("Table 5. Verification", table=table)})
+    rows = [
+        [one.name, norm, f"{one.logit_error:.1e}", f"{one.agreement:.0%}", one.same_continuations]
+        for pair in zip(ordinary, metric, strict=True)
+        for norm, one in zip(("ordinary", "metric"), pair, strict=True)
+    ]
+    columns = ["Basis", "Norm", "Largest logit error", "Same top token", "Same greedy text"]
+    experiment.show("Table 5. Verification", table=Table(columns, rows))
 
 
 def _structure_error(model: Model) -> float:

@@ -9,15 +9,15 @@ from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.basis import Basis
 from varilens.models.loading import load_model
-from varilens.paper.experiment import Experiment, Outcome
+from varilens.paper.experiment import Experiment
 from varilens.readers.examples import read_examples
-from varilens.report.parts import Section, Table
+from varilens.report.parts import Table
 from varilens.report.style import BLUE, GREEN, INK, ORANGE, panels
 
 _LAYER, _RIDGE = 8, 1e-8
 
 
-def run(experiment: Experiment) -> Outcome:
+def run(experiment: Experiment) -> None:
     promax, varimax = experiment.table("promax").basis, experiment.table("varimax").basis
     texts, labels, _, _ = zip(*read_examples("sentiment").rows, strict=True)
     rows = np.asarray(load_model(experiment.model).residuals(texts, _LAYER))
@@ -45,7 +45,7 @@ def run(experiment: Experiment) -> Outcome:
     found = {name: errors(fit.matrix, promax) for name, fit in fits.items()}
     rotated = Conceptor.fit(fitting @ varimax.matrix)
     adjoint = carried.matrix @ promax.phi
-    measured = {
+    experiment.measured |= {
         "rank": np.count_nonzero(original.gains),
         "neutral_rank": np.count_nonzero(other.gains),
         "asymmetry": np.abs(carried.matrix - carried.matrix.T).max(),
@@ -72,13 +72,8 @@ def run(experiment: Experiment) -> Outcome:
         ],
     )
     gains = {name: fit.gains[:100] for name, fit in fits.items()}
-    return Outcome(
-        measured,
-        {
-            "table6": Section("Table 6. Carrying a conceptor", table=table),
-            "figure4": Section("Figure 4. Its gains", figure=partial(_gains_figure, gains)),
-        },
-    )
+    experiment.show("Table 6. Carrying a conceptor", table=table)
+    experiment.show("Figure 4. Its gains", figure=partial(_gains_figure, gains))
 
 
 def _ridge(conceptor: Conceptor) -> float:

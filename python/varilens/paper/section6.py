@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from varilens.core.paths import PathLike
-from varilens.paper.experiment import Experiment, Outcome, merged
-from varilens.report.parts import Section, Table
+from varilens.core.arrays import Vector
+from varilens.paper.experiment import Experiment
+from varilens.report.parts import Table
+from varilens.report.style import BLUE, ORANGE, panels
 from varilens.studies.concept import figures
 from varilens.studies.concept.study import study_concept
 
@@ -23,18 +24,14 @@ RECIPE: dict[str, Any] = {
 }
 
 
-def run(experiment: Experiment, corpus: PathLike | None) -> Outcome:
-    study = study_concept(
-        experiment.model,
-        corpus=corpus,
-        seed=experiment.seed,
-        progress=experiment.progress,
-        **RECIPE,
-    )
-    return merged(part(study) for part in (_layers, _profile, _subspace))
+def run(experiment: Experiment) -> None:
+    options = {"corpus": experiment.corpus, "seed": experiment.seed, **RECIPE}
+    study = study_concept(experiment.model, progress=experiment.progress, **options)
+    for part in (_layers, _profile, _subspace):
+        part(experiment, study)
 
 
-def _layers(study: Any) -> Outcome:
+def _layers(experiment: Experiment, study: Any) -> None:
     readings, matched = study.layers, {n: study.verdicts.tests[n].matched_capture for n in LAYERS}
     shares = [reading.axes.variance.sum() for reading in readings.values()]
     measured = {
@@ -57,50 +54,28 @@ def _layers(study: Any) -> Outcome:
     rows = []
     for n, r in readings.items():
         measured |= {f"capture_{n}": r.capture.value, f"shuffled_{n}": r.capture.null_mean}
-        measured |= {
-            f"wide_{n}": r.wide_capture.value,
-            f"rotated_{n}": r.rotated_concentration.value,
-        }
+        measured[f"wide_{n}"] = r.wide_capture.value
+        measured[f"rotated_{n}"] = r.rotated_concentration.value
         bands = [
             f"{b.value:.2f} ({b.null_mean:.2f}, {b.null_high:.2f})"
             for b in (r.capture, r.wide_capture, matched[n])
         ]
         rows.append([n, *bands, r.unrotated_concentration.value, r.rotated_concentration.value])
-    table = Table(
-        [
-            "Layer",
-            "Capture, 60",
-            "Capture, 300",
-            "Matched capture",
-            "Concentration, unrotated",
-            "Rotated",
-        ],
-        rows,
-    )
-    return Outcome(
-        measured,
-        {
-            "table7": Section(
-                "Table 7. The arrow by layer",
-                "In brackets, the shuffled mean and 95th percentile.",
-                table=table,
-            ),
-            "figure5a": Section(
-                "Figure 5a. Against the whole corpus", figure=partial(figures.capture, study)
-            ),
-            "figure5b": Section(
-                "Figure 5b. Against the matched reference set",
-                figure=partial(figures.verdicts, study),
-            ),
-        },
-    )
+    experiment.measured |= measured
+    captures = ["Capture, 60", "Capture, 300", "Matched capture"]
+    table = Table(["Layer", *captures, "Concentration, unrotated", "Rotated"], rows)
+    text = "In brackets, the shuffled mean and 95th percentile."
+    experiment.show("Table 7. The arrow by layer", text, table=table)
+    experiment.show("Figure 5a. Against the whole corpus", figure=partial(figures.capture, study))
+    draw = partial(figures.verdicts, study)
+    experiment.show("Figure 5b. Against the matched reference set", figure=draw)
 
 
-def _profile(study: Any) -> Outcome:
+def _profile(experiment: Experiment, study: Any) -> None:
     reading = study.layers[12]
     aligned = np.argsort(-np.abs(reading.arrow_on_axes))[:12]
     sentiment, neutral = (reading.profile.gains[name][aligned] for name in ("pooled", "neutral"))
-    measured = {
+    experiment.measured |= {
         "second_loading": abs(reading.arrow_on_axes[aligned[1]]),
         "gain_first": sentiment[0],
         "neutral_first": neutral[0],
@@ -111,17 +86,23 @@ def _profile(study: Any) -> Outcome:
         "trace_inside": reading.profile.trace_shares["pooled"],
     }
     labels = [f"{j}: {reading.axes.labels[j]}" for j in aligned]
-    draw = partial(
-        figures.gain_profile,
-        labels,
-        {"sentiment (96 rows)": sentiment, "neutral (16 rows)": neutral},
-    )
-    return Outcome(
-        measured, {"figure6": Section("Figure 6. Two conceptors on layer 12's axes", figure=draw)}
-    )
+    gains = {"sentiment (96 rows)": sentiment, "neutral (16 rows)": neutral}
+    draw = partial(_gains_figure, labels, gains)
+    experiment.show("Figure 6. Two conceptors on layer 12's axes", figure=draw)
 
 
-def _subspace(study: Any) -> Outcome:
+def _gains_figure(labels: list[str], gains: dict[str, Vector]) -> Any:
+    figure, (plot,) = panels(1, height=1.2 + 0.35 * len(labels))
+    places = np.arange(len(labels))
+    for name, offset, colour in zip(gains, (-0.2, 0.2), (BLUE, ORANGE), strict=True):
+        plot.barh(places + offset, gains[name], 0.4, color=colour, label=name)
+    plot.set(yticks=places, yticklabels=labels, xlabel="Gain along the axis", xlim=(0, 1))
+    plot.invert_yaxis()
+    plot.legend(loc="lower right")
+    return figure
+
+
+def _subspace(experiment: Experiment, study: Any) -> None:
     inner = study.subspace
     on_axes, on_eigenvectors = inner.arrow_on_axes**2, inner.arrow_on_eigenvectors**2
     by_alignment = np.argsort(-on_axes)
@@ -137,7 +118,7 @@ def _subspace(study: Any) -> Outcome:
         "d_inside": "random inside, mean",
         "d_inside_high": "random inside, 95th percentile",
     }
-    measured = {key: inner.held_out[name].mean() for key, name in held_out.items()} | {
+    experiment.measured |= {key: inner.held_out[name].mean() for key, name in held_out.items()} | {
         "top_gain_low": inner.gains.min(),
         "top_gain_high": inner.gains.max(),
         "arrow_inside": on_axes.sum(),
@@ -156,24 +137,10 @@ def _subspace(study: Any) -> Outcome:
         ["Direction", *(f"Fold {n + 1}" for n in range(len(inner.cosines)))],
         [[name, *d] for name, d in inner.held_out.items()],
     )
-    contexts = Table(
-        ["Axis", "Arrow", "Highest contexts"],
-        [
-            [
-                j,
-                inner.arrow_on_axes[j],
-                " | ".join(f"{c.before[-18:]}[{c.token}]" for c in inner.axes.top[j][:4]),
-            ]
-            for j in by_alignment
-        ],
-    )
-    return Outcome(
-        measured,
-        {
-            "figure7": Section(
-                "Figure 7. Inside the conceptor at layer 8", figure=partial(figures.subspace, inner)
-            ),
-            "table8": Section("Table 8. Held-out Cohen's d", table=folds),
-            "table9": Section("Table 9. The rotated axes' contexts", table=contexts),
-        },
-    )
+    texts = [" | ".join(f"{c.before[-18:]}[{c.token}]" for c in top[:4]) for top in inner.axes.top]
+    rows = [[j, inner.arrow_on_axes[j], texts[j]] for j in by_alignment]
+    contexts = Table(["Axis", "Arrow", "Highest contexts"], rows)
+    draw = partial(figures.subspace, inner)
+    experiment.show("Figure 7. Inside the conceptor at layer 8", figure=draw)
+    experiment.show("Table 8. Held-out Cohen's d", table=folds)
+    experiment.show("Table 9. The rotated axes' contexts", table=contexts)

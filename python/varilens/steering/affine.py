@@ -64,7 +64,7 @@ def project(conceptor: Conceptor, t: float) -> Affine:
     """h ↦ t·hC. The part of C that is `rest` times the identity goes in `keep`."""
     spectrum = conceptor.spectrum
     write = t * (spectrum.gains - spectrum.rest)[:, None] * spectrum.directions
-    return Affine(t * spectrum.rest, spectrum.directions.T, write, np.zeros(spectrum.width))
+    return Affine(t * spectrum.rest, spectrum.directions.T, write, np.zeros(conceptor.width))
 
 
 def interpolate(conceptor: Conceptor, t: float) -> Affine:

@@ -1,7 +1,7 @@
 """Which tokens a change is made at."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
@@ -21,19 +21,6 @@ def checked_positions(asked: object) -> Positions:
             f"positions must be one of all, new, last, or a list such as [3, 4]; not {asked!r}"
         )
     return tuple(dict.fromkeys(whole_number(n, "a position", -_MOST, _MOST) for n in places))
-
-
-def chosen(asked: Positions, keep_first: bool, positions: Any, prompt_lengths: Any) -> Any:
-    """Whether each token is steered, given its position and the length of its prompt.
-
-    These may be NumPy's arrays or PyTorch's, so that every backend follows one definition.
-    """
-    if asked == "all":
-        return positions >= (0 if keep_first else 1)
-    if asked == "new":
-        return positions >= prompt_lengths
-    places = (-1,) if isinstance(asked, str) else asked
-    return sum(positions == (n if n >= 0 else prompt_lengths + n) for n in places) > 0
 
 
 def out_of_reach(asked: Positions, prompt_length: int, tokens_read: int) -> list[int]:

@@ -17,7 +17,7 @@ from varilens.core.rows import Rows, as_rows, check_same_place
 from varilens.steering.affine import Affine
 from varilens.steering.axis import Axis, check_owner
 from varilens.steering.operands import Operand, each_operand
-from varilens.steering.positions import Positions, checked_positions, chosen
+from varilens.steering.positions import Positions, checked_positions
 from varilens.steering.rules import RULES, Rule
 
 
@@ -95,7 +95,16 @@ class Change(NamedTuple):
         return self.map.apply(rows)
 
     def chosen(self, positions: Any, prompt_lengths: Any) -> Any:
-        return chosen(self.positions, self.keep_first, positions, prompt_lengths)
+        """Whether each token is steered, given its position and the length of its prompt.
+
+        These may be NumPy's arrays or PyTorch's, so that every backend follows one definition.
+        """
+        if self.positions == "all":
+            return positions >= (0 if self.keep_first else 1)
+        if self.positions == "new":
+            return positions >= prompt_lengths
+        places = (-1,) if isinstance(self.positions, str) else self.positions
+        return sum(positions == (n if n >= 0 else prompt_lengths + n) for n in places) > 0
 
 
 def sources_of(steer: Steer) -> tuple[Operand, ...]:

@@ -1,6 +1,7 @@
 """Correlations between two sets of axes, the best pairing, and what chance gives."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -23,21 +24,13 @@ _FEWEST_ROTATED = 3  # with fewer axes, any rotation leaves a close match
 _NULL_QUANTILE = 0.95
 
 
-class Contender(NamedTuple):
-    model: Model
-    axes: Axes
-
-
 def analyse_comparison(
-    first: Contender, second: Contender, request: CorpusRequest, seed: int, progress: bool
+    models: Sequence[Model], axes: Sequence[Axes], request: CorpusRequest, seed: int, progress: bool
 ) -> CompareFindings:
     # A model's own text is drawn with another seed than the one that its axes were fitted with.
-    windows, opening, about = corpus_windows(first.model, request, seed ^ 1, progress)
-    readings = read_alike(first.model, second.model, windows, opening)
-    (a, a_usable), (b, b_usable) = (
-        _scores(side, reading, progress)
-        for side, reading in zip((first, second), readings, strict=True)
-    )
+    windows, opening, about = corpus_windows(models[0], request, seed ^ 1, progress)
+    readings = read_alike(models[0], models[1], windows, opening)
+    (a, a_usable), (b, b_usable) = map(partial(_scores, progress=progress), models, axes, readings)
     usable = a_usable & b_usable
     if usable.sum() < _FEWEST_ROWS:
         raise InputError(
@@ -48,8 +41,8 @@ def analyse_comparison(
     correlations = matmul(a.T, b).astype(np.float64).clip(-1, 1)
     rows, columns = linear_sum_assignment(correlations**2, maximize=True)
     return CompareFindings(
-        first=_side(first, correlations, rows, columns),
-        second=_side(second, correlations.T, columns, rows),
+        first=_side(models[0], axes[0], correlations, rows, columns),
+        second=_side(models[1], axes[1], correlations.T, columns, rows),
         corpus=about,
         rows=len(a),
         shifted_null=_typical_best(matmul(a.T, np.roll(b, len(b) // 2, axis=0))),
@@ -57,11 +50,11 @@ def analyse_comparison(
     )
 
 
-def _scores(side: Contender, reading: Reading, progress: bool) -> tuple[Matrix, Vector]:
+def _scores(model: Model, axes: Axes, reading: Reading, progress: bool) -> tuple[Matrix, Vector]:
     """The paired rows' scores, and whether each row is no outlier."""
-    axes, text = side.axes, Corpus.of_windows(side.model, reading.windows, 1, False)
+    text = Corpus.of_windows(model, reading.windows, 1, False)
     require_memory(16 * len(text.ids) * len(axes), "comparing on this many tokens")
-    with activations(side.model, reading.windows, [axes.layer], progress) as by_layer:
+    with activations(model, reading.windows, [axes.layer], progress) as by_layer:
         chunks = by_layer[axes.layer]
         scores = np.vstack([axes.scores(chunk).astype(np.float32) for chunk in chunks])
         return scores[reading.rows], ~find_outliers(chunks, text)[reading.rows]
@@ -83,21 +76,21 @@ def _typical_best(correlations: Matrix) -> float:
 def _rotated_null(correlations: Matrix, second: Matrix, seed: int) -> float:
     if second.shape[1] < _FEWEST_ROTATED:
         return 0.0
-    turn = Basis.random(second.shape[1], seed=seed).matrix
-    lengths = np.sqrt(np.abs((matmul(gram(second), turn) * turn).sum(axis=0)))
-    return _typical_best(matmul(correlations, turn) * reciprocal(lengths))
+    rotation = Basis.random(second.shape[1], seed=seed).matrix
+    lengths = np.sqrt(np.abs((matmul(gram(second), rotation) * rotation).sum(axis=0)))
+    return _typical_best(matmul(correlations, rotation) * reciprocal(lengths))
 
 
-def _side(side: Contender, correlations: Matrix, own: Indices, other: Indices) -> Side:
+def _side(model: Model, axes: Axes, correlations: Matrix, own: Indices, other: Indices) -> Side:
     count, nearest = len(correlations), np.abs(correlations).argmax(axis=1)
     partner, paired = np.full(count, -1), np.zeros(count)
     partner[own], paired[own] = other, correlations[own, other]
     return Side(
-        source=side.model.name,
-        layer=side.axes.layer,
-        fingerprint=side.axes.fingerprint,
-        labels=tuple(side.axes.labels),
-        noise=side.axes.noise,
+        source=model.name,
+        layer=axes.layer,
+        fingerprint=axes.fingerprint,
+        labels=tuple(axes.labels),
+        noise=axes.noise,
         partner=partner,
         correlation=paired,
         nearest=nearest,

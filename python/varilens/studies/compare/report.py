@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from varilens.report.parts import Report, Section, Table
-from varilens.studies.compare import figures
+from varilens.report.style import BLUE, INK, MUTED, ORANGE, panels
 from varilens.studies.compare.findings import CompareFindings, Side, own_axes
 
 _IN_TERMINAL, _IN_PAGE = 6, 40  # rows of a table; matches.csv has all
@@ -31,7 +31,7 @@ def report(found: CompareFindings) -> Report:
     rows = [[a, _label(first, a), b, _label(second, b), r] for a, b, r in shared]
     spaced = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _IN_PAGE)).astype(int))
     sections = [
-        Section("How well the pairs match", "", partial(figures.matches, found)),
+        Section("How well the pairs match", "", partial(_figure, found)),
         Section(
             "Shared",
             "Evenly spaced from the best pair to the weakest. matches.csv has every axis.",
@@ -92,3 +92,17 @@ def _matches(which: str, side: Side, other: Side, threshold: float) -> Iterator[
         match = int((side.partner if is_shared else side.nearest)[axis])
         size = float((side.correlation if is_shared else side.nearest_correlation)[axis])
         yield [which, side.layer, axis, label, status, match, other.labels[match], size]
+
+
+def _figure(found: CompareFindings) -> Any:
+    figure, (plot,) = panels(1, height=3)
+    sizes = np.sort(np.abs(found.first.correlation[found.first.partner >= 0]))[::-1]
+    marker = "o" if len(sizes) <= 100 else None
+    plot.plot(np.arange(1, len(sizes) + 1), sizes, color=BLUE, marker=marker, label="each pair")
+    plot.axhline(found.threshold, color=INK, linewidth=0.8, label="shared from here")
+    plot.axhline(found.rotated_null, color=ORANGE, linestyle="--", label="null: rotated axes")
+    plot.axhline(found.shifted_null, color=MUTED, linestyle=":", label="null: other text")
+    plot.set(xlabel="Pairs, best first", ylabel="Size of the correlation", ylim=(0, 1.02))
+    plot.xaxis.get_major_locator().set_params(integer=True)
+    plot.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure

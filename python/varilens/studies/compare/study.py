@@ -9,7 +9,7 @@ from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.corpus.documents import CorpusSource, Documents
+from varilens.corpus.documents import CorpusSource
 from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest
 from varilens.models.model import Model
 from varilens.report.parts import Names, Report
@@ -18,7 +18,7 @@ from varilens.studies.common.inputs import BackendChoice, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
-from varilens.studies.compare.analysis import Contender, analyse_comparison
+from varilens.studies.compare.analysis import analyse_comparison
 from varilens.studies.compare.findings import CompareFindings
 from varilens.studies.compare.report import report
 
@@ -77,20 +77,27 @@ def compare(
     opened = open_axes(first), open_axes(second)
     layers, sources = _pair(layer, "layer"), _pair(model, "model")
     request, seed = CorpusRequest(corpus, tokens, window, keep_first=False), valid_seed(seed)
-    if request.corpus is not None:
-        Documents(request.corpus)  # to fail before the models load
     with using_threads(threads):
         loaded: dict[Any, Model] = {}
-        sides = []
+        models, axes = [], []
         for side, given in enumerate(opened):
-            source, revision = key = given.origin if model is None else (sources[side], None)
+            key: Any = given.origin if model is None else (sources[side], None)
+            source, commit = key
             if key not in loaded:
-                loaded[key] = _loaded(source, revision, backend, device, given=model is not None)
+                try:
+                    loaded[key] = model_of(source, revision=commit, backend=backend, device=device)
+                except InputError as error:
+                    if model is not None:
+                        raise
+                    raise InputError(
+                        f"the model that these axes were found in cannot be loaded again ({error})"
+                        "; give it with --model (model=)"
+                    ) from None
             usual = _usual_layer(given, opened[1 - side], loaded[key])
-            axes = given.at(usual if layer is None else layers[side], loaded[key])
-            sides.append(Contender(loaded[key], axes))
-        findings = analyse_comparison(sides[0], sides[1], request, seed, progress)
-    one, other = (side.model for side in sides)
+            models.append(loaded[key])
+            axes.append(given.at(usual if layer is None else layers[side], loaded[key]))
+        findings = analyse_comparison(models, axes, request, seed, progress)
+    one, other = models
     recorded = provenance(
         one.name,
         one.revision,
@@ -109,20 +116,6 @@ def _pair(value: Any, name: str) -> list[Any]:
     if len(values) not in (1, 2):
         raise InputError(f"give one {name} for both sides, or one for each, not {len(values)}")
     return [values[0], values[-1]]
-
-
-def _loaded(
-    source: Any, revision: str | None, backend: BackendChoice, device: str | None, given: bool
-) -> Model:
-    try:
-        return model_of(source, revision=revision, backend=backend, device=device)
-    except InputError as error:
-        if given:
-            raise
-        raise InputError(
-            f"the model that these axes were found in cannot be loaded again ({error}); "
-            "give it with --model (model=)"
-        ) from None
 
 
 def _usual_layer(axes: GivenAxes, other: GivenAxes, model: Model) -> int:

@@ -1,32 +1,27 @@
 """Which layer holds a concept, and what its conceptor keeps (sections 6.2 and 6.3)."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from varilens.axes.component_fit import States
-from varilens.conceptor.classes import ClassMoments
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, reciprocal, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
+from varilens.corpus.labelled import ClassStates
 from varilens.corpus.request import CorpusStates
 from varilens.corpus.states import Corpus
 from varilens.rotation.rotate import rotate
 from varilens.steering.concept import Concept, fit_layer
 from varilens.studies.common.folds import Design, arrows
-from varilens.studies.concept.findings import (
-    Band,
-    ConceptFindings,
-    LayerReading,
-    Profile,
-)
-from varilens.studies.concept.overlap import analyse_overlap
+from varilens.studies.concept.findings import Band, ConceptFindings, LayerReading, Profile
+from varilens.studies.concept.separation import analyse_overlap
 from varilens.studies.concept.subspace import analyse_subspace
-from varilens.studies.concept.verdicts import capture, judge
+from varilens.studies.concept.verdicts import band, capture, judge
 
 _WIDE = 5  # the second capture uses this many times the factors: the paper's 300 beside its 60
 _MATCHED_ROWS_PER_FACTOR = 4
@@ -41,12 +36,11 @@ class ExampleStates:
     last_tokens: Indices
     design: Design
     repeats: int  # exact copies that the two contrasted classes had
-    rows: dict[int, Rows]
-    tokens: dict[int, dict[str, ClassMoments] | None]
+    states: Mapping[int, ClassStates]
 
     def contrasted(self, layer: int) -> Matrix:
         """The states of the two contrasted classes, in the trained coordinates."""
-        return self.rows[layer].trained()[self.design.rows].astype(np.float64)
+        return self.states[layer].last.trained()[self.design.rows].astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -56,15 +50,15 @@ class ConceptOptions:
     within_pairs: bool
     equal_sizes: bool
     focus: int | None
-    last_layer: int
     seed: int
-    progress: bool
 
 
 def analyse_concept(
     concepts: Sequence[ExampleStates],
     found: CorpusStates,
     options: ConceptOptions,
+    last_layer: int,
+    progress: bool,
 ) -> ConceptFindings:
     """Analyse the first concept. Any others are only read beside it, at the focus layer."""
     corpus, chunks = found.text, found.chunks
@@ -78,24 +72,29 @@ def analyse_concept(
     wide = min(_WIDE * options.factors, width)
 
     states, readings, references, fitted = {}, {}, {}, {}
-    with progress_bar("reading the layers", len(chunks), options.progress) as bar:
+    with progress_bar("reading the layers", len(chunks), progress) as bar:
         for layer, source in chunks.items():
-            fitted[layer] = fit_layer(
-                main.rows[layer], main.labels, design.contrast, main.tokens[layer]
-            )
-            states[layer] = States(source, corpus, corpus.kept, main.rows[layer])
-            reference = (
-                States(source, corpus, alike, main.rows[layer]) if matched else states[layer]
-            )
+            origin, tokens = main.states[layer].last, main.states[layer].tokens
+            fitted[layer] = fit_layer(origin, main.labels, design.contrast, tokens)
+            states[layer] = every = States(source, corpus, corpus.kept, origin)
+            reference = States(source, corpus, alike, origin) if matched else every
             references[layer] = reference.leading(min(options.factors, reference.rank))
-            shuffled = arrows(labellings, rows[layer])
-            quota = fitted[layer].pooled.quota
-            readings[layer] = _read_layer(
-                states[layer], shuffled, main, layer, quota, wide, options
+            leading = every.leading(options.factors)
+            axes = every.axes(leading, rotate(every.sample(leading), "varimax", seed=options.seed))
+            shuffled = arrows(labellings, rows[layer])  # labellings × d, the true arrow first
+            readings[layer] = LayerReading(
+                axes=axes,
+                arrow_on_axes=unit_rows(shuffled[:1])[0] @ axes.projection,
+                capture=band(capture(shuffled, leading)),
+                wide_capture=band(capture(shuffled, every.directions[:, :wide])),
+                rotated_concentration=band(_concentration(shuffled, axes.projection)),
+                unrotated_concentration=band(_concentration(shuffled, leading)),
+                quota=fitted[layer].pooled.quota,
+                profile=_profile(main, origin, axes.projection.T, options),
             )
             bar.update()
 
-    verdicts = judge(rows, references, design, labellings, folds, options.last_layer, options.seed)
+    verdicts = judge(rows, references, design, labellings, folds, last_layer, options.seed)
     best = max(rows, key=lambda layer: verdicts.tests[layer].separation.d)
     focus = next(n for n in (options.focus, verdicts.recommended, best) if n is not None)
     others = {c.name: (c.contrasted(focus), c.design) for c in concepts}
@@ -138,31 +137,7 @@ def _concentration(directions: Matrix, axes: Matrix) -> Vector:
     return squares.max(axis=1) * reciprocal(squares.sum(axis=1))
 
 
-def _read_layer(
-    states: States,
-    shuffled: Matrix,
-    main: ExampleStates,
-    layer: int,
-    quota: float,
-    wide: int,
-    options: ConceptOptions,
-) -> LayerReading:
-    """`shuffled` is labellings × width: the true arrow, and then those of shuffled labels."""
-    leading = states.leading(options.factors)
-    axes = states.axes(leading, rotate(states.sample(leading), "varimax", seed=options.seed))
-    return LayerReading(
-        axes=axes,
-        arrow_on_axes=unit_rows(shuffled[:1])[0] @ axes.projection,
-        capture=Band.of(capture(shuffled, leading)),
-        wide_capture=Band.of(capture(shuffled, states.directions[:, :wide])),
-        rotated_concentration=Band.of(_concentration(shuffled, axes.projection)),
-        unrotated_concentration=Band.of(_concentration(shuffled, leading)),
-        quota=quota,
-        profile=_profile(main, layer, axes.projection.T, options),
-    )
-
-
-def _profile(main: ExampleStates, layer: int, axes: Matrix, options: ConceptOptions) -> Profile:
+def _profile(main: ExampleStates, rows: Rows, axes: Matrix, options: ConceptOptions) -> Profile:
     """More rows give a conceptor more rank and higher gains, so by default all get equally many."""
     rng, labels = np.random.default_rng(options.seed), np.array(main.labels)
     members = {
@@ -174,7 +149,7 @@ def _profile(main: ExampleStates, layer: int, axes: Matrix, options: ConceptOpti
         first, second = first[: size - size // 2], second[: size // 2]
     pooled = np.append(first, second)
     chosen = {"pooled": pooled} | {name: places[:size] for name, places in members.items()}
-    rows = replace(main.rows[layer], values=main.rows[layer].trained(), basis=None)
+    rows = replace(rows, values=rows.trained(), basis=None)
     conceptors = {name: Conceptor.fit(rows[places]) for name, places in chosen.items()}
     return Profile(
         {name: c.gain_along(axes) for name, c in conceptors.items()},
@@ -186,7 +161,7 @@ def _profile(main: ExampleStates, layer: int, axes: Matrix, options: ConceptOpti
 def _chance(width: int, factors: int, wide: int, rng: np.random.Generator) -> dict[str, Band]:
     random, axes = rng.normal(size=(4000, width)), np.eye(width)
     return {
-        "capture": Band.of(capture(random, axes[:, :factors])),
-        "wide_capture": Band.of(capture(random, axes[:, :wide])),
-        "concentration": Band.of(_concentration(random, axes[:, :factors])),
+        "capture": band(capture(random, axes[:, :factors])),
+        "wide_capture": band(capture(random, axes[:, :wide])),
+        "concentration": band(_concentration(random, axes[:, :factors])),
     }

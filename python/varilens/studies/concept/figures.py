@@ -1,11 +1,10 @@
-"""Figures of a concept across layers, and of steering."""
+"""Figures of a concept across layers."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from varilens.core.arrays import Vector
 from varilens.report.style import BLUE, GREEN, INK, MUTED, ORANGE, panels
 from varilens.studies.concept.findings import Band, ConceptFindings, Subspace
 
@@ -14,14 +13,11 @@ def _against_null(
     plot: Any, layers: Sequence[int], bands: Sequence[Band], label: str = "arrow"
 ) -> None:
     low, high = [b.null_low for b in bands], [b.null_high for b in bands]
+    null = {"color": MUTED, "label": "shuffled labels, 5–95%"}
     if len(layers) > 1:
-        plot.fill_between(
-            layers, low, high, color=MUTED, alpha=0.3, linewidth=0, label="shuffled labels, 5–95%"
-        )
+        plot.fill_between(layers, low, high, alpha=0.3, linewidth=0, **null)
     else:
-        plot.vlines(
-            layers, low, high, color=MUTED, alpha=0.5, linewidth=12, label="shuffled labels, 5–95%"
-        )
+        plot.vlines(layers, low, high, alpha=0.5, linewidth=12, **null)
     plot.plot(layers, [b.value for b in bands], "o-", color=BLUE, markersize=4, label=label)
 
 
@@ -74,63 +70,24 @@ def capture(findings: ConceptFindings) -> Any:
         plot.axhline(
             chance.null_high, color=INK, linestyle=":", linewidth=1, label="random directions, 95%"
         )
-        plot.set_ylim(bottom=0)
-    plots[0].set(title=f"Capture by {factors} directions", ylabel="Share of the arrow")
-    plots[1].set(
-        title=f"Capture by {findings.wide_factors} directions", ylabel="Share of the arrow"
-    )
+        plot.set(ylabel="Share of the arrow", ylim=(0, None))
+    plots[0].set(title=f"Capture by {factors} directions")
+    plots[1].set(title=f"Capture by {findings.wide_factors} directions")
     plots[2].set(title="Concentration", ylabel="Captured share on one axis")
     return _finish(figure, plots, layers)
 
 
-def gain_profile(labels: Sequence[str], gains: dict[str, Vector]) -> Any:
-    figure, (plot,) = panels(1, height=1.2 + 0.35 * len(labels))
-    height = 0.8 / len(gains)
-    for n, ((name, values), colour) in enumerate(
-        zip(gains.items(), (BLUE, ORANGE, GREEN, MUTED), strict=False)
-    ):
-        plot.barh(
-            np.arange(len(labels)) + n * height - 0.4,
-            values,
-            height,
-            align="edge",
-            color=colour,
-            label=name,
-        )
-    plot.set(
-        yticks=range(len(labels)), yticklabels=labels, xlabel="Gain along the axis", xlim=(0, 1)
-    )
-    plot.invert_yaxis()
-    plot.legend(loc="lower right")
-    return figure
-
-
 def subspace(found: Subspace) -> Any:
     figure, (shares, held) = panels(2, height=3.6)
-    places = np.arange(len(found.gains))
-    shares.bar(
-        places - 0.2,
-        found.arrow_on_eigenvectors**2,
-        0.4,
-        color=MUTED,
-        label="eigenvectors, by gain",
-    )
+    places, squares = np.arange(len(found.gains)), found.arrow_on_eigenvectors**2
+    shares.bar(places - 0.2, squares, 0.4, color=MUTED, label="eigenvectors, by gain")
     shares.bar(places + 0.2, found.arrow_on_axes**2, 0.4, color=BLUE, label="rotated axes")
-    shares.set(
-        title="Where the arrow lies",
-        xlabel="Direction",
-        ylabel="Share of the arrow",
-        xticks=places,
-        ylim=(0, 1.1),
-    )
+    shares.set(title="Where the arrow lies", xlabel="Direction", ylabel="Share of the arrow")
+    shares.set(xticks=places, ylim=(0, 1.1))
     shares.legend(ncols=2, loc="upper center")
     names, values = list(found.held_out), np.array(list(found.held_out.values()))
-    held.barh(
-        names,
-        values.mean(axis=1),
-        color=[MUTED if "random" in n else BLUE for n in names],
-        alpha=0.7,
-    )
+    colours = [MUTED if "random" in name else BLUE for name in names]
+    held.barh(names, values.mean(axis=1), color=colours, alpha=0.7)
     held.plot(values, np.arange(len(names)), "|", color=INK)
     held.invert_yaxis()
     held.set(title="Held-out separation", xlabel="Cohen's d (mean, and each fold)")

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from varilens.axes.components import Components
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.basis import Basis
@@ -30,19 +28,6 @@ class Band:
     null_mean: float
     null_low: float
     null_high: float
-
-    @classmethod
-    def of(cls, values: Vector) -> "Band":
-        """Set a statistic against its null.
-
-        Args:
-            values: The observed value first, and then those under the null.
-
-        Returns:
-            The band.
-        """
-        observed, null = float(values[0]), values[1:]
-        return cls(observed, float(null.mean()), *np.quantile(null, [0.05, 0.95]).tolist())
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from varilens.axes.axes import with_names
 from varilens.core.display import token_label
 from varilens.report.contexts import context_tables
 from varilens.report.parts import Bar, Link, Names, Report, Section, Table, listed
@@ -12,6 +13,8 @@ from varilens.studies.concept.exports import explorer_data, gains_table, layers_
 from varilens.studies.concept.findings import ConceptFindings, Overlap, Separation
 
 _PROFILED_AXES = 12
+_OF_THE_DATA = ("name", "corpus", "corpus_rows", "matched_rows", "matched", "examples", "repeats")
+_OF_THE_TESTS = ("within_pairs", "focus", "chance")
 
 
 def report(found: ConceptFindings, names: Names, source: str) -> Report:
@@ -32,16 +35,7 @@ def report(found: ConceptFindings, names: Names, source: str) -> Report:
 
 def _summary(found: ConceptFindings) -> dict[str, Any]:
     return {
-        "name": found.name,
-        "corpus": found.corpus,
-        "corpus_rows": found.corpus_rows,
-        "matched_rows": found.matched_rows,
-        "matched": found.matched,
-        "examples": found.examples,
-        "repeats": found.repeats,
-        "within_pairs": found.within_pairs,
-        "focus": found.focus,
-        "chance": found.chance,
+        **{key: getattr(found, key) for key in _OF_THE_DATA + _OF_THE_TESTS},
         **fields_of(found.verdicts),
         "contrast": found.concept.contrast,
         "held_out_in_subspace": found.subspace.held_out,
@@ -102,14 +96,12 @@ def _verdict_table(found: ConceptFindings) -> Table:
 
 def _sections(found: ConceptFindings, names: Names) -> list[Section]:
     reading, inner = found.layers[found.focus], found.subspace
-    profile, mark = reading.profile, reading.axes.fingerprint
+    profile = reading.profile
+    labels = with_names(reading.axes.labels, reading.axes.fingerprint, names)
     aligned = (-abs(reading.arrow_on_axes)).argsort()[:_PROFILED_AXES].tolist()
     rows = [
         [
-            Link(
-                f"{j}: {names.get((mark, j)) or reading.axes.labels[j]}",
-                f"axis=L{found.focus}.{j}",
-            ),
+            Link(f"{j}: {labels[j]}", f"axis=L{found.focus}.{j}"),
             f"{reading.arrow_on_axes[j]:+.2f}",
             *(Bar(gains[j]) for gains in profile.gains.values()),
         ]

@@ -13,8 +13,8 @@ from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.corpus.labelled import affordable_labels, read_classes
 from varilens.corpus.documents import CorpusSource
+from varilens.corpus.labelled import affordable_labels, read_classes
 from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 from varilens.models.model import Model
 from varilens.readers.example_columns import Columns
@@ -109,10 +109,7 @@ def study_concept(
     """
     others = [beside] if isinstance(beside, str | os.PathLike) else beside
     sets = [read_examples(examples, Columns(text_column, label_column), chat)]
-    sets += [
-        read_examples(one, Columns(text_column, label_column, required=False), chat)
-        for one in others
-    ]
+    sets += [read_examples(one, Columns(text_column, label_column, False), chat) for one in others]
     designs = [design_of(sets[0], contrast), *(design_of(other, None) for other in sets[1:])]
     whole_number(shuffles, "shuffles", 20, 20_000)
     seed = valid_seed(seed)
@@ -128,36 +125,17 @@ def study_concept(
             shuffle_bytes(shuffles, count, model.width),
             f"shuffling {count:,} examples {shuffles:,} times (see --shuffles)",
         )
-        options = ConceptOptions(
-            factors=whole_number(factors, "factors", 1, model.width - 1),
-            shuffles=shuffles,
-            within_pairs=within_pairs,
-            equal_sizes=equal_sizes,
-            focus=focus,
-            last_layer=model.layers,
-            seed=seed,
-            progress=progress,
-        )
+        factors = whole_number(factors, "factors", 1, model.width - 1)
+        options = ConceptOptions(factors, shuffles, within_pairs, equal_sizes, focus, seed)
         concepts = [
             _run_examples(model, one, design, depths, progress, main=one is sets[0])
             for one, design in zip(sets, designs, strict=True)
         ]
         with corpus_states(model, request, depths, seed, progress, workers=workers) as states:
-            findings = analyse_concept(concepts, states, options)
+            findings = analyse_concept(concepts, states, options, model.layers, progress)
 
-    recorded = provenance(
-        model.name,
-        model.revision,
-        examples=[one.name for one in sets],
-        layers=depths,
-        factors=factors,
-        shuffles=shuffles,
-        within_pairs=within_pairs,
-        equal_sizes=equal_sizes,
-        seed=seed,
-        chat=chat,
-        **vars(request),
-    )
+    settings = {"examples": [one.name for one in sets], "layers": depths, "chat": chat}
+    recorded = provenance(model.name, model.revision, **settings, **vars(options), **vars(request))
     return ConceptStudy(provenance=recorded, **vars(findings))
 
 
@@ -173,6 +151,5 @@ def _run_examples(
         last_tokens=np.array([sequence[-1] for sequence in ids]),
         design=design,
         repeats=sum(examples.repeats[label] for label in design.contrast),
-        rows={layer: found.last for layer, found in states.items()},
-        tokens={layer: found.tokens for layer, found in states.items()},
+        states=states,
     )

@@ -10,6 +10,12 @@ from varilens.studies.concept.separation import held_out_scores, nested_scores, 
 ALPHA = 0.05
 
 
+def band(values: Vector) -> Band:
+    """From the observed value, followed by those under the null."""
+    observed, null = float(values[0]), values[1:]
+    return Band(observed, float(null.mean()), *np.quantile(null, [0.05, 0.95]).tolist())
+
+
 def capture(directions: Matrix, subspace: Matrix) -> Vector:
     """The share of each direction's squared length inside orthonormal columns."""
     return ((unit_rows(directions) @ subspace) ** 2).sum(axis=1)
@@ -44,8 +50,8 @@ def judge(
     p_length, p_capture = (corrected_p_values(np.array(s)) for s in (lengths, captures))
     tests = {
         layer: LayerTest(
-            Band.of(lengths[n]),
-            Band.of(captures[n]),
+            band(lengths[n]),
+            band(captures[n]),
             float(p_length[n]),
             float(p_capture[n]),
             separation(held_out_scores(states, design.positive, folds), design, seed),

@@ -1,10 +1,12 @@
-"""What is found of a layer."""
+"""A layer's leading components, rotated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from varilens.axes.component_fit import States
 from varilens.axes.components import Components
-from varilens.core.arrays import Vector
-from varilens.rotation.indices import Simplicity
+from varilens.core.arrays import Matrix, Vector
+from varilens.rotation.indices import Simplicity, simplicity
 from varilens.rotation.result import Rotation
 
 
@@ -31,3 +33,20 @@ class LayerFindings:
     shares: Vector
     before: Simplicity
     after: Simplicity
+
+
+def analyse_layer(
+    states: States, factors: int, rotate: Callable[[Matrix], Rotation], corpus: str
+) -> LayerFindings:
+    directions = states.leading(factors)
+    rotation = rotate(states.sample(directions))
+    return LayerFindings(
+        axes=states.axes(directions, rotation),
+        rotation=rotation,
+        corpus=corpus,
+        rows=states.count,
+        outliers=states.outliers,
+        shares=states.shares,
+        before=simplicity(rotation.loadings),
+        after=simplicity(rotation.pattern),
+    )

@@ -19,7 +19,7 @@ from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
 from varilens.core.threads import using_threads
-from varilens.corpus.documents import CorpusSource, Documents
+from varilens.corpus.documents import CorpusSource
 from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
 from varilens.corpus.states import Corpus, chunks_of
 from varilens.models.internals import checked_layers
@@ -35,8 +35,7 @@ from varilens.studies.common.inputs import BackendChoice, model_of, refuse_model
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Start, search_of
-from varilens.studies.layer.analysis import analyse_layer
-from varilens.studies.layer.findings import LayerFindings
+from varilens.studies.layer.findings import LayerFindings, analyse_layer
 from varilens.studies.layer.report import report
 
 
@@ -142,8 +141,6 @@ def study_layer(
     if not isinstance(model, Model | str | os.PathLike) or str(model).endswith(".npy"):
         raise InputError("rows need their tokens: give row_tokens, one for each row")
     request = CorpusRequest(corpus, tokens, window, keep_first)
-    if request.corpus is not None:
-        Documents(request.corpus)  # to fail before the model loads
     with using_threads(threads), workers_at(cluster, device) as workers:
         model = model_of(model, revision=revision, backend=backend, device=device)
         (layer,) = checked_layers(model, [layer])
@@ -153,10 +150,8 @@ def study_layer(
         ) as found:
             states = States(found.chunks[layer], found.text, found.text.kept, origin)
             findings = analyse_layer(states, factors, search.run, found.about)
-    return LayerStudy(
-        provenance=provenance(model.name, model.revision, **recorded, **vars(request)),
-        **vars(findings),
-    )
+    recorded = provenance(model.name, model.revision, **recorded, **vars(request))
+    return LayerStudy(provenance=recorded, **vars(findings))
 
 
 def _given_rows(

@@ -20,61 +20,41 @@ from varilens.studies.steer.continuations import with_continuations
 from varilens.studies.steer.erasure import probe_erasure
 from varilens.studies.steer.findings import Leak, SteerFindings
 from varilens.studies.steer.holdout import HeldOut, hold_out
-from varilens.studies.steer.request import Request, SweepOptions
+from varilens.studies.steer.request import Request
 from varilens.studies.steer.sweep import with_sweep
 
 _ALWAYS_SWEPT: tuple[Rule, ...] = ("add", "difference")
 
 
-def steer_examples(
-    model: Model,
-    asked: Request,
-    examples: Examples,
-    contrast: Sequence[str] | None,
-    toward: str | None,
-    hold: Sequence[Examples],
-    sweep: SweepOptions | None,
-) -> SteerFindings:
+def steer_examples(model: Model, asked: Request, examples: Examples) -> SteerFindings:
     """What is shown and stored is fitted to all the examples, and what is tested to half."""
     layers = layer_list(model, asked.layer)
-    rules = [*(_ALWAYS_SWEPT if sweep else ()), asked.rule]
-    concept = fit_concept(model, examples, layers, contrast, rules, asked.progress)
-    found = _findings(asked, concept, layers, toward, sweep)
-    tested, held_out = concept, None
-    if sweep or hold or asked.rule == "erase":
-        label = _directed_label(concept, found.toward)
-        try:
-            held_out = hold_out(
-                model, examples, (label, opposite(concept.contrast, label)), asked.seed
-            )
-        except InputError:
-            if sweep or hold:
-                raise
-            note(
-                f"the examples: too few to test the erasure, which takes {2 * FOLDS} of each class"
-            )
-    if held_out:
-        tested = fit_concept(model, held_out.rest, layers, concept.contrast, rules, asked.progress)
-    return _show_and_test(model, asked, found, tested, held_out, hold, rules, sweep)
+    rules = [*(_ALWAYS_SWEPT if asked.sweep else ()), asked.rule]
+    concept = fit_concept(model, examples, layers, asked.contrast, rules, asked.progress)
+    found = _findings(asked, concept, layers)
+    if not (asked.sweep or asked.hold or asked.rule == "erase"):
+        return _show_and_test(model, asked, found, concept, rules)
+    label = _directed_label(concept, found.toward)
+    try:
+        held_out = hold_out(model, examples, (label, opposite(concept.contrast, label)), asked.seed)
+    except InputError:
+        if asked.sweep or asked.hold:
+            raise
+        note(f"the examples: too few to test the erasure, which takes {2 * FOLDS} of each class")
+        return _show_and_test(model, asked, found, concept, rules)
+    tested = fit_concept(model, held_out.rest, layers, concept.contrast, rules, asked.progress)
+    return _show_and_test(model, asked, found, tested, rules, held_out)
 
 
-def steer_concept(
-    model: Model,
-    asked: Request,
-    concept: Concept,
-    toward: str | None,
-    hold: Sequence[Examples],
-    sweep: SweepOptions | None,
-) -> SteerFindings:
+def steer_concept(model: Model, asked: Request, concept: Concept) -> SteerFindings:
     if asked.layer is None and concept.layer is None:
         raise InputError(f"the concept recommends no layer; choose from {sorted(concept.layers)}")
     layers = layer_list(model, concept.layer if asked.layer is None else asked.layer)
-    rules = [*_ALWAYS_SWEPT, asked.rule]
-    if sweep and not all(layer.tokens for layer in concept.layers.values()):
+    rules = _ALWAYS_SWEPT
+    if asked.sweep and not all(layer.tokens for layer in concept.layers.values()):
         note('the concept: it lacks what "difference" needs, so the sweep leaves that out')
-        rules = ["add", asked.rule]
-    found = _findings(asked, concept, layers, toward, sweep)
-    return _show_and_test(model, asked, found, concept, None, hold, rules, sweep)
+        rules = ("add",)
+    return _show_and_test(model, asked, _findings(asked, concept, layers), concept, rules)
 
 
 def fit_concept(
@@ -118,15 +98,9 @@ def unit_arrow(concept: Concept, toward: str, layer: int) -> Vector:
     return unit_rows(trained_map(concept.steer(toward=toward, layer=layer)).shift[None])[0]
 
 
-def _findings(
-    asked: Request,
-    concept: Concept,
-    layers: Sequence[int],
-    toward: str | None,
-    sweep: SweepOptions | None,
-) -> SteerFindings:
-    label = concept.label(toward, pooled=RULES[asked.rule].takes_one_class)
-    if sweep and label != _directed_label(concept, label):
+def _findings(asked: Request, concept: Concept, layers: Sequence[int]) -> SteerFindings:
+    label = concept.label(asked.toward, pooled=RULES[asked.rule].takes_one_class)
+    if asked.sweep and label != _directed_label(concept, label):
         raise InputError('"pooled" has no direction, so there is no effect to sweep for')
     return SteerFindings(concept=concept, rule=asked.rule, toward=label, layers=tuple(layers))
 
@@ -142,14 +116,12 @@ def _show_and_test(
     asked: Request,
     found: SteerFindings,
     tested: Concept,
-    held_out: HeldOut | None,
-    hold: Sequence[Examples],
     rules: Sequence[Rule],
-    sweep: SweepOptions | None,
+    held_out: HeldOut | None = None,
 ) -> SteerFindings:
     """Show `found.concept`, and measure `tested`, which was fitted without `held_out`."""
     assert found.concept is not None
-    layers, progress = found.layers, asked.progress
+    layers, hold, progress = found.layers, asked.hold, asked.progress
     others = [fit_concept(model, examples, layers, progress=progress) for examples in hold]
     splits = [
         hold_out(model, examples, other.contrast, asked.seed)
@@ -161,18 +133,15 @@ def _show_and_test(
     )
     testing = concept_steering(tested, found.toward, layers, asked.positions, _arrows(refitted))
 
-    if sweep:
-        found = with_sweep(model, asked, found, testing, rules, sweep, held_out)
+    found = with_sweep(model, asked, found, testing, rules, held_out)
     found = with_continuations(model, asked, replace(found, held=_arrows(others)), showing)
     strength = found.strength or max(asked.shown, key=abs, default=1.0)
     if held_out and found.rule == "erase":
         erasures = probe_erasure(held_out, testing("erase", strength), asked.seed, progress)
         found = replace(found, erasures=erasures)
     if hold:
-        measured = [
-            *([(held_out, tested)] if held_out else []),
-            *zip(splits, refitted, strict=True),
-        ]
+        own = [(held_out, tested)] if held_out else []
+        measured = [*own, *zip(splits, refitted, strict=True)]
         arrow = unit_arrow(tested, _directed_label(tested, found.toward), layers[0])
         steers = testing(found.rule, strength)
         found = replace(found, leaks=tuple(_leak(steers, arrow, *one) for one in measured))

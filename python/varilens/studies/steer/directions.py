@@ -11,15 +11,13 @@ from varilens.steering.rules import Rule, positions_for
 from varilens.steering.steer import Steer
 from varilens.studies.common.axes import GivenAxes
 from varilens.studies.common.inputs import layer_list
-from varilens.studies.steer.continuations import Steering, with_continuations
+from varilens.studies.steer.continuations import with_continuations
 from varilens.studies.steer.findings import SteerFindings
-from varilens.studies.steer.request import Request, SweepOptions
+from varilens.studies.steer.request import Request
 from varilens.studies.steer.sweep import with_sweep
 
 
-def steer_axis(
-    model: Model, asked: Request, given: GivenAxes, axis: int, sweep: SweepOptions | None
-) -> SteerFindings:
+def steer_axis(model: Model, asked: Request, given: GivenAxes, axis: int) -> SteerFindings:
     layers = layer_list(model, given.at().layer if asked.layer is None else asked.layer)
     each = [given.at(layer, model) for layer in layers]
     axis = whole_number(axis, "axis", 0, len(each[0]) - 1)
@@ -32,12 +30,10 @@ def steer_axis(
 
     label = each[0].label(axis)
     found = SteerFindings(rule=asked.rule, toward=label, layers=tuple(layers), axis=axis)
-    return _sweep_and_show(model, asked, found, steering, sweep)
+    return with_continuations(model, asked, with_sweep(model, asked, found, steering), steering)
 
 
-def steer_vector(
-    model: Model, asked: Request, vector: Sequence[Steer], sweep: SweepOptions | None
-) -> SteerFindings:
+def steer_vector(model: Model, asked: Request, vector: Sequence[Steer]) -> SteerFindings:
     available = [steer.layer or 0 for steer in vector]
     layers = layer_list(model, available if asked.layer is None else asked.layer)
     if not set(layers) <= set(available):
@@ -51,16 +47,4 @@ def steer_vector(
         ]
 
     found = SteerFindings(rule=asked.rule, toward="the vector", layers=tuple(layers))
-    return _sweep_and_show(model, asked, found, steering, sweep)
-
-
-def _sweep_and_show(
-    model: Model,
-    asked: Request,
-    found: SteerFindings,
-    steering: Steering,
-    sweep: SweepOptions | None,
-) -> SteerFindings:
-    if sweep:
-        found = with_sweep(model, asked, found, steering, ["add", asked.rule], sweep)
-    return with_continuations(model, asked, found, steering)
+    return with_continuations(model, asked, with_sweep(model, asked, found, steering), steering)

@@ -12,9 +12,13 @@ from varilens.studies.steer.sections import flat_table, measurements
 
 
 def report(found: SteerFindings, source: str) -> Report:
-    rows, measured = found.continuations, list(measurements(found))
-    findings = [_headline(found), *(one.finding for one in measured)]
-    sections = [*(one.section for one in measured), *_continuations(rows)]
+    rows, findings, sections = found.continuations, [_headline(found)], []
+    tables = {"continuations": flat_table(rows)}
+    for name, finding, section, records in measurements(found):
+        findings.append(finding)
+        sections.append(section)
+        tables[name] = flat_table(records)
+    sections += _continuations(rows)
     terminal = [f"{section.title}\n{section.table.text()}" for section in sections if section.table]
     steered = _typical_perplexities(rows)
     plain = steered.pop(None, None)
@@ -37,7 +41,7 @@ def report(found: SteerFindings, source: str) -> Report:
         {key: getattr(found, key) for key in (*keys, "sweep", "erasures", "leaks", "task")},
         "\n\n".join(["\n".join(findings), *terminal]),
         sections,
-        {"continuations": flat_table(rows)} | {m.name: flat_table(m.records) for m in measured},
+        tables,
     )
 
 

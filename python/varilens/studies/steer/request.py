@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.models.chat import Conversation
+from varilens.readers.examples import Examples
 from varilens.steering.positions import Positions
 from varilens.steering.rules import RULES, Rule, Source, rules_for
 
@@ -18,12 +19,19 @@ JudgeSource = PathLike | Callable[[list[str]], Any]
 class Request:
     source: Source
     prompts: Sequence[str | Conversation]
+    contrast: Sequence[str] | None
+    toward: str | None
+    hold: Sequence[Examples]
     layer: int | Sequence[int] | None
     rule: Rule
     strengths: Sequence[float] | None
     positions: Positions | None
     generation: dict[str, Any]
     progress: bool
+    sweep: bool
+    judge: JudgeSource | None
+    judge_label: str | None
+    max_cost: float
 
     def __post_init__(self) -> None:
         one_of(self.rule, "rule", rules_for(self.source))
@@ -39,20 +47,12 @@ class Request:
         return int(self.generation["seed"])
 
 
-class SweepOptions(NamedTuple):
-    judge: JudgeSource | None
-    label: str | None
-    max_cost: float
-
-
-def refuse_what_does_not_apply(
-    asked: Request, sweep: SweepOptions | None, *, examples: bool, labels: bool, hold: bool
-) -> None:
-    """The keywords say which options were given."""
-    is_task = asked.source == "task"
+def refuse_what_does_not_apply(asked: Request, examples: bool) -> None:
+    """`examples` says whether any were given."""
+    is_task, sweep, hold = asked.source == "task", asked.sweep, asked.hold
     if examples and asked.layer is None:
         raise InputError("examples need a layer; `varilens concept` recommends one")
-    if labels and asked.source != "concept":
+    if (asked.toward is not None or asked.contrast) and asked.source != "concept":
         what = "an axis" if asked.source == "axis" else f"a {asked.source}"
         raise InputError(f"{what} has no labels; for its other end, give negative strengths")
     if hold and asked.source != "concept":
@@ -63,5 +63,5 @@ def refuse_what_does_not_apply(
         raise InputError("give one strength or more")
     if sweep and RULES[asked.rule].removes:
         raise InputError(f'a sweep is for steering toward something, and not for "{asked.rule}"')
-    if sweep and not examples and sweep.judge is None:
+    if sweep and not examples and asked.judge is None:
         raise InputError("a sweep needs examples to hold out, or else a classifier as its judge")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from varilens.core.display import visible
 from varilens.report.parts import Section, Table, shown
@@ -10,12 +10,7 @@ from varilens.store.codec import fields_of
 from varilens.studies.steer import figures
 from varilens.studies.steer.findings import Erasure, Estimate, Leak, SteerFindings, Sweep, TaskScore
 
-
-class Measurement(NamedTuple):
-    name: str  # of its CSV file
-    finding: str
-    section: Section
-    records: Sequence[Any]
+Measurement = tuple[str, str, Section, Sequence[Any]]  # a CSV file's name, finding, section, rows
 
 
 def measurements(found: SteerFindings) -> Iterator[Measurement]:
@@ -74,7 +69,7 @@ def _sweep(sweep: Sweep) -> Measurement:
     )
     table = Table(["Rule", "Strength", "Effect", "Perplexity", "Repeats", "Control's effect"], rows)
     section = Section("Effect against fluency", text, partial(figures.trade_off, sweep), table)
-    return Measurement("sweep", finding, section, sweep.trials)
+    return "sweep", finding, section, sweep.trials
 
 
 def _task(scores: Sequence[TaskScore]) -> Measurement:
@@ -95,7 +90,7 @@ def _task(scores: Sequence[TaskScore]) -> Measurement:
     )
     table = Table(["Method", "Layer", "Strength", "Accuracy", "In random directions"], rows)
     section = Section("The task", text, partial(figures.task_accuracy, scores), table)
-    return Measurement("task", finding, section, scores)
+    return "task", finding, section, scores
 
 
 def _erasure(erasures: Sequence[Erasure]) -> Measurement:
@@ -114,7 +109,7 @@ def _erasure(erasures: Sequence[Erasure]) -> Measurement:
         "mean state, and is cross-validated; chance is 0.5. Intervals are 95%."
     )
     table = Table(["Method", "Probe", "Probe at the last layer", "Added loss"], rows)
-    return Measurement("erasure", finding, Section("What is left", text, table=table), erasures)
+    return "erasure", finding, Section("What is left", text, table=table), erasures
 
 
 def _leaks(leaks: Sequence[Leak], held: int) -> Measurement:
@@ -130,7 +125,7 @@ def _leaks(leaks: Sequence[Leak], held: int) -> Measurement:
     )
     table = Table(["Concept", "Cosine of arrows", "Nothing held", "Held"], rows)
     finding = f"Holding changes the leak into {'; and into '.join(changes)} nats a token."
-    return Measurement("leaks", finding, Section("The leak", text, table=table), leaks)
+    return "leaks", finding, Section("The leak", text, table=table), leaks
 
 
 def _range(found: Estimate | None, digits: int = 2) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from varilens.core.checks import real_number, valid_seed
@@ -31,12 +31,7 @@ from varilens.studies.steer.concepts import concept_steering, steer_concept, ste
 from varilens.studies.steer.directions import steer_axis, steer_vector
 from varilens.studies.steer.findings import SteerFindings
 from varilens.studies.steer.report import report
-from varilens.studies.steer.request import (
-    JudgeSource,
-    Request,
-    SweepOptions,
-    refuse_what_does_not_apply,
-)
+from varilens.studies.steer.request import JudgeSource, Request, refuse_what_does_not_apply
 from varilens.studies.steer.tasks import steer_task
 
 DEFAULT_PROMPTS = ("The film was", "I had dinner there last night, and")
@@ -167,9 +162,15 @@ def steer(
     if judge_label is not None and judge is None:
         raise InputError("judge_label needs a judge")
     positions = None if positions is None else checked_positions(positions)
+    columns = Columns(text_column, label_column)
+    one_set = isinstance(hold, str | os.PathLike | Mapping) or hasattr(hold, "columns")
+    others: Sequence[ExampleSource] = [hold] if one_set else hold
     asked = Request(
         source=source,
         prompts=prompts_or_chats(prompts, chat),
+        contrast=contrast,
+        toward=toward,
+        hold=[read_examples(one, replace(columns, required=False), chat) for one in others],
         layer=layer,
         rule=rule,
         strengths=None if strengths is None else [real_number(t, "strength") for t in strengths],
@@ -181,20 +182,15 @@ def steer(
             "seed": valid_seed(seed),
         },
         progress=progress,
+        sweep=sweep or judge is not None,
+        judge=judge,
+        judge_label=judge_label,
+        max_cost=real_number(max_cost, "max_cost", 0),
     )
-    max_cost = real_number(max_cost, "max_cost", 0)
-    sweeping = SweepOptions(judge, judge_label, max_cost) if sweep or judge is not None else None
-    one_set = isinstance(hold, str | os.PathLike | Mapping) or hasattr(hold, "columns")
-    others: Sequence[ExampleSource] = [hold] if one_set else hold
-    has_labels = toward is not None or bool(contrast)
-    refuse_what_does_not_apply(
-        asked, sweeping, examples=examples is not None, labels=has_labels, hold=bool(others)
-    )
+    refuse_what_does_not_apply(asked, examples is not None)
 
     # Read now, so that a bad file fails before the model loads.
-    columns = Columns(text_column, label_column)
     labelled = None if examples is None else read_examples(examples, columns, chat)
-    held = [read_examples(one, Columns(text_column, label_column, False), chat) for one in others]
     stored = None if concept is None else _concept_of(concept)
     opened = None if axes is None else open_axes(axes)
     task = None if pairs is None else read_pairs(pairs, text_column, label_column)
@@ -203,16 +199,16 @@ def steer(
     with using_threads(threads):
         model = model_of(model, revision=revision, backend=backend, device=device)
         if labelled is not None:
-            found = steer_examples(model, asked, labelled, contrast, toward, held, sweeping)
+            found = steer_examples(model, asked, labelled)
         elif stored is not None:
-            found = steer_concept(model, asked, stored, toward, held, sweeping)
+            found = steer_concept(model, asked, stored)
         elif opened is not None and axis is not None:
-            found = steer_axis(model, asked, opened, axis, sweeping)
+            found = steer_axis(model, asked, opened, axis)
         elif task is not None:
             words = None if prompts is DEFAULT_PROMPTS else asked.prompts
             found, positions = steer_task(model, asked, task, words)
         else:
-            found = steer_vector(model, asked, arrows, sweeping)
+            found = steer_vector(model, asked, arrows)
     settings: dict[str, Any] = {
         "rule": found.rule,
         "positions": positions_for(found.rule, positions),

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
-from varilens.models.internals import continuation
 from varilens.models.classifier import load_classifier
+from varilens.models.internals import continuation
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
 from varilens.steering.controls import randomly_rotated
@@ -20,16 +20,15 @@ from varilens.studies.steer.continuations import Steering, prompt_ids
 from varilens.studies.steer.estimates import difference, geometric_mean_of, mean_of
 from varilens.studies.steer.findings import Estimate, SteerFindings, Sweep, Trial
 from varilens.studies.steer.holdout import HeldOut
-from varilens.studies.steer.request import Request, SweepOptions
+from varilens.studies.steer.request import Request
 
 _TEXTS = 32
 _MULTIPLES = (1, 2, 3, 4, 6, 8, 12, 16)  # of a rule's weakest strength
 _MORE_REPETITION = 0.1  # a loop has a low perplexity, and must not pass for fluent
 
 
-class Judge(NamedTuple):
-    measure: str
-    effect: Callable[[Sequence[Steer], list[str]], Estimate]  # of steering, or of what it wrote
+Effect = Callable[[Sequence[Steer], list[str]], Estimate]  # of steering, or of what it wrote
+Judge = tuple[str, Effect]  # with a phrase that says what it measures
 
 
 def with_sweep(
@@ -37,33 +36,34 @@ def with_sweep(
     asked: Request,
     found: SteerFindings,
     steering: Steering,
-    rules: Sequence[Rule],
-    options: SweepOptions,
+    rules: Sequence[Rule] = ("add",),
     held: HeldOut | None = None,
 ) -> SteerFindings:
-    """Add a sweep, and take the rule and strength that it recommends."""
-    judge = _judge(options, found.toward, held)
-    grid = {rule: _strengths(rule, asked, len(found.layers)) for rule in rules}
+    """If asked to, sweep these rules and the one asked for, and take the recommended setting."""
+    if not asked.sweep:
+        return found
+    judge = _judge(asked, found.toward, held)
+    grid = {rule: _strengths(rule, asked, len(found.layers)) for rule in [*rules, asked.rule]}
     prompts = sweep_prompts(prompt_ids(model, asked.prompts), held)
     sweep = run_sweep(
-        model, steering, grid, prompts, judge, options.max_cost, asked.progress, **asked.generation
+        model, steering, grid, prompts, judge, asked.max_cost, asked.progress, **asked.generation
     )
     if (best := sweep.recommended) and best.rule:
         found = replace(found, rule=best.rule, strength=best.strength)
     return replace(found, sweep=sweep)
 
 
-def _judge(options: SweepOptions, toward: str, held: HeldOut | None) -> Judge:
-    if callable(options.judge):
-        return classifier_judge(options.judge, "the judge's mean score")
-    if options.judge is not None:
-        label = options.label or toward
+def _judge(asked: Request, toward: str, held: HeldOut | None) -> Judge:
+    if callable(asked.judge):
+        return classifier_judge(asked.judge, "the judge's mean score")
+    if asked.judge is not None:
+        label = asked.judge_label or toward
         measure = f"the judge's mean probability of {label!r}"
-        return classifier_judge(load_classifier(options.judge, label), measure)
+        return classifier_judge(load_classifier(asked.judge, label), measure)
     assert held is not None  # a sweep with neither was refused
     first, second = held.contrast
     measure = f"the gain in likelihood of held-out {first!r} over {second!r}, in nats a token"
-    return Judge(measure, lambda steers, _: held.gap(steers))
+    return measure, lambda steers, _: held.gap(steers)
 
 
 def classifier_judge(classify: Callable[[list[str]], Any], measure: str) -> Judge:
@@ -73,7 +73,7 @@ def classifier_judge(classify: Callable[[list[str]], Any], measure: str) -> Judg
             raise InputError("the judge must give one finite number for each text")
         return mean_of(scores)
 
-    return Judge(measure, effect)
+    return measure, effect
 
 
 def sweep_prompts(given: Sequence[list[int]], held: HeldOut | None) -> list[list[int]]:
@@ -103,6 +103,7 @@ def run_sweep(
     **generation: Any,
 ) -> Sweep:
     """Try each rule at rising strengths, until it costs too much."""
+    measure, effect_of = judge
 
     def trial(rule: Rule | None, strength: float, steers: list[Steer], random: bool) -> Trial:
         written = model.generate(prompts, steer=steers, **generation)
@@ -110,7 +111,7 @@ def run_sweep(
         if len(said) < 2:
             raise InputError("the model ends its text at once after these prompts; give others")
         perplexity = geometric_mean_of(losses(model, [Passage.of(*one) for one in said]))
-        effect = judge.effect(steers, [continuation(model, *one) for one in said])
+        effect = effect_of(steers, [continuation(model, *one) for one in said])
         repetition = float(np.mean([_repetition(new) for _, new in said]))
         return Trial(rule, strength, random, effect, perplexity, repetition)
 
@@ -136,7 +137,7 @@ def run_sweep(
     ]
     best = max(sound, key=lambda one: one.effect.value, default=None)
     trials = (plain, *(one for pair in pairs for one in pair))
-    return Sweep(judge.measure, len(prompts), max_cost, trials, best)
+    return Sweep(measure, len(prompts), max_cost, trials, best)
 
 
 def _repetition(ids: list[int]) -> float:

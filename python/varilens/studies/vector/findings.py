@@ -1,10 +1,14 @@
-"""A vector in the coordinates of some axes."""
+"""A vector in the coordinates of some axes, and whether it is sparser there than by chance."""
 
 from dataclasses import dataclass
 
-from varilens.core.arrays import Vector
+import numpy as np
+
+from varilens.axes.axes import Axes
+from varilens.core.arrays import Matrix, Vector, reciprocal
 
 TOP_AXES = 5
+_NULL_DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,3 +41,23 @@ class VectorFindings:
     """
 
     layers: dict[int, VectorReading]
+
+
+def read_on(axes: Axes, vector: Vector, seed: int) -> VectorReading:
+    scores = vector @ axes.projection
+    missed = vector - scores @ axes.directions
+    # On rotated axes, the scores would be a random direction of the same length.
+    random = np.random.default_rng(seed).normal(size=(_NULL_DRAWS, len(scores)))
+    return VectorReading(
+        scores=scores,
+        labels=tuple(axes.labels),
+        fingerprint=axes.fingerprint,
+        inside=float(1 - missed @ missed * reciprocal(vector @ vector)),
+        top_share=float(_top_share(scores[None])[0]),
+        null_share=float(np.quantile(_top_share(random), 0.95)),
+    )
+
+
+def _top_share(scores: Matrix) -> Vector:
+    squares = np.sort(scores**2, axis=1)
+    return squares[:, -TOP_AXES:].sum(axis=1) * reciprocal(squares.sum(axis=1))

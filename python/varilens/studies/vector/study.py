@@ -16,8 +16,7 @@ from varilens.studies.common.axes import AxesSource, open_axes
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import Study
-from varilens.studies.vector.analysis import read_on
-from varilens.studies.vector.findings import VectorFindings
+from varilens.studies.vector.findings import VectorFindings, read_on
 from varilens.studies.vector.report import report
 
 
