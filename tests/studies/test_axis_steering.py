@@ -6,8 +6,8 @@ import transformers
 import varilens as vl
 from tests import tiny
 from tests.support import run
-from varilens.models.internals import backend_of
 from varilens.models.edits import batch_edits
+from varilens.models.internals import backend_of
 from varilens.torch import steering
 
 IDS = np.arange(5, 17)

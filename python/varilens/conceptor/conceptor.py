@@ -263,7 +263,11 @@ class Conceptor:
         )
 
     def uncentered(self) -> "Conceptor":
-        """The conceptor of the same rows about the origin, with its own default λ."""
+        """Refit about the origin, without the rows.
+
+        Returns:
+            The uncentred conceptor of the same rows, with its own default λ.
+        """
         assert self.aperture is not None
         gains = self.spectrum.gains
         spreads = np.sqrt(gains / (1 - gains)) / self.aperture

@@ -35,6 +35,7 @@ class Axis:
 
     @property
     def width(self) -> int:
+        """d, the width of the stream."""
         return len(self.mean)
 
     def __repr__(self) -> str:

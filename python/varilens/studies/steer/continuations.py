@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from varilens.core.progress import progress_bar
-from varilens.models.internals import continuation, token_ids
 from varilens.models.chat import Conversation
+from varilens.models.internals import continuation, token_ids
 from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
 from varilens.steering.rules import Rule
