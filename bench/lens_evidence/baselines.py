@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import ortho_group
 
 from bench.lens_evidence.dictionary import Dictionary
-from varilens.axes.whitening import whitening_of
+from varilens.axes.lens_fit import whitening_of
 from varilens.core.arrays import Matrix
 from varilens.corpus.chunks import LocalChunks
 

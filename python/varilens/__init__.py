@@ -3,7 +3,9 @@
 Each name loads its module when first used, so that importing the package is quick.
 """
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from varilens.core.version import __version__ as __version__
@@ -57,60 +59,19 @@ if TYPE_CHECKING:
     from varilens.studies.table.words import word_intrusion as word_intrusion
     from varilens.studies.vector.study import study_vector as study_vector
 
-_PUBLIC = {
-    "axes.axes": ["Axes"],
-    "conceptor.conceptor": ["Conceptor", "ConceptorFitter"],
-    "steering.steer": ["Steer"],
-    "core.basis": ["Basis"],
-    "core.errors": ["InputError", "VarilensWarning"],
-    "core.rows": ["Rows"],
-    "core.threads": ["using_threads"],
-    "exchange.exporting": ["export"],
-    "models.loading": ["from_torch", "load_model"],
-    "models.model": ["Model"],
-    "paper.reproduce": ["reproduce"],
-    "readers.control_vectors": ["read_vector"],
-    "readers.text": ["using_encoding"],
-    "rotation.bifactor": ["bifactor"],
-    "rotation.congruence": ["match_columns"],
-    "rotation.criteria": [
-        "BiGeomin",
-        "CrawfordFerguson",
-        "Geomin",
-        "Lp",
-        "Oblimin",
-        "Promax",
-        "Target",
-    ],
-    "rotation.diagnostics": ["correlations"],
-    "rotation.extraction": ["extract"],
-    "rotation.indices": ["simplicity"],
-    "rotation.numpy_criteria": ["Custom", "Simplimax"],
-    "rotation.result": ["Rotation"],
-    "rotation.rotate": ["Interrupted", "rotate"],
-    "studies.compare.study": ["compare"],
-    "studies.concept.study": ["study_concept"],
-    "studies.explain.study": ["explain"],
-    "studies.factor.study": ["study_factors"],
-    "studies.layer.study": ["study_layer"],
-    "studies.lens.study": ["study_lens"],
-    "studies.common.loading": ["load"],
-    "studies.matrix.study": ["study_matrix"],
-    "studies.rebase.study": ["rebase"],
-    "studies.rebase.wiring": ["read_weights"],
-    "studies.steer.study": ["steer"],
-    "studies.table.study": ["study_table"],
-    "studies.table.words": ["word_intrusion"],
-    "studies.vector.study": ["study_vector"],
+# The imports above are the one list of public names.
+_HOMES = {
+    node.names[0].name: str(node.module)
+    for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(node, ast.ImportFrom) and node.col_offset > 0
 }
-_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'varilens' has no attribute {name!r}")
-    globals()[name] = value = getattr(importlib.import_module(f"varilens.{_HOMES[name]}"), name)
+    globals()[name] = value = getattr(importlib.import_module(_HOMES[name]), name)
     return value
 
 

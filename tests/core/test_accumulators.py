@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from varilens.core import accumulators
 from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Moments, Poles
-from varilens.studies.table.survey import Surveyor
+from varilens.studies.table.survey import survey_of
 
 WIDTH = 7
 seeds = st.integers(0, 10**6)
@@ -77,7 +77,7 @@ def test_poles_break_ties_by_id(count, seed):
 def test_a_tables_survey(count, seed):
     rows = np.random.default_rng(seed).normal(size=(count, WIDTH)).astype(np.float32)
     words = np.arange(0, count, 3)
-    survey = accumulated(partial(Surveyor, WIDTH, words), rows, seed, True)
+    survey = survey_of(np.array_split(rows, 1 + seed % 7), WIDTH, words)
     assert_array_equal(survey.word_scores, rows[words])
     assert_array_equal(survey.top.ids, np.argsort(-rows.T)[:, :20])
     assert_array_equal(survey.token_axes.ids, np.argsort(-np.abs(rows))[:, :6])

@@ -16,7 +16,7 @@ from tests.support import run
 from varilens.axes.contexts import BEFORE
 from varilens.axes.labels import labels_of
 from varilens.core.display import token_label, visible
-from varilens.studies.lens import csv_tables
+from varilens.studies.lens import exports
 
 # ruff: noqa: F811
 NOISE, DEAD = 3, 4  # axes that the fixture makes so, in layer 1
@@ -131,8 +131,8 @@ def test_the_tables(lens, folder, monkeypatch):
         assert [float(row["score"]) for row in rows] == scores
     promoted = [token_label(lens.tokens[i]) for i in lens.layers[3].promotes.ids[-1]]
     assert rows_of(folder / "tokens.csv")[-1]["promotes"].lstrip("'").split(" ") == promoted
-    monkeypatch.setattr(csv_tables, "_SPREADSHEET_ROWS", 400)
-    assert len(list(csv_tables.tables(lens, {})["contexts"].rows)) == 96 * 4
+    monkeypatch.setattr(exports, "_SPREADSHEET_ROWS", 400)
+    assert len(list(exports.tables(lens, {})["contexts"].rows)) == 96 * 4
 
 
 def test_names_are_kept(page, gpt2_folder, corpus, tmp_path):

@@ -17,7 +17,7 @@ from tests import families, tiny
 from tests.report.test_browser import assert_coloured, browser, page  # noqa: F401
 from tests.support import run
 from varilens.models.internals import backend_of, readout_of
-from varilens.studies.explain.highlights import full_colour
+from varilens.studies.explain.findings import full_colour
 
 TEXT, IDS = "The film was a delight", [5, 60, 7, 80, 9]
 GAP = {"target": 11, "versus": 12}

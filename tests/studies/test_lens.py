@@ -12,7 +12,7 @@ from varilens.axes.lens_fit import Earlier, fit_layer
 from varilens.axes.sparse_rotation import fastica_step
 from varilens.corpus.chunks import LocalChunks, LocalShard
 from varilens.studies.lens import analysis
-from varilens.studies.lens.reading import kurtosis_and_null
+from varilens.studies.lens.analysis import kurtosis_and_null
 
 ROWS = 8000
 

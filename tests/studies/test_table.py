@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import varilens as vl
 from tests.support import clusters, scrambled
 from varilens.core.arrays import unit_rows
-from varilens.studies.table.identity import is_of_table
+from varilens.studies.table.in_model import is_of_table
 from varilens.studies.table.words import word_families
 
 FAMILIES = [

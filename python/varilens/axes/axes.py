@@ -10,10 +10,10 @@ import numpy as np
 from varilens.core.arrays import Matrix, Vector, read_only
 from varilens.core.basis import Basis, to_trained
 from varilens.core.checks import one_of, real_number, whole_number
+from varilens.core.display import visible
 from varilens.core.errors import InputError
 from varilens.core.products import matmul
 from varilens.core.rows import Rows, as_rows, check_same_place
-from varilens.core.display import visible
 from varilens.models.internals import is_native, native_backend
 from varilens.models.model import Model
 from varilens.steering.axis import Axis, check_owner

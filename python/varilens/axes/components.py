@@ -9,11 +9,11 @@ from varilens.axes.axes import Axes
 from varilens.axes.contexts import Context
 from varilens.core.arrays import Matrix, Vector, unit_rows
 from varilens.core.basis import Basis, fingerprint_of
+from varilens.core.display import short_label
 from varilens.core.errors import InputError
 from varilens.core.rows import Rows, as_rows, check_same_place
-from varilens.core.display import short_label
-from varilens.models.internals import token_texts
 from varilens.models.chat import Chat
+from varilens.models.internals import token_texts
 from varilens.models.model import Model
 
 

@@ -1,11 +1,11 @@
 """The text around the tokens that score highest and lowest on an axis."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from varilens.core.arrays import Vector
+from varilens.core.arrays import Indices, Vector
 from varilens.core.ranking import Ranking
 from varilens.corpus.states import Corpus
 from varilens.models.spelling import in_running_text
@@ -42,35 +42,28 @@ def first_occurrences(corpus: Corpus, chosen: Vector) -> Vector:
     return first
 
 
-class ContextWriter:
-    """Turns token ids into a `Context`."""
+def excerpt_ids(corpus: Corpus, places: Indices) -> Indices:
+    """The token ids around each place, along a new last axis; −1 beyond the ends of its window."""
+    around = places[..., None] + np.arange(-BEFORE, AFTER + 1)
+    clipped = around.clip(0, len(corpus.ids) - 1)
+    inside = (clipped == around) & (corpus.window[clipped] == corpus.window[places][..., None])
+    return np.where(inside, corpus.ids[clipped].astype(np.int32), -1)
 
-    def __init__(self, vocabulary: Sequence[str]) -> None:
-        self._vocabulary, self._running = vocabulary, in_running_text(vocabulary)
 
-    def __call__(
-        self, before: Iterable[int], token: int, after: Iterable[int], score: float
-    ) -> Context:
-        text, running = self._vocabulary[token], self._running
-        gap = " " if running[token] == f" {text}" else ""
-        left, right = (join_tokens([running[i] for i in ids]) for ids in (before, after))
-        return Context(left + gap, text, right, round(score, 4))
+def context_writer(vocabulary: Sequence[str]) -> Callable[[list[int], float], Context]:
+    """A function from one place's `excerpt_ids` and score to its `Context`."""
+    running = in_running_text(vocabulary)
+
+    def write(ids: list[int], score: float) -> Context:
+        before, token, after = ids[:BEFORE], ids[BEFORE], ids[BEFORE + 1 :]
+        gap = " " if running[token] == f" {vocabulary[token]}" else ""
+        left, right = (join_tokens([running[i] for i in x if i >= 0]) for x in (before, after))
+        return Context(left + gap, vocabulary[token], right, round(score, 4))
+
+    return write
 
 
 def contexts_of(corpus: Corpus, ranking: Ranking) -> tuple[tuple[Context, ...], ...]:
-    write = ContextWriter(corpus.vocabulary)
-
-    def context(place: int, score: float) -> Context:
-        before, after = (
-            corpus.ids[span][corpus.window[span] == corpus.window[place]]
-            for span in (
-                slice(max(place - BEFORE, 0), place),
-                slice(place + 1, place + 1 + AFTER),
-            )
-        )
-        return write(before, corpus.ids[place], after, score)
-
-    return tuple(
-        tuple(map(context, ids, values))
-        for ids, values in zip(ranking.ids.tolist(), ranking.values.tolist(), strict=True)
-    )
+    write, ids = context_writer(corpus.vocabulary), excerpt_ids(corpus, ranking.ids)
+    by_axis = zip(ids.tolist(), ranking.values.tolist(), strict=True)
+    return tuple(tuple(map(write, places, scores)) for places, scores in by_axis)

@@ -8,12 +8,23 @@ from typing import NamedTuple
 import numpy as np
 
 from varilens.axes.sparse_rotation import kept_numbers, sparse_rotation
-from varilens.axes.whitening import Whitening, whitening_of
 from varilens.core.arrays import Matrix, Vector, row_blocks
 from varilens.core.products import matmul
 from varilens.corpus.chunks import Chunks, centred, even_sample, scores
+from varilens.rotation.extraction import principal_axes
 
 _MOST_ROTATED, _MOST_PER_AXIS = 131_072, 32  # beyond both, an even sample of rows is rotated
+# A direction has no variance if it has under this share of the median direction's...
+_BESIDE_MEDIAN = 1e-5
+# ...or of a coordinate's mean square, where float32's rounding lies not far below.
+_BESIDE_SIZE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    mean: Vector
+    live: Matrix  # d × r: takes a centred state to its whitened coordinates
+    dead: Matrix  # d × (d − r): the directions without variance, on the median live one's scale
 
 
 class Earlier(NamedTuple):
@@ -83,3 +94,15 @@ def _overlap(whitened: Matrix, sample: Vector, earlier: Earlier) -> Matrix:
     for span, rows in earlier.chunks.values(shared, partial(centred, mean=earlier.mean)):
         products += whitened[places[span]].T @ rows
     return matmul(products, earlier.projection) / max(shared.sum(), 1)
+
+
+def whitening_of(chunks: Chunks, chosen: Vector, width: int) -> Whitening:
+    """Coordinates in which the chosen rows are uncorrelated and of variance 1, by PCA."""
+    moments = chunks.moments(chosen)
+    mean = moments.mean
+    variances, directions = principal_axes(moments.covariance)
+    mean_square = (variances.sum() + mean @ mean) / width
+    live = variances > max(_BESIDE_MEDIAN * np.median(variances), _BESIDE_SIZE * mean_square)
+    spreads = np.sqrt(variances[live])
+    unit = np.median(spreads) if live.any() else 1
+    return Whitening(mean, directions[:, live] / spreads, directions[:, ~live] / unit)

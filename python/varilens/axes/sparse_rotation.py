@@ -1,7 +1,5 @@
 """The rotation of one whitened layer, and its axes' numbers, given the layer before."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -13,8 +11,8 @@ from varilens.rotation.search import search
 # Sparsity on held-out text stops rising long before the criterion does: see docs/lens-evidence.md.
 STEPS = 20
 _COLD_STEPS_FACTOR = 2  # the first layer has no neighbour to start from
-# Each row is divided by this power of its length. At 0 a few long rows own the criterion. At 1,
-# which is Kaiser's normalisation, skewed sources are bent away from their true directions.
+# Each row is divided by this power of its length. At 0 a few long rows dominate the criterion. At
+# 1, which is Kaiser's normalisation, the directions of skewed sources are biased.
 LENGTH_POWER = 0.5
 # Varimax finds axes fast, but follows a few extreme tokens. FastICA's log cosh is more robust.
 FASTICA_STEPS = 4

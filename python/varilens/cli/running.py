@@ -17,8 +17,9 @@ from varilens.cli.flags import given
 from varilens.core.paths import existing_paths
 
 
-def default_folder(command: str, source: str) -> str:
+def default_folder(source: str) -> str:
     """The name to use without --out. `output_folder` numbers it if it is taken."""
+    command = click.get_current_context().command.name
     return f"varilens-{command}-" + re.sub(r"[^\w.-]+", "-", Path(source).name)
 
 
@@ -35,7 +36,12 @@ def output_folder(out: str | None, default: str) -> Iterator[str]:
 
 
 def run(
-    call: Callable[..., Any], source: str, folder: str | None, arguments: dict[str, Any]
+    call: Callable[..., Any],
+    source: str,
+    arguments: dict[str, Any],
+    *,
+    named_after: str = "",
+    always_save: bool = True,
 ) -> None:
     """Call the library with the remaining arguments, then save and show its result."""
     from varilens.store.destination import Destination
@@ -45,10 +51,10 @@ def run(
     out, overwrite = arguments.pop("out", None), arguments.pop("overwrite")
     as_json, names_file = arguments.pop("as_json"), arguments.pop("names", None)
     arguments["progress"] = not arguments.pop("quiet")
-    if not (out or folder):
+    if not (out or always_save):
         show(_resumable(call, source, arguments, "varilens"), None, as_json)
         return
-    with output_folder(out, folder or out) as out:
+    with output_folder(out, default_folder(named_after or source)) as out:
         # Whatever can fail at the end is tried first.
         destination = Destination(out, overwrite, _inputs())
         destination.check()

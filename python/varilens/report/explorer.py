@@ -1,12 +1,16 @@
-"""The data behind the explorer; assets/explorer.js draws it."""
+"""The data behind the explorer, which assets/explorer.js draws; and arrays packed for any page."""
 
+import base64
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from varilens.core.ranking import Ranking
+import numpy as np
+
 from varilens.core.display import visible
-from varilens.report.packing import packed
+from varilens.core.ranking import Ranking
 from varilens.report.parts import plain
+
+_FLOAT16_LIMIT = 60_000
 
 
 def item(text: str, score: float, target: str = "") -> list[Any]:
@@ -37,3 +41,14 @@ def catalogue(kind: str, labels: Sequence[str], groups: dict[str, Ranking]) -> d
             for title, ranking in groups.items()
         },
     }
+
+
+def packed(values: Any, *, rounded: bool = True) -> list[str]:
+    """The narrowest type that will do, and the bytes in base 64. `rounded` keeps three digits."""
+    array = np.asarray(values)
+    if array.dtype.kind == "f":
+        narrow = rounded and not (np.abs(array) > _FLOAT16_LIMIT).any()
+        dtype = np.dtype(np.float16 if narrow else np.float32)
+    else:
+        dtype = np.min_scalar_type(int(array.max(initial=0)))
+    return [dtype.name, base64.b64encode(array.astype(dtype.newbyteorder("<")).tobytes()).decode()]

@@ -1,4 +1,4 @@
-// Draws what studies/explain/page_data.py wrote.
+// Draws what studies/explain/report.py wrote.
 "use strict";
 
 // Every panel is drawn from `chosen`, and changes it through `choose`.

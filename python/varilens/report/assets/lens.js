@@ -1,4 +1,4 @@
-// Draws what studies/lens/page_data.py wrote. A cell is one axis of one layer: row * width + axis.
+// Draws what studies/lens/exports.py wrote. A cell is one axis of one layer: row * width + axis.
 "use strict";
 
 const PAGE = 40; // results that are drawn at a time

@@ -20,7 +20,7 @@ function fromFloat16(bits) {
   return bits >> 15 ? -size : size;
 }
 
-// The typed array that `packed` in report/packing.py wrote.
+// The typed array that `packed` in report/explorer.py wrote.
 function unpacked([type, text]) {
   const binary = atob(text);
   const octets = new Uint8Array(binary.length);

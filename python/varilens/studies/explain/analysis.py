@@ -12,12 +12,11 @@ from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.ranking import ranked
 from varilens.corpus.outliers import OUTLIER_RATIO
-from varilens.models.internals import backend_of, readout_of, token_texts
-from varilens.models.interface import Readout, batches, last_rows
+from varilens.models.interface import batches, last_rows
+from varilens.models.internals import backend_of, token_texts
 from varilens.models.model import Model
 from varilens.studies.explain.findings import Candidate, ExplainedLayer, ExplainFindings, Split
-from varilens.studies.explain.splitting import Gap
-from varilens.studies.explain.targets import chosen_tokens, warn_of_missing_space
+from varilens.studies.explain.targets import Gap, chosen_tokens, warn_of_missing_space
 
 _LIKELIEST = 5
 
@@ -26,7 +25,6 @@ def analyse_text(
     model: Model,
     ids: Indices,
     axes: Mapping[int, Axes],
-    *,
     layer: int,
     axis: int | None,
     target: str | int | None,
@@ -36,7 +34,7 @@ def analyse_text(
 ) -> ExplainFindings:
     texts = token_texts(model)
     chosen = chosen_tokens(model, texts, target, versus)
-    gap = Gap.of(_required_readout(model), chosen) if chosen else None
+    gap = Gap(model, chosen) if chosen else None
     layers, last_states = {}, {}
     wanted = {*axes, model.layers} if gap else set(axes)
     for number, stream in backend_of(model).states([ids], wanted, {}):
@@ -70,16 +68,6 @@ def analyse_text(
     if axis is None:
         axis = _leading_axis(layers[layer], split)
     return ExplainFindings(tuple(texts[index] for index in ids), layers, layer, axis, split)
-
-
-def _required_readout(model: Model) -> Readout:
-    readout = readout_of(model)
-    if readout is None:
-        raise InputError(
-            f"no logit of {model.name} can be split, since {backend_of(model).readout_obstacle}; "
-            "leave out the target, to see which axes are active"
-        )
-    return readout
 
 
 def _trained(model: Model, stream: Matrix, layer: int) -> Matrix:

@@ -8,9 +8,9 @@ from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.models.internals import checked_layers, token_ids
 from varilens.models.arguments import Text
 from varilens.models.chat import as_user_turn
+from varilens.models.internals import checked_layers, token_ids
 from varilens.models.model import Model
 from varilens.report.parts import Names, Report
 from varilens.studies.common.axes import AxesSource, open_axes
@@ -107,17 +107,7 @@ def explain(
             raise InputError(f"there are no axes for layer {layer}; this study has layer {held}")
         if axis is not None:
             axis = whole_number(axis, "axis", 0, len(found[layer].labels) - 1)
-        findings = analyse_text(
-            model,
-            ids,
-            found,
-            layer=layer,
-            axis=axis,
-            target=target,
-            versus=versus,
-            ablations=ablations,
-            progress=progress,
-        )
+        findings = analyse_text(model, ids, found, layer, axis, target, versus, ablations, progress)
     options = {"axes": getattr(axes, "_kind", axes), "target": target, "versus": versus}
     return Explanation(
         provenance=provenance(model.name, model.revision, **options, layer=layer), **vars(findings)

@@ -1,11 +1,16 @@
-"""Finding the one token that a user means by a target."""
+"""The token that a user means by a target, and its logit as a sum."""
 
 from collections.abc import Sequence
 
-from varilens.core.arrays import Vector
+import numpy as np
+
+from varilens.axes.axes import Axes
+from varilens.core.arrays import Matrix, Vector
 from varilens.core.checks import whole_number
-from varilens.core.errors import InputError, warn
 from varilens.core.display import token_label
+from varilens.core.errors import InputError, warn
+from varilens.core.products import matmul
+from varilens.models.access import backend_of, readout_of
 from varilens.models.internals import plain_ids
 from varilens.models.model import Model
 
@@ -53,3 +58,48 @@ def warn_of_missing_space(
         for spaced in plain_ids(model, f" {asked}"):
             if texts[spaced] == f" {asked}" and logits[spaced] > logits[token]:
                 warn(f"{texts[spaced]!r}, with its space, is likelier here than {asked!r} as given")
+
+
+class Gap:
+    """One token's logit less any other's, as a function of last states, in float64.
+
+    Once the final norm's scale is known it is linear in the state, so it splits into a sum.
+    """
+
+    def __init__(self, model: Model, tokens: list[int]) -> None:
+        readout = readout_of(model)
+        if readout is None:
+            raise InputError(
+                f"no logit of {model.name} can be split, since "
+                f"{backend_of(model).readout_obstacle}; "
+                "leave out the target, to see which axes are active"
+            )
+        columns = readout.table[:, tokens].astype(np.float64)
+        self.readout, self.reading = readout, matmul(readout.mixing, columns)  # width × tokens
+        bias = 0 if readout.bias is None else readout.bias[tokens]
+        self.biases = readout.shift @ columns + bias
+        self.signs = np.array([1.0, -1.0])[: len(tokens)]
+
+    def __call__(self, finals: Matrix) -> Vector:
+        return self.readout.capped(self._uncapped(finals)) @ self.signs
+
+    def split(
+        self, axes: Axes, state: Vector, final: Vector, is_last: bool
+    ) -> tuple[Vector, dict[str, float]]:
+        """What each axis of `state` adds, and the other parts, each from its own definition."""
+        direction = self.readout.scale(final[None])[0] * (self.reading @ self.signs)
+        scores = axes.scores(state[None])
+        parts = {"mean": axes.center @ direction, "biases": self.biases @ self.signs}
+        if not is_last:
+            parts["later blocks"] = (final - state) @ direction
+        if scores.size < len(state):
+            outside = state - axes.center - matmul(scores, axes.directions)[0]
+            parts["outside the axes"] = outside @ direction
+        if self.readout.cap:
+            uncapped = self._uncapped(final[None])[0]
+            parts["soft cap"] = (self.readout.capped(uncapped) - uncapped) @ self.signs
+        contributions = scores[0] * matmul(axes.directions, direction[:, None])[:, 0]
+        return contributions, {name: float(value) for name, value in parts.items()}
+
+    def _uncapped(self, finals: Matrix) -> Matrix:
+        return self.readout.scale(finals)[:, None] * (finals @ self.reading) + self.biases

@@ -5,11 +5,16 @@ import sys
 
 import numpy as np
 
-from varilens.core.ranking import largest_in_size
 from varilens.core.display import token_label
+from varilens.core.ranking import largest_in_size
 from varilens.report.parts import Table
-from varilens.studies.explain.findings import ExplainedLayer, ExplainFindings, Split
-from varilens.studies.explain.highlights import full_colour, terms
+from varilens.studies.explain.findings import (
+    ExplainedLayer,
+    ExplainFindings,
+    Split,
+    full_colour,
+    terms,
+)
 
 _TOKENS, _TERMS = 24, 8
 # Backgrounds among the 256 standard colours, from pale to deep.

@@ -1,31 +1,37 @@
 """A lens, one layer at a time. Each finished layer is cached, so that a killed run goes on."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from varilens.axes.lens_fit import Earlier, Fit, fit_layer
-from varilens.core.arrays import Vector
+from varilens.axes.contexts import excerpt_ids, first_occurrences
+from varilens.axes.lens_fit import Earlier, Fit, fit_layer, scoring
+from varilens.core.accumulators import Kurtosis, Poles
+from varilens.core.arrays import Matrix, Vector, row_blocks, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.notes import note
+from varilens.core.products import matmul
 from varilens.core.progress import progress_bar
+from varilens.core.ranking import Ranking, ranked, stacked
 from varilens.core.threads import thread_count
 from varilens.core.version import __version__
 from varilens.corpus.chunks import Chunks
 from varilens.corpus.outliers import OUTLIER_RULE, find_outliers
 from varilens.corpus.request import CorpusStates
 from varilens.corpus.states import Corpus
-from varilens.models.internals import readout_of, states_key
 from varilens.models.interface import Readout
+from varilens.models.internals import readout_of, states_key
 from varilens.models.model import Model
 from varilens.steering.axis import basis_name
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
-from varilens.studies.lens.findings import LensFindings, LensLayer
-from varilens.studies.lens.reading import extremes, kurtosis_and_null, promoted_tokens
+from varilens.studies.lens.findings import Excerpts, LensFindings, LensLayer
 
 TOKENS_PER_AXIS = 10  # with fewer, most axes fit single tokens of the corpus
 _HELD_OUT_EVERY, _RUN = 8, 128  # one run of tokens in eight: neighbours are too alike to be a test
+_HIGHEST, _LOWEST, _PROMOTED = 16, 6, 10
+_NULL_DIRECTIONS, _NULL_QUANTILE = 512, 0.99
 
 
 def require_enough(tokens: int, width: int, source: str) -> None:
@@ -107,3 +113,43 @@ def _described(
         outliers=int((text.kept & ~usable).sum()),
         steps=fit.steps,
     )
+
+
+def kurtosis_and_null(chunks: Chunks, held: Vector, fit: Fit, seed: int) -> tuple[Vector, float]:
+    """Each axis's excess kurtosis on the held-out rows, and what random directions reach there."""
+    whiten, width = fit.whitening.live, len(fit.live)
+    draws = np.random.default_rng(seed).normal(size=(_NULL_DIRECTIONS, whiten.shape[1]))
+    columns = np.hstack([fit.projection, matmul(whiten, unit_rows(draws).T)])
+    score = scoring(fit.whitening.mean, columns)
+    kurtosis = chunks.accumulated(
+        held,
+        partial(Kurtosis, np.zeros(columns.shape[1], np.float32)),
+        lambda total, rows, _: total.add(score(rows)),
+    )
+    axes, null = np.split(kurtosis.finish(), [width])
+    return np.where(fit.live, axes, 0), float(np.quantile(null, _NULL_QUANTILE))
+
+
+def extremes(chunks: Chunks, text: Corpus, chosen: Vector, fit: Fit) -> list[Excerpts]:
+    """Each axis's highest and lowest places. A repeated line is shown only once."""
+    score = scoring(fit.whitening.mean, fit.projection)
+    poles = chunks.accumulated(
+        first_occurrences(text, chosen),
+        partial(Poles, len(fit.live), _HIGHEST, _LOWEST),
+        lambda total, rows, places: total.add(score(rows), places),
+    ).finish()
+    return [Excerpts(excerpt_ids(text, pole.ids), pole.values) for pole in poles]
+
+
+def promoted_tokens(directions: Matrix, readout: Readout) -> tuple[Ranking, Ranking]:
+    """The tokens whose logits each direction raises most, and lowers most, beside the average."""
+    mixed = matmul(directions, readout.mixing).astype(np.float32)
+    raised, lowered = [], []
+    # Each block reads the whole table, so it should not be small.
+    for block in row_blocks(len(mixed), readout.table.shape[1]):
+        effects = matmul(mixed[block], readout.table)
+        effects -= effects.mean(axis=1, keepdims=True)  # a shift of every logit changes nothing
+        raised.append(ranked(effects, _PROMOTED))
+        lowered.append(ranked(np.negative(effects, out=effects), _PROMOTED))
+    lowest = stacked(lowered)
+    return stacked(raised), Ranking(lowest.ids, -lowest.values)

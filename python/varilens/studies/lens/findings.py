@@ -1,12 +1,13 @@
 """What a lens holds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
 
-from varilens.axes.contexts import BEFORE, Context, ContextWriter
+from varilens.axes.contexts import Context, context_writer
 from varilens.axes.labels import labels_of
 from varilens.core.arrays import Indices, Matrix, Vector, read_only
 from varilens.core.basis import Basis, fingerprint_of
@@ -134,12 +135,7 @@ class LensFindings:
         one_of(end, "end", get_args(End))
         found, axis = self._at(layer), self._axis(axis)
         excerpts = found.top if end == "top" else found.bottom
-
-        places = zip(excerpts.ids[axis], excerpts.scores[axis].tolist(), strict=True)
-        return [
-            self._writer(_present(ids[:BEFORE]), ids[BEFORE], _present(ids[BEFORE + 1 :]), score)
-            for ids, score in places
-        ]
+        return list(map(self._writer, excerpts.ids[axis].tolist(), excerpts.scores[axis].tolist()))
 
     def span(self, axis: int, layer: int) -> tuple[int, int]:
         """Follow an axis through depth, while it is not noise and its `match` is at least 0.5.
@@ -162,8 +158,8 @@ class LensFindings:
         return {}
 
     @cached_property
-    def _writer(self) -> ContextWriter:
-        return ContextWriter(self.tokens)
+    def _writer(self) -> Callable[[list[int], float], Context]:
+        return context_writer(self.tokens)
 
     @cached_property
     def _carries_on(self) -> Matrix:
@@ -183,7 +179,3 @@ class LensFindings:
 
     def _axis(self, axis: int) -> int:
         return whole_number(axis, "axis", 0, len(next(iter(self.layers.values())).mean) - 1)
-
-
-def _present(ids: Indices) -> Indices:
-    return ids[ids >= 0]

@@ -8,9 +8,8 @@ import numpy as np
 
 from varilens.core.display import visible
 from varilens.report.parts import Link, Names, Report, Section, Table
-from varilens.studies.lens.csv_tables import has_logits, tables, width_of
+from varilens.studies.lens.exports import has_logits, page_data, tables, width_of
 from varilens.studies.lens.findings import LensFindings, LensLayer
-from varilens.studies.lens.page_data import page_data
 
 _EXAMPLES = 6
 _COLUMNS = {

@@ -1,13 +1,17 @@
-"""The report on a rebased model."""
+"""The report on a rebased model, with the explorer of its heads and neurons."""
 
 from functools import partial
+from typing import Any
 
+from varilens.core.display import token_label
+from varilens.report import explorer
 from varilens.report.csv_tables import axes_table
 from varilens.report.parts import Names, Report, Section, Table, names_of_axes
 from varilens.studies.rebase.findings import RebaseFindings
-from varilens.studies.rebase.page_data import page_data
 from varilens.studies.rebase.verification import NEW_TOKENS
-from varilens.studies.rebase.wiring import Unit, Wiring
+from varilens.studies.rebase.wiring import Unit, Wiring, links_of
+
+_VERBS = {"queries": "query", "keys": "key", "values": "value", "reads": "read", "writes": "write"}
 
 
 def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -> Report:
@@ -17,22 +21,15 @@ def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -
         "orthogonal" if basis.orthogonal else f"oblique (condition number {basis.condition:,.0f})"
     )
     same = metric.logit_error <= tolerance
+    needs_metric = not naive.logit_error <= tolerance
+    loads_in = "stock transformers" if found.stock else "varilens; stock transformers refuses it"
     findings = [
         f"In this {kind} basis the model {'is unchanged' if same else 'has CHANGED'}: its logits "
         f"move by at most {metric.logit_error:.1e} (rounding allows {tolerance:.1e}), and it "
         f"writes {'the same' if metric.same_continuations else 'different'} text.",
-        f"With the ordinary norm instead, the logits would move by {naive.logit_error:.2g}"
-        + (
-            ": this basis needs no special norm."
-            if naive.logit_error <= tolerance
-            else ": a different model."
-        ),
-        f"The saved model's logits move by {saved.logit_error:.1e}. "
-        + (
-            "It loads in stock transformers."
-            if found.stock
-            else "It loads in varilens; stock transformers refuses it."
-        ),
+        f"With the ordinary norm instead, the logits would move by {naive.logit_error:.2g}: "
+        + ("a different model." if needs_metric else "this basis needs no special norm."),
+        f"The saved model's logits move by {saved.logit_error:.1e}. It loads in {loads_in}.",
     ]
     if found.obstacles:
         findings.append(f"No stock checkpoint is exact: {'; '.join(found.obstacles)}.")
@@ -91,14 +88,47 @@ def report(found: RebaseFindings, names: Names, source: str, tolerance: float) -
 
 
 def _units_table(wiring: Wiring, unit: Unit) -> Table:
-    return Table(
-        [unit, "role", "axis", "weight"],
-        (
-            [wiring.unit_name(unit, index), role, axis, round(weight, 4)]
-            for role, ranking in getattr(wiring, f"{unit}_axes").items()
-            for index, links in enumerate(
-                zip(ranking.ids.tolist(), ranking.values.tolist(), strict=True)
-            )
-            for axis, weight in zip(*links, strict=True)
-        ),
+    rows = (
+        [wiring.unit_name(unit, index), role, axis, round(weight, 4)]
+        for role, ranking in getattr(wiring, f"{unit}_axes").items()
+        for index in range(len(ranking.ids))
+        for axis, weight in links_of(ranking, index)
     )
+    return Table([unit, "role", "axis", "weight"], rows)
+
+
+def page_data(wiring: Wiring, names: list[str]) -> dict[str, Any]:
+    def lists(j: int) -> dict[str, list[Any]]:
+        links = wiring.axis(j)
+        found = {
+            f"{verb.capitalize()} the logits of": [
+                explorer.item(token_label(t), x) for t, x in links[verb]
+            ]
+            for verb in ("raises", "lowers")
+        }
+        for unit, rankings in (("head", wiring.axis_heads), ("neuron", wiring.axis_neurons)):
+            for role, ranking in rankings.items():
+                pairs = zip(ranking.ids[j], links[f"{unit} {role}"], strict=True)
+                title = f"{unit.capitalize()}s with the largest {_VERBS[role]} weights"
+                found[title] = [explorer.item(name, x, f"{unit}={i}") for i, (name, x) in pairs]
+        return found
+
+    def catalogue(unit: Unit) -> dict[str, Any]:
+        groups = {
+            f"Largest {_VERBS[role]} weights": r
+            for role, r in getattr(wiring, f"{unit}_axes").items()
+        }
+        count = len(next(iter(groups.values())).ids)
+        return explorer.catalogue(unit, [wiring.unit_name(unit, i) for i in range(count)], groups)
+
+    heads = wiring.axis_heads["writes"].values[:, 0]
+    neurons = abs(wiring.axis_neurons["writes"].values[:, 0])
+    return {
+        "columns": ["Head write", "Neuron write"],
+        "note": "Head 3.5 is head 5 of block 3, both counted from 0.",
+        "axes": [
+            explorer.axis(j, label, names[j], [heads[j], neurons[j]], lists(j))
+            for j, label in enumerate(wiring.labels)
+        ],
+        "catalogues": [catalogue("head"), catalogue("neuron")],
+    }

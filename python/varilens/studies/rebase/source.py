@@ -17,16 +17,20 @@ BasisSource = Axes | Basis | Rotation | Study | PathLike
 RANDOM = ("random", "random-keep-ones")
 
 
-def random_axes(name: object, width: int, seed: int) -> Axes:
-    return Axes.of_basis(Basis.random(width, keep_ones=name == "random-keep-ones", seed=seed))
+def is_random(source: object) -> bool:
+    return isinstance(source, str) and source in RANDOM
 
 
-def chosen_axes(source: object, layer: int | None) -> Axes:
-    if isinstance(source, str | os.PathLike):
+def chosen_axes(source: object, layer: int | None) -> Axes | None:
+    """None for a random basis, which must wait for the model's width."""
+    if isinstance(source, str | os.PathLike) and not is_random(source):
         source = _read(Path(source))
     if isinstance(source, Axes | AxesStudy):
         return open_axes(source).at(layer)
-    refuse_layer(layer)
+    if layer is not None:
+        raise InputError("layer chooses among a lens's layers; for this basis, leave it out")
+    if is_random(source):
+        return None
     if isinstance(source, Study) and (axes := source._coordinates()) is not None:
         return axes
     basis = getattr(source, "basis", source)
@@ -35,11 +39,6 @@ def chosen_axes(source: object, layer: int | None) -> Axes:
             f"a {type(source).__name__} holds no basis; give a lens, layer, table or concept"
         )
     return Axes.of_basis(basis)
-
-
-def refuse_layer(layer: int | None) -> None:
-    if layer is not None:
-        raise InputError("layer chooses among a lens's layers; for this basis, leave it out")
 
 
 def _read(path: Path) -> object:

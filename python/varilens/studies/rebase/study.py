@@ -14,13 +14,16 @@ from varilens.core.checks import one_of
 from varilens.core.errors import InputError, warn
 from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
+from varilens.core.progress import progress_bar
 from varilens.core.threads import using_threads
-from varilens.models.internals import backend_of, native_backend, with_blocks
-from varilens.models.checkpoint import OnDemandCheckpoint
+from varilens.models.access import with_ordinary_norm, write_model
+from varilens.models.checkpoint import DraftCheckpoint, OnDemandCheckpoint
 from varilens.models.interface import PRECISIONS, Precision
+from varilens.models.internals import backend_of, native_backend, with_blocks
 from varilens.models.loading import load_native
 from varilens.models.model import Model
 from varilens.models.native.saving import require_room
+from varilens.models.native.weights import Block
 from varilens.report.parts import Names, Report
 from varilens.store.destination import Destination
 from varilens.store.folders import RECORD, filling
@@ -30,17 +33,17 @@ from varilens.studies.common.inputs import prompts_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import PAGE, Study, names_beside, read_axis_names, write_files
-from varilens.studies.rebase.analysis import checks_of, write_rewritten
 from varilens.studies.rebase.findings import RebaseFindings
 from varilens.studies.rebase.report import report
-from varilens.studies.rebase.source import (
-    RANDOM,
-    BasisSource,
-    chosen_axes,
-    random_axes,
-    refuse_layer,
+from varilens.studies.rebase.source import BasisSource, chosen_axes, is_random
+from varilens.studies.rebase.verification import (
+    GREATEST_TOLERANCE,
+    LEAST_TOLERANCE,
+    Behaviour,
+    Comparison,
+    Trial,
 )
-from varilens.studies.rebase.verification import GREATEST_TOLERANCE, LEAST_TOLERANCE, Behaviour
+from varilens.studies.rebase.wiring import Wiring, WiringReader
 
 DEFAULT_PROMPTS = (
     "The capital of France is a city that",
@@ -125,22 +128,21 @@ def rebase(
         >>> study.checks[0].logit_error < 1e-9
         True
     """
-    is_random = isinstance(basis, str) and basis in RANDOM
     inputs: list[object] = [model.name if isinstance(model, Model) else model, names]
-    if not is_random:
+    if not is_random(basis):
         inputs.append(basis)
     destination = Destination(out, overwrite, inputs, with_model=True)
     destination.check()
     one_of(dtype or "float64", "dtype", PRECISIONS)
     texts = prompts_of(prompts)
     own_names = read_axis_names(names or names_beside(basis) or names_beside(out))
-    if is_random:
-        refuse_layer(layer)
-    chosen = None if is_random else chosen_axes(basis, layer)
+    axes = chosen_axes(basis, layer)
     summary: dict[str, Any] = {}
     with using_threads(threads), filling(destination, RebaseStudy._kind, summary) as folder:
         model = _on_demand(model, revision)
-        axes = random_axes(basis, model.width, seed) if chosen is None else chosen
+        if axes is None:
+            keep_ones = basis == "random-keep-ones"
+            axes = Axes.of_basis(Basis.random(model.width, keep_ones=keep_ones, seed=seed))
         target = axes.basis
         dtype = dtype or ("float32" if target.orthogonal else "float64")
         options = {"final_gain_apart": final_gain_apart, "mean_free": mean_free}
@@ -166,18 +168,27 @@ def rebase(
         # Each model is let go as soon as it has served, and its token tables with it.
         del backend
         model = model.in_basis(step, **options)
-        written = write_rewritten(model, original, target.names or None, folder, dtype, progress)
+        metric, ordinary, wiring, obstacles = _write(
+            model, original, target.names or None, folder, dtype, progress
+        )
         del model
-        checks = checks_of(written, original, folder, dtype, progress)
+        # A text that differs from the original's takes a pass a token: the saved weights write it.
+        saved = load_native(DraftCheckpoint(folder), "float64", on_demand=True)
+        checks = (
+            original.check("Metric norm", saved, metric, progress),
+            original.check("Ordinary norm", with_ordinary_norm(saved), ordinary, progress),
+            original.check(f"Saved as {dtype}", saved, None, progress),
+        )
+        del saved
         study = RebaseStudy(
             basis=target,
             fingerprint=axes.fingerprint,
             prompts=texts,
             continuations=original.continuations,
             checks=checks,
-            stock=not written.obstacles,
-            obstacles=written.obstacles,
-            wiring=written.wiring,
+            stock=not obstacles,
+            obstacles=obstacles,
+            wiring=wiring,
             provenance=recorded,
         )
         try:
@@ -192,6 +203,31 @@ def rebase(
     elif checks[-1].logit_error > GREATEST_TOLERANCE:
         warn(f"saved as {dtype}, the model's logits are off by up to {checks[-1].logit_error:.2g}")
     return study
+
+
+def _write(
+    model: Model,
+    original: Behaviour,
+    labels: Sequence[str] | None,
+    folder: Path,
+    dtype: str,
+    progress: bool,
+) -> tuple[Comparison, Comparison, Wiring, tuple[str, ...]]:
+    """Each block is rewritten once: it is tried under both norms, read, and saved as a draft."""
+    blocks = native_backend(model, "be rebased").weights.blocks
+    metric, ordinary = Trial(original, model), Trial(original, with_ordinary_norm(model))
+    wiring = WiringReader(model, labels)
+    with progress_bar("rebasing", model.layers, progress) as bar:
+
+        def examined(index: int) -> Block:
+            block = blocks[index]
+            for reader in (metric, ordinary, wiring):
+                reader.add(block)
+            bar.update()
+            return block
+
+        obstacles = write_model(with_blocks(model, examined), folder, dtype)
+    return metric.finish(), ordinary.finish(), wiring.finish(), obstacles
 
 
 def _on_demand(source: Model | PathLike, revision: str | None) -> Model:
@@ -211,10 +247,8 @@ def _note_inputs(model: Model, axes: Axes, source: BasisSource) -> str | None:
     )
     labelled = f", {len(axes.labels)} of them labelled" if axes.labels else ""
     note(f"{name}: a basis of {axes.basis.width} axes{labelled}")
-    if axes.width != model.width:  # the rewrite refuses that
-        return None
-    belongs = axes.belongs_to(model)
-    if belongs is None:
+    # The rewrite itself refuses another width.
+    if axes.width != model.width or (belongs := axes.belongs_to(model)) is None:
         return None
     if belongs:
         return model.fingerprint

@@ -23,7 +23,7 @@ _ROUNDINGS = 1000  # how far a pass through many blocks may multiply one roundin
 class Comparison(NamedTuple):
     logit_error: float
     agreement: float
-    retraces: bool  # each token of the original's continuations is this model's first choice too
+    same_text: bool  # each token of the original's continuations is this model's first choice too
 
 
 class Behaviour:
@@ -55,7 +55,7 @@ class Behaviour:
                 del block  # before the next is read
             found = trial.finish()
         written = self.written
-        if not found.retraces:
+        if not found.same_text:
             written = model.generate(self.ids, NEW_TOKENS, progress=progress)
         texts = tuple(map(partial(continuation, model), self.ids, written))
         return Check(name, found.logit_error, found.agreement, written == self.written, texts)
@@ -83,7 +83,7 @@ class Trial:
 
     def finish(self) -> Comparison:
         original, states = self._original, _by_sequence(self._stream, self._sequences)
-        errors, agreements, retraces = [], [], True
+        errors, agreements, same_text = [], [], True
         for number, (expected, new) in enumerate(
             zip(original.logits, original.written, strict=True)
         ):
@@ -93,8 +93,8 @@ class Trial:
             errors.append(np.abs(logits[: len(expected)] - expected).max())
             agreements.append(np.mean(tops == expected.argmax(axis=1)))
             stops = len(new) == NEW_TOKENS or choices[-1] in self._ends
-            retraces = retraces and stops and choices[:-1].tolist() == new
-        return Comparison(float(np.max(errors)), float(min(agreements)), retraces)
+            same_text = same_text and stops and choices[:-1].tolist() == new
+        return Comparison(float(np.max(errors)), float(min(agreements)), same_text)
 
 
 def _ids(model: Model, prompts: Sequence[str]) -> list[Indices]:

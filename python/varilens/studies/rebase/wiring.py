@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from varilens.axes.axes import Axes
 from varilens.core.accumulators import Poles
 from varilens.core.arrays import Matrix, row_blocks
 from varilens.core.checks import whole_number
+from varilens.core.display import short_label
 from varilens.core.products import matmul
 from varilens.core.ranking import Ranking, largest_in_size, stacked
-from varilens.core.display import short_label
-from varilens.models.internals import native_backend, token_texts
 from varilens.models.families.description import Fusing
+from varilens.models.internals import native_backend, token_texts
 from varilens.models.model import Model
 from varilens.models.native.weights import Affine, Block, Sublayer
 
@@ -94,16 +94,12 @@ class Wiring:
         """
         whole_number(axis, "axis", 0, len(self.labels) - 1)
         links = {
-            "raises": [(self.tokens[i], value) for i, value in _row(self.raises, axis)],
-            "lowers": [(self.tokens[i], value) for i, value in _row(self.lowers, axis)],
+            "raises": [(self.tokens[i], value) for i, value in links_of(self.raises, axis)],
+            "lowers": [(self.tokens[i], value) for i, value in links_of(self.lowers, axis)],
         }
-        units: dict[Unit, dict[str, Ranking]] = {
-            "head": self.axis_heads,
-            "neuron": self.axis_neurons,
-        }
-        for unit, rankings in units.items():
-            for role, ranking in rankings.items():
-                named = [(self.unit_name(unit, i), value) for i, value in _row(ranking, axis)]
+        for unit in get_args(Unit):
+            for role, ranking in getattr(self, f"axis_{unit}s").items():
+                named = [(self.unit_name(unit, i), value) for i, value in links_of(ranking, axis)]
                 links[f"{unit} {role}"] = named
         return links
 
@@ -122,12 +118,12 @@ class Wiring:
         index = whole_number(block, "block", 0, blocks - 1) * per_block
         index += whole_number(unit, "the unit's number", 0, per_block - 1)
         return {
-            role: [(f"{j}: {self.labels[j]}", value) for j, value in _row(ranking, index)]
+            role: [(f"{j}: {self.labels[j]}", value) for j, value in links_of(ranking, index)]
             for role, ranking in rankings.items()
         }
 
 
-def _row(ranking: Ranking, index: int) -> list[tuple[int, float]]:
+def links_of(ranking: Ranking, index: int) -> list[tuple[int, float]]:
     return list(zip(ranking.ids[index].tolist(), ranking.values[index].tolist(), strict=True))
 
 
@@ -198,8 +194,7 @@ class WiringReader:
         a = self._backend.architecture
 
         def lengths(rows: Matrix) -> Matrix:
-            by_head: Matrix = np.linalg.norm(rows.reshape(-1, a.head_size, self._axes), axis=1)
-            return by_head
+            return np.linalg.norm(rows.reshape(-1, a.head_size, self._axes), axis=1)
 
         reads = np.vstack(
             [lengths(self._response(attention.norm, read.weight)) for read in attention.reads]
@@ -222,10 +217,8 @@ class WiringReader:
             by_output = by_output * norm.gain
         if metric.mean_reader is None or metric.ones is None:
             return by_output[:, :axes]
-        return (
-            by_output[:, :axes]
-            - matmul(by_output, metric.ones[:, None]) * metric.mean_reader[:axes]
-        )
+        sums = matmul(by_output, metric.ones[:, None])
+        return by_output[:, :axes] - sums * metric.mean_reader[:axes]
 
     def _written(self, sublayer: Sublayer) -> Matrix:
         """Inputs × axes. A norm after the write also scales it, by a factor that varies."""

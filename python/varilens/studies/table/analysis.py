@@ -1,5 +1,7 @@
 """A token table on rotated axes (section 3 of the paper)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from varilens.core.accumulators import Kurtosis
@@ -19,16 +21,18 @@ from varilens.rotation.findings import analyse_matrix
 from varilens.rotation.indices import RowIndices, Simplicity
 from varilens.rotation.result import Rotation
 from varilens.studies.common.search import Search
-from varilens.studies.table.baselines import baselines, principal_components, sample_of
-from varilens.studies.table.findings import TableFindings, stronger_poles
-from varilens.studies.table.negation import mean_cosine, negate_in_place
-from varilens.studies.table.noise import (
+from varilens.studies.table.baselines import (
     FEWEST_AXES,
+    baselines,
     column_medians,
     null_kurtosis,
+    principal_components,
+    sample_of,
     unsearched_null_kurtosis,
 )
-from varilens.studies.table.survey import Survey, Surveyor
+from varilens.studies.table.findings import TableFindings, stronger_poles
+from varilens.studies.table.negation import mean_cosine, negate_in_place
+from varilens.studies.table.survey import Survey, survey_of
 from varilens.studies.table.words import word_families, word_intrusion, zipf_frequencies
 
 _MAX_WORDS = 50_000  # for word intrusion: the most frequent
@@ -44,7 +48,12 @@ def analyse_table(
     cosine = mean_cosine(values)
     original = values[sample_of(np.flatnonzero(row_lengths(values)))]
     negation, treatments = negate_in_place(values) if negate else (None, ())
-    extraction, rotation = _rotated(values, mode, factors, search)
+    if mode == "full":
+        rotation = search.run(full_loadings(values, factors, in_place=True))
+        extraction = full_extraction(rotation)
+    else:
+        extraction = reduced_extraction(values, mode, factors)
+        rotation = search.run(extraction.loadings)
     rows_are_tokens = mode != "r"  # R-mode rotates the table's columns
 
     zipf = zipf_frequencies(tokens, table.marks_spaces)
@@ -100,16 +109,6 @@ def analyse_table(
     )
 
 
-def _rotated(
-    table: Matrix, mode: Mode, factors: int | None, search: Search
-) -> tuple[Extraction, Rotation]:
-    if mode == "full":
-        rotation = search.run(full_loadings(table, factors, in_place=True))
-        return full_extraction(rotation), rotation
-    extraction = reduced_extraction(table, mode, factors)
-    return extraction, search.run(extraction.loadings)
-
-
 def _measured(
     table: Matrix, extraction: Extraction, rotation: Rotation, words: Indices
 ) -> tuple[Survey, Vector, RowIndices, Simplicity | None]:
@@ -133,18 +132,21 @@ def _measured(
             without_first.append(RowIndices.of(np.delete(pattern, first, axis=1)))
 
     is_filled = row_lengths(table) > 0  # empty rows, such as padding, would pass for a sharp peak
-    surveyor = Surveyor(axes, words)
     kurtosis = Kurtosis(column_medians(loadings_of(sample_of(np.flatnonzero(is_filled)))))
-    for block in row_blocks(*table.shape):
-        loadings = loadings_of(block)
-        surveyor.add(loadings, np.arange(block.start, block.stop))
-        kurtosis.add(loadings[is_filled[block]])
-        if not is_r_mode:
-            add_indices(loadings)
+
+    def blocks() -> Iterator[Matrix]:
+        for block in row_blocks(*table.shape):
+            loadings = loadings_of(block)
+            kurtosis.add(loadings[is_filled[block]])
+            if not is_r_mode:
+                add_indices(loadings)
+            yield loadings
+
+    survey = survey_of(blocks(), axes, words)
     if is_r_mode:
         add_indices(rotation.pattern)
     rest = _joined(without_first).summary() if without_first else None
-    return surveyor.finish(), kurtosis.finish(), _joined(with_first), rest
+    return survey, kurtosis.finish(), _joined(with_first), rest
 
 
 def _joined(parts: list[RowIndices]) -> RowIndices:

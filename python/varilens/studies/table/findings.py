@@ -7,9 +7,9 @@ import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.basis import Basis, fingerprint_of
+from varilens.core.display import short_label
 from varilens.core.errors import InputError
 from varilens.core.ranking import Ranking
-from varilens.core.display import short_label
 from varilens.rotation.extraction import Mode
 from varilens.rotation.findings import MatrixFindings
 from varilens.rotation.indices import Simplicity
@@ -135,7 +135,7 @@ class TableFindings(MatrixFindings):
         if self.kurtosis is None or self.null_kurtosis is None:
             return None
         noise = self.kurtosis <= self.null_kurtosis
-        if self.bifactor or self.has_giant:  # most rows load on it, so it has no tail
+        if self.bifactor or self.has_giant:  # most rows load on it, so it has no heavy tail
             noise[0 if self.bifactor else self.after.giant_axis] = False
         return noise
 

@@ -9,9 +9,8 @@ from varilens.report import rotation_sections as matrix
 from varilens.report.csv_tables import spaced_tokens
 from varilens.report.parts import Link, Names, Report, Section, Table, listed, names_of_axes
 from varilens.rotation.indices import Simplicity
-from varilens.studies.table.csv_tables import tables
+from varilens.studies.table.exports import page_data, tables
 from varilens.studies.table.findings import Baseline, TableFindings
-from varilens.studies.table.page_data import page_data
 
 _SAMPLED_AXES = 12
 _OUTLIER_LOADING = 0.4
@@ -51,28 +50,26 @@ def _start_caution(found: TableFindings) -> str:
 
 
 def _summary(found: TableFindings) -> dict[str, Any]:
-    headline = {"without_first": found.without_first, "baselines": found.baselines}
-    return (
-        headline
-        | matrix.summary(found)
-        | {
-            "mode": found.mode,
-            "fingerprint": found.fingerprint,
-            "mean_cosine": found.mean_cosine,
-            "words_before": found.words_before,
-            "words_after": found.words_after,
-            "treatments": found.treatments,
-            "intrusion_before": found.intrusion_before,
-            "intrusion_after": found.intrusion_after,
-            "zipf_correlation": found.zipf_correlation,
-            "tokens": len(found.tokens),
-            "word_families": found.families.sum(),
-            "eigenvalues": found.eigenvalues[:30],
-            "kurtosis": found.kurtosis,
-            "null_kurtosis": found.null_kurtosis,
-            "noise": found.noise,
-        }
-    )
+    return {
+        "without_first": found.without_first,
+        "baselines": found.baselines,
+        **matrix.summary(found),
+        "mode": found.mode,
+        "fingerprint": found.fingerprint,
+        "mean_cosine": found.mean_cosine,
+        "words_before": found.words_before,
+        "words_after": found.words_after,
+        "treatments": found.treatments,
+        "intrusion_before": found.intrusion_before,
+        "intrusion_after": found.intrusion_after,
+        "zipf_correlation": found.zipf_correlation,
+        "tokens": len(found.tokens),
+        "word_families": found.families.sum(),
+        "eigenvalues": found.eigenvalues[:30],
+        "kurtosis": found.kurtosis,
+        "null_kurtosis": found.null_kurtosis,
+        "noise": found.noise,
+    }
 
 
 def _headlines(found: TableFindings, row: str) -> list[str]:
@@ -201,15 +198,10 @@ def _sections(found: TableFindings) -> list[Section]:
             [t.name, t.mean_cosine, f"{t.first_component:.1%}", f"{t.giant_share:.1%}"]
             for t in found.treatments
         ]
-        sections.append(
-            Section(
-                "The common direction, three ways",
-                "The axes on this page are of the table after conceptor negation. To compare, each "
-                "row here uses the Q-mode solution with up to 30 factors.",
-                table=Table(
-                    ["Treatment", "Mean cosine", "First component", "Tokens on the commonest axis"],
-                    rows,
-                ),
-            )
+        text = (
+            "The axes on this page are of the table after conceptor negation. To compare, each "
+            "row here uses the Q-mode solution with up to 30 factors."
         )
+        heads = ["Treatment", "Mean cosine", "First component", "Tokens on the commonest axis"]
+        sections.append(Section("The common direction, three ways", text, table=Table(heads, rows)))
     return sections

@@ -30,9 +30,8 @@ from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.search import Start, search_of
 from varilens.studies.table.analysis import analyse_table
 from varilens.studies.table.findings import TableFindings
-from varilens.studies.table.identity import is_of_table
+from varilens.studies.table.in_model import is_of_table, scales_in_model
 from varilens.studies.table.report import report
-from varilens.studies.table.scale import scales_in_model
 
 _VECTOR_SUFFIXES = (".txt", ".tsv", ".vec", ".npy")
 

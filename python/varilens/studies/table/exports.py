@@ -1,10 +1,44 @@
-"""The data behind a token table's explorer."""
+"""A token table's axes as CSV tables, and as the data behind its explorer."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from varilens.core.arrays import row_blocks
 from varilens.core.display import token_label
 from varilens.report import explorer
+from varilens.report.csv_tables import axes_table, spaced_tokens
+from varilens.report.parts import Table
 from varilens.studies.table.findings import TableFindings
+
+
+def tables(found: TableFindings, names: list[str]) -> dict[str, Table]:
+    axes = axes_table(
+        names,
+        found.fingerprint,
+        top_tokens=(spaced_tokens(found.top_tokens(j, 20)) for j in range(len(names))),
+        bottom_tokens=(spaced_tokens(found.top_tokens(j, lowest=True)) for j in range(len(names))),
+        variance=found.variance,
+        primary_for=found.primary_counts,
+        word_family=found.families,
+        stability=found.stability,
+        kurtosis=found.kurtosis,
+        noise=found.noise,
+    )
+    return {"axes": axes, "tokens": _tokens(found)}
+
+
+def _tokens(found: TableFindings) -> Table:
+    ids, values = found.token_axes.ids, found.token_axes.values
+    heads = [f"{what}_{n + 1}" for n in range(ids.shape[1]) for what in ("axis", "loading")]
+
+    def rows() -> Iterator[Sequence[Any]]:
+        for block in row_blocks(len(ids), len(heads)):
+            columns = [range(block.start, block.stop), map(token_label, found.tokens[block])]
+            for axes, loadings in zip(ids[block].T, values[block].T, strict=True):
+                columns += [axes.tolist(), loadings.astype(float).round(4).tolist()]
+            yield from zip(*columns, strict=True)
+
+    return Table(["id", "token", *heads], rows())
 
 
 def page_data(found: TableFindings, names: list[str], note: str) -> dict[str, Any]:

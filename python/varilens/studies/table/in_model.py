@@ -1,8 +1,14 @@
-"""Whether a table study is of a given model."""
+"""A table's axes in a model: whether they are its own, and each layer's mean and scale on them."""
 
 import numpy as np
 
-from varilens.core.arrays import Matrix, reciprocal, row_lengths, unit_rows
+from varilens.axes.axes import other_table
+from varilens.core.arrays import Matrix, Vector, reciprocal, row_lengths, unit_rows
+from varilens.core.basis import to_trained
+from varilens.core.notes import collecting_notes
+from varilens.core.products import matmul
+from varilens.models.model import Model
+from varilens.readers.examples import read_examples
 from varilens.studies.table.findings import TableFindings
 
 _SAMPLED_ROWS = 256
@@ -29,3 +35,16 @@ def is_of_table(findings: TableFindings, embeddings: Matrix) -> bool:
             scaled = rows - rows.mean(axis=1, keepdims=True) if findings.mode == "q" else rows
             found *= reciprocal(row_lengths(scaled))[:, None]
     return bool(np.abs(found - stored).max() <= _ROUNDING * np.abs(stored).max())
+
+
+def scales_in_model(found: TableFindings, model: Model) -> dict[int, tuple[Vector, Vector]]:
+    """Each layer's mean state and each axis's spread there, over the bundled sentences on tense."""
+    if not is_of_table(found, to_trained(model.embeddings, model.basis)):
+        raise other_table(model)
+    with collecting_notes():  # these are not the user's input
+        texts = [str(row.text) for row in read_examples("tense").rows]
+    scales = {}
+    for layer, rows in model.residuals(texts, range(model.layers + 1), "none").items():
+        states = rows.trained().astype(np.float64)
+        scales[layer] = states.mean(axis=0), matmul(states, found.projection).std(axis=0)
+    return scales
