@@ -44,7 +44,7 @@ def visit(page, folder, target=""):
 
 
 def assert_coloured(tokens, scores, full):
-    """As drawn, the tokens are blue or orange by their scores' signs, and as deep as their sizes."""
+    """The tokens are blue or orange by their scores' signs, and as deep as their sizes."""
     drawn = tokens.evaluate_all("all => all.map((one) => getComputedStyle(one).backgroundColor)")
     red, _, blue, opacity = np.array([re.findall(r"[\d.]+", one) for one in drawn], float).T
     depths = np.where(blue > red, opacity, -opacity)

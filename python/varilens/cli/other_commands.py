@@ -1,5 +1,6 @@
 """The commands for the paper, a saved report and the cache."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -31,9 +32,13 @@ def report(folder: str, names: str | None) -> None:
 
     Without --names, a names.csv in FOLDER is used.
     """
-    from varilens.studies.common.study import rewrite_page
+    from varilens.store.atomic import new_file
+    from varilens.studies.common.study import PAGE, names_beside
 
-    click.echo(f"Open {rewrite_page(vl.load(folder), folder, names)}")
+    text = vl.load(folder).html(names or names_beside(folder))
+    with new_file(Path(folder, PAGE)) as partial:
+        partial.write_text(text, encoding="utf-8")
+    click.echo(f"Open {Path(folder, PAGE)}")
 
 
 @main.command()

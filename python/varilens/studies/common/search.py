@@ -69,11 +69,6 @@ def search_of(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Unfinished:
-    transform: Matrix
-
-
 def starting_point(start: Start) -> Rotation | ArrayLike | None:
     """What `rotate` takes as its start, from a study or the folder of one too."""
     if isinstance(start, str | os.PathLike):
@@ -94,4 +89,5 @@ def starting_point(start: Start) -> Rotation | ArrayLike | None:
 def save_unfinished(rotation: Rotation, folder: PathLike) -> None:
     summary = search_summary(rotation) | {"optima": None}
     with new_folder(folder, UNFINISHED, summary, overwrite=False) as partial:
-        save_record(partial / RECORD, UNFINISHED, Unfinished(rotation.solutions[0]))
+        record = {"transform": rotation.solutions[0]}
+        save_record(partial / RECORD, UNFINISHED, record, dict[str, Matrix])

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from varilens.core.display import visible
 from varilens.core.errors import warn
 from varilens.core.paths import PathLike
-from varilens.core.display import visible
 from varilens.readers.names import read_names
 from varilens.report import page
 from varilens.report.parts import Names, Report, plain
-from varilens.store.atomic import new_file
 from varilens.store.destination import Destination
 from varilens.store.folders import RECORD, filling
 from varilens.store.records import save_record
@@ -129,13 +128,6 @@ def write_files(study: Study, folder: Path, summary: dict[str, Any], names: Axis
     for name, write in report.files.items():
         write(folder / name)
     (folder / PAGE).write_text(page.render(report, study.provenance), encoding="utf-8")
-
-
-def rewrite_page(study: Study, folder: PathLike, names: PathLike | None) -> Path:
-    text = study.html(names or names_beside(folder))
-    with new_file(Path(folder, PAGE)) as partial:
-        partial.write_text(text, encoding="utf-8")
-    return Path(folder, PAGE)
 
 
 def names_beside(folder: object) -> Path | None:

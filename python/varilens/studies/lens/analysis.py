@@ -8,7 +8,7 @@ import numpy as np
 from varilens.axes.contexts import excerpt_ids, first_occurrences
 from varilens.axes.lens_fit import Earlier, Fit, fit_layer, scoring
 from varilens.core.accumulators import Kurtosis, Poles
-from varilens.core.arrays import Matrix, Vector, row_blocks, unit_rows
+from varilens.core.arrays import Vector, row_blocks, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.products import matmul
@@ -67,7 +67,26 @@ def analyse_lens(
                 layers[layer] = load_record(path, "lens-layer", LensLayer)
             if layer not in layers:
                 fit = fit_layer(chunks, usable & ~held, model.width, earlier, steps, seed)
-                layers[layer] = _described(layer, fit, chunks, text, usable, readout, seed)
+                kurtosis, null = kurtosis_and_null(chunks, usable & held, fit, seed)
+                top, bottom = extremes(chunks, text, usable, fit)
+                promotes, suppresses = promoted_tokens(fit, readout) if readout else (None, None)
+                layers[layer] = LensLayer(
+                    layer=layer,
+                    mean=fit.whitening.mean,
+                    projection=fit.projection,
+                    live=fit.live,
+                    kurtosis=kurtosis,
+                    null_kurtosis=null,
+                    match=fit.match,
+                    top=top,
+                    bottom=bottom,
+                    promotes=promotes,
+                    suppresses=suppresses,
+                    rows=int((usable & ~held).sum()),
+                    held_out=int((usable & held).sum()),
+                    outliers=int((text.kept & ~usable).sum()),
+                    steps=fit.steps,
+                )
                 cache.make_room(folder, 2 * fit.projection.nbytes)
                 save_record(path, "lens-layer", layers[layer], overwrite=True)
             earlier = Earlier(chunks, usable & ~held, layers[layer].mean, layers[layer].projection)
@@ -77,41 +96,6 @@ def analyse_lens(
     vocabulary = tuple(text.vocabulary)
     return LensFindings(
         model.fingerprint, basis_name(model.basis), states.about, vocabulary, layers
-    )
-
-
-def _described(
-    layer: int,
-    fit: Fit,
-    chunks: Chunks,
-    text: Corpus,
-    usable: Vector,
-    readout: Readout | None,
-    seed: int,
-) -> LensLayer:
-    held = held_out_rows(len(usable))
-    kurtosis, null = kurtosis_and_null(chunks, usable & held, fit, seed)
-    top, bottom = extremes(chunks, text, usable, fit)
-    promotes, suppresses = None, None
-    if readout is not None:
-        directions = np.linalg.inv(fit.projection.astype(np.float64))
-        promotes, suppresses = promoted_tokens(directions, readout)
-    return LensLayer(
-        layer=layer,
-        mean=fit.whitening.mean,
-        projection=fit.projection,
-        live=fit.live,
-        kurtosis=kurtosis,
-        null_kurtosis=null,
-        match=fit.match,
-        top=top,
-        bottom=bottom,
-        promotes=promotes,
-        suppresses=suppresses,
-        rows=int((usable & ~held).sum()),
-        held_out=int((usable & held).sum()),
-        outliers=int((text.kept & ~usable).sum()),
-        steps=fit.steps,
     )
 
 
@@ -141,8 +125,9 @@ def extremes(chunks: Chunks, text: Corpus, chosen: Vector, fit: Fit) -> list[Exc
     return [Excerpts(excerpt_ids(text, pole.ids), pole.values) for pole in poles]
 
 
-def promoted_tokens(directions: Matrix, readout: Readout) -> tuple[Ranking, Ranking]:
-    """The tokens whose logits each direction raises most, and lowers most, beside the average."""
+def promoted_tokens(fit: Fit, readout: Readout) -> tuple[Ranking, Ranking]:
+    """The tokens whose logits each axis raises most, and lowers most, beside the average."""
+    directions = np.linalg.inv(fit.projection.astype(np.float64))
     mixed = matmul(directions, readout.mixing).astype(np.float32)
     raised, lowered = [], []
     # Each block reads the whole table, so it should not be small.
