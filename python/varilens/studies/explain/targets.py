@@ -10,8 +10,7 @@ from varilens.core.checks import whole_number
 from varilens.core.display import token_label
 from varilens.core.errors import InputError, warn
 from varilens.core.products import matmul
-from varilens.models.access import backend_of, readout_of
-from varilens.models.internals import plain_ids
+from varilens.models.internals import backend_of, plain_ids, readout_of
 from varilens.models.model import Model
 
 

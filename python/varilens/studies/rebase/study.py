@@ -16,10 +16,15 @@ from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
 from varilens.core.progress import progress_bar
 from varilens.core.threads import using_threads
-from varilens.models.access import with_ordinary_norm, write_model
 from varilens.models.checkpoint import DraftCheckpoint, OnDemandCheckpoint
 from varilens.models.interface import PRECISIONS, Precision
-from varilens.models.internals import backend_of, native_backend, with_blocks
+from varilens.models.internals import (
+    backend_of,
+    native_backend,
+    with_blocks,
+    with_ordinary_norm,
+    write_model,
+)
 from varilens.models.loading import load_native
 from varilens.models.model import Model
 from varilens.models.native.saving import require_room
