@@ -136,3 +136,9 @@ def test_help_and_import_load_nothing_heavy():
         print({"numpy", "matplotlib", "wordfreq", "transformers", "scipy"} & set(sys.modules))
     """
     assert python(code) == "set()\n"
+
+
+def test_the_commands_corpus_is_a_path(gpt2_folder, corpus, tmp_path):
+    command = ["lens", gpt2_folder, "--layers", 1, "--tokens", 600, "--out", tmp_path / "out"]
+    assert "there is no file" in run(*command, "--corpus", tmp_path / "absent.txt").output
+    assert f"Read {corpus.name}: " in run(*command, "--corpus", corpus).output

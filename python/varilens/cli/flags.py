@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -82,6 +83,7 @@ chat = click.option(
 corpus_files = click.option(
     "--corpus",
     multiple=True,
+    type=Path,  # in a list, a string would be read as text
     metavar="PATH",
     help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own text]",
 )

@@ -38,8 +38,6 @@ def paths_or_texts(source: CorpusSource | Texts) -> PathLike | list[PathLike] | 
     if not isinstance(source, Iterable):
         raise InputError(f"the corpus must be a path, or a list of paths or texts, not {source!r}")
     items: list[Any] = list(source)
-    if isinstance(source, tuple) and all(isinstance(item, str) for item in items):
-        return items  # the command line gives --corpus as a tuple of strings
     if all(isinstance(item, os.PathLike) for item in items):
         return items
     if all(isinstance(item, str) for item in items):

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
-from varilens.models.internals import checked_layers, token_ids
 from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.interface import RunningPrecision
+from varilens.models.internals import checked_layers, token_ids
 from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.readers.examples import Examples
