@@ -12,7 +12,7 @@ from tests.support import python, run
 def test_a_folder_loads_again_whole(folders, name):
     folder, study = folders[name], vl.load(folders[name])
     summary = json.loads((folder / "summary.json").read_text(), parse_constant=pytest.fail)
-    assert summary["format_version"] == 2
+    assert summary["format_version"] == 3
     assert summary["provenance"]["version"] == vl.__version__
     assert summary.items() >= study.summary.items()
     assert study.html() == (folder / "report.html").read_text()
