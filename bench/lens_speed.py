@@ -25,8 +25,8 @@ from varilens.axes.lens_fit import Earlier, fit_layer
 from varilens.axes.sparse_rotation import STEPS
 from varilens.core.accumulators import Kurtosis
 from varilens.core.arrays import Matrix, Vector
-from varilens.corpus.outliers import find_outliers
 from varilens.corpus.request import CorpusRequest, CorpusStates, corpus_states
+from varilens.corpus.states import find_outliers
 from varilens.studies.lens.analysis import held_out_rows
 
 ALL, FEW = range(13), range(1, 4)

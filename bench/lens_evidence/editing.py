@@ -8,9 +8,9 @@ from scipy.special import log_softmax
 
 from bench.lens_evidence.states import LAYER, books, model_of
 from varilens.core.arrays import Indices, Matrix, row_lengths
-from varilens.corpus.outliers import OUTLIER_RATIO
-from varilens.models.internals import backend_of
+from varilens.corpus.states import OUTLIER_RATIO
 from varilens.models.interface import Edits
+from varilens.models.internals import backend_of
 
 
 def edits_of(name: str, change: Callable[[Matrix], Matrix]) -> Edits:

@@ -13,8 +13,8 @@ from bench.lens_evidence.methods import fitted
 from bench.lens_evidence.probing import best_axes, with_interval
 from bench.lens_evidence.states import model_of
 from varilens.core.arrays import Matrix
-from varilens.models.internals import plain_ids
 from varilens.models.interface import Edits
+from varilens.models.internals import plain_ids
 
 COLUMNS = ["Concept", "Ablated: % of gap gone", "KL × 1000", "Clamped: % crossed", "KL × 1000"]
 # A set, what follows each of its texts, and next words that suit class 0 and class 1.

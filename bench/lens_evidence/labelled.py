@@ -10,8 +10,8 @@ from bench.lens_evidence.dictionary import Dictionary
 from bench.lens_evidence.keeping import kept
 from bench.lens_evidence.states import LAYER, TEXT, model_of
 from varilens.core.arrays import Indices, Matrix
-from varilens.models.internals import backend_of, opening_token, plain_ids
 from varilens.models.interface import batches, last_rows
+from varilens.models.internals import backend_of, opening_token, plain_ids
 from varilens.readers.examples import read_examples
 
 PAIRS = 200

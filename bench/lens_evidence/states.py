@@ -11,8 +11,8 @@ from bench import common
 from bench.lens_evidence.keeping import kept
 from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.corpus.chunks import Chunks, LocalChunks
-from varilens.corpus.outliers import find_outliers
 from varilens.corpus.request import CorpusRequest, corpus_states
+from varilens.corpus.states import find_outliers
 from varilens.studies.lens.analysis import held_out_rows
 
 MODELS = {"gpt2": "gpt2", "pythia-160m": "EleutherAI/pythia-160m"}

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 
 from varilens.corpus.labelled import read_classes
 from varilens.models import interface
-from varilens.models.internals import backend_of
 from varilens.models.batching import run_batches
+from varilens.models.internals import backend_of
 
 
 @pytest.fixture

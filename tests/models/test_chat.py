@@ -13,6 +13,7 @@ import varilens as vl
 from tests import tiny
 from tests.support import python, run
 from varilens.corpus.request import CorpusRequest, corpus_states
+from varilens.models.chat import chat_ids
 from varilens.models.tokenizer import Tokenizer
 from varilens.readers.examples import read_examples
 
@@ -150,7 +151,7 @@ def test_a_users_tokenizer_is_copied(folder, talker):
     before = given.backend_tokenizer.to_str()
     ours = pickle.loads(pickle.dumps(Tokenizer.from_transformers(given)))
     given.chat_template = "changed"
-    assert ours.template.ids(ASKED, "it", "read") == talker.encode(ASKED)
+    assert chat_ids(ours.chat_tokenizer, ASKED, "it", "read") == talker.encode(ASKED)
     assert ours.encode("so good " * 5) == talker.encode("so good " * 5)
     assert given.backend_tokenizer.to_str() == before
     with pytest.raises(vl.InputError, match="not a tokenizer"):

@@ -12,8 +12,8 @@ import varilens as vl
 from tests import tiny
 from varilens.corpus.states import activations
 from varilens.models import families
-from varilens.models.internals import backend_of
 from varilens.models.interface import Backend
+from varilens.models.internals import backend_of
 from varilens.models.tables import load_table
 
 IDS = np.arange(1, 31) * 13

@@ -14,9 +14,8 @@ from safetensors.numpy import load_file, save_file
 import varilens as vl
 from tests import families, tiny
 from tests.families import CASES, FULL, SLIDING, SWITCH
-from varilens.models.internals import backend_of, states_key
-from varilens.models.families.description import Fusing
 from varilens.models.families.registry import known_families
+from varilens.models.internals import backend_of, states_key
 
 IDS = np.arange(1, 61) * 7  # longer than every window, and than a run of queries in the kernel
 PEER = 1e-4  # even in float64, transformers runs RMSNorm, RoPE and softmax in float32
@@ -137,7 +136,7 @@ MECHANISMS = {
     "gpt_neox": [
         without(parallel=False),
         without_in_rope(frequencies=50 ** -(np.arange(6) / 6)),
-        lambda b: {"family": replace(b.family, fusing=Fusing.BY_ROLE)},
+        lambda b: {"family": replace(b.family, fused_by_head=False)},
     ],
     "mistral": [WINDOWS, without(windows=(8, 8, 8))],
     "qwen2": [WINDOWS, without(windows=(7, 7, 7))],

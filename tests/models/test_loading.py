@@ -9,8 +9,8 @@ from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from tests import tiny
-from varilens.core.errors import UnsupportedError
 from varilens.core.display import token_label
+from varilens.core.errors import UnsupportedError
 from varilens.models.families.registry import describe
 from varilens.models.tables import load_table
 

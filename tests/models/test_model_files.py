@@ -16,8 +16,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 import varilens as vl
 from tests import tiny
 from varilens.models import tokenizer_files
-from varilens.models.internals import backend_of, opening_token, states_key
 from varilens.models.families.registry import describe, known_families
+from varilens.models.internals import backend_of, opening_token, states_key
 from varilens.models.tables import load_table
 
 IDS = [7, 300, 41, 512, 99]

@@ -18,8 +18,8 @@ from bench.reference import transformer
 from tests.support import aligned, clusters, scrambled
 from varilens.core.basis import metric_of
 from varilens.core.products import gram, matmul
-from varilens.models.internals import backend_of
 from varilens.models.families.description import Activation
+from varilens.models.internals import backend_of
 from varilens.models.native.weights import Block, Linear, Sublayer
 from varilens.native import kernels
 from varilens.native.structures import GeominOffset, Plan, QuarticWeights, Rules, TargetMatrix

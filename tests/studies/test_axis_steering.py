@@ -6,7 +6,7 @@ import transformers
 import varilens as vl
 from tests import tiny
 from tests.support import run
-from varilens.models.edits import batch_edits
+from varilens.models.batching import batch_edits
 from varilens.models.internals import backend_of
 from varilens.torch import steering
 

@@ -10,7 +10,7 @@ from tests import tiny
 from tests.support import run
 from varilens.axes.lens_fit import Earlier, fit_layer
 from varilens.axes.sparse_rotation import fastica_step
-from varilens.corpus.chunks import LocalChunks, LocalShard
+from varilens.corpus.chunks import LocalChunks
 from varilens.studies.lens import analysis
 from varilens.studies.lens.analysis import kurtosis_and_null
 
@@ -20,7 +20,7 @@ ROWS = 8000
 def chunked(rows):
     rows = rows.astype(np.float32)
     spans = [slice(first, first + 700) for first in range(0, len(rows), 700)]
-    return LocalChunks([LocalShard(span, lambda span=span: [rows[span]]) for span in spans])
+    return LocalChunks([(span, lambda span=span: [rows[span]]) for span in spans])
 
 
 def sparse_sources(rng, count):

@@ -14,8 +14,7 @@ from varilens.core.notes import note
 from varilens.core.products import matmul
 from varilens.core.rows import Rows
 from varilens.corpus.chunks import Chunks, centred, even_sample, scores
-from varilens.corpus.outliers import OUTLIER_RULE, find_outliers
-from varilens.corpus.states import Corpus
+from varilens.corpus.states import OUTLIER_RULE, Corpus, find_outliers
 from varilens.rotation.extraction import principal_axes
 from varilens.rotation.result import Rotation
 

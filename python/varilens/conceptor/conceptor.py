@@ -14,7 +14,7 @@ from varilens.core.basis import Basis, compose, to_trained
 from varilens.core.checks import real_number
 from varilens.core.errors import InputError, warn
 from varilens.core.paths import PathLike
-from varilens.core.rows import RowArray, Rows, as_rows, check_same_place
+from varilens.core.rows import Rows, as_rows, check_same_place
 from varilens.store.records import load_record, save_record
 
 
@@ -111,7 +111,7 @@ class Conceptor:
     def center(self) -> Vector:
         """The centre c, of length d, in its basis: the rows' mean, or zero if fitted uncentred."""
         center = self.basis.carry_rows(self.trained_center) if self.basis else self.trained_center
-        return RowArray(center, self.basis, self.model, self.layer)
+        return Rows(center, self.basis, self.model, self.layer)
 
     @property
     def gains(self) -> Vector:

@@ -15,7 +15,7 @@ from varilens.core.errors import InputError
 from varilens.core.products import gram
 from varilens.core.ranking import Ranking
 
-_PRODUCT_ROWS = 8192  # each product fills a d × d matrix, so rows wait until there are this many
+PRODUCT_ROWS = 8192  # each product fills a d × d matrix, so rows wait until there are this many
 
 
 class Moments:
@@ -107,56 +107,8 @@ class Moments:
             blocks = [*blocks, between.astype(blocks[0].dtype) if blocks else between]
             count, mean = total, self.mean + gap * count / total
         self.count, self.mean, self._blocks = count, mean, self._blocks + blocks
-        if sum(map(len, self._blocks)) > (2 * len(mean) if self._factored else _PRODUCT_ROWS):
+        if sum(map(len, self._blocks)) > (2 * len(mean) if self._factored else PRODUCT_ROWS):
             self.finish()
-
-
-class Mean:
-    """The mean row, in float64."""
-
-    def __init__(self, width: int) -> None:
-        self._count = 0
-        self._total = np.zeros(width)
-
-    def add(self, rows: Matrix) -> Self:
-        self._count += len(rows)
-        self._total += rows.sum(axis=0, dtype=np.float64)
-        return self
-
-    def merge(self, other: "Mean") -> Self:
-        self._count += other._count
-        self._total += other._total
-        return self
-
-    def finish(self) -> Vector:
-        return self._total / self._count
-
-
-class CrossProducts:
-    """AᵀA, width × width in float64, for A all the rows. A batch must not change once added."""
-
-    def __init__(self, width: int) -> None:
-        self._total = np.zeros((width, width))
-        self._waiting: list[Matrix] = []
-
-    def add(self, rows: Matrix) -> Self:
-        self._waiting.append(rows)
-        if sum(map(len, self._waiting)) >= _PRODUCT_ROWS:
-            self._multiply()
-        return self
-
-    def merge(self, other: "CrossProducts") -> Self:
-        self._total += other.finish()
-        return self
-
-    def finish(self) -> Matrix:
-        self._multiply()
-        return self._total
-
-    def _multiply(self) -> None:
-        if any(map(len, self._waiting)):
-            self._total += gram(np.vstack(self._waiting))
-        self._waiting.clear()
 
 
 class Kurtosis:

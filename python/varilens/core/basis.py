@@ -92,15 +92,7 @@ class Basis:
 
     @classmethod
     def from_projection(cls, projection: ArrayLike, names: Sequence[str] = ()) -> "Basis":
-        """Complete k coordinates to a basis, with orthonormal others.
-
-        Args:
-            projection: d × k, with independent columns.
-            names: Labels for those axes.
-
-        Returns:
-            A basis of d axes, whose first k coordinates are h @ projection.
-        """
+        """The basis whose first k coordinates are h @ projection (d × k), then orthonormal ones."""
         columns = as_matrix(projection, "a projection").astype(np.float64)
         if columns.shape[1] > len(columns):
             raise InputError(f"{columns.shape[1]} axes do not fit in {len(columns)} dimensions")
@@ -163,14 +155,7 @@ class Basis:
         return fingerprint_of(self.matrix)
 
     def then(self, other: "Basis") -> "Basis":
-        """Follow this change of basis with another.
-
-        Args:
-            other: A change from this basis's new coordinates.
-
-        Returns:
-            The basis of `self.matrix @ other.matrix`, with the names of `other`.
-        """
+        """The basis of `self.matrix @ other.matrix`, with the names of `other`."""
         return Basis(other.carry_rows(self.matrix), other.names)
 
     def inverted(self) -> "Basis":
@@ -182,50 +167,22 @@ class Basis:
         return Basis(self.inverse)
 
     def carry_rows(self, rows: Matrix) -> Matrix:
-        """Carry states, or any weight that writes to the stream, to the new coordinates.
-
-        Args:
-            rows: … × d, in the old coordinates.
-
-        Returns:
-            rows @ M, of the same shape.
-        """
+        """rows @ M: states, or a weight that writes to the stream, in the new coordinates."""
         self._check_width(rows.shape[-1])
         return matmul(rows.reshape(-1, self.width), self.matrix).reshape(rows.shape)
 
     def carry_back(self, rows: Matrix) -> Matrix:
-        """Undo `carry_rows`.
-
-        Args:
-            rows: … × d, in the new coordinates.
-
-        Returns:
-            rows @ M⁻¹, of the same shape.
-        """
+        """rows @ M⁻¹, which undoes `carry_rows`."""
         self._check_width(rows.shape[-1])
         return matmul(rows.reshape(-1, self.width), self.inverse).reshape(rows.shape)
 
     def carry_read(self, weight: Matrix) -> Matrix:
-        """Carry a weight that reads from the stream to the new coordinates.
-
-        Args:
-            weight: W, d × k, used as h @ W.
-
-        Returns:
-            M⁻¹W, d × k, which reads from the new coordinates what W read from the old.
-        """
+        """M⁻¹W, d × k, which reads from the new coordinates what h @ W read from the old."""
         self._check_width(len(weight))
         return matmul(weight.T, self.inverse.T).T
 
     def carry_operator(self, operator: Matrix) -> Matrix:
-        """Carry a linear map of the stream to the new coordinates.
-
-        Args:
-            operator: C, d × d, used as h @ C.
-
-        Returns:
-            M⁻¹CM, d × d, which acts on the new coordinates as C does on the old.
-        """
+        """M⁻¹CM, d × d, which acts on the new coordinates as h @ C does on the old."""
         return self.carry_rows(self.carry_read(operator))
 
     def _check_width(self, width: int) -> None:

@@ -1,31 +1,34 @@
 """The limits of a container or a cluster's job, from either version of Linux's control groups."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
 
-_Reader = Callable[[Path], float]
-
 
 def cpu_quota() -> float | None:
     """How many cores' worth of time this process may use. None if there is no limit."""
-    return _tightest("cpu", _cores_v1, _cores_v2)
+    limits = []
+    for group, is_v1 in _groups("cpu"):
+        with suppress(OSError, ValueError):  # not mounted, or the limit is "max"
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if is_v1 else ("cpu.max",)
+            quota, period = _numbers(group, files)
+            if quota > 0:
+                limits.append(quota / period)
+    return min(limits, default=None)
 
 
 def memory_left() -> float | None:
     """How many more bytes this process may use. None if there is no limit."""
-    return _tightest("memory", _bytes_v1, _bytes_v2)
-
-
-def _tightest(controller: str, read_v1: _Reader, read_v2: _Reader) -> float | None:
     limits = []
-    for group, is_v1 in _groups(controller):
-        with suppress(OSError, ValueError):  # not mounted, or the limit is "max"
-            limits.append(read_v1(group) if is_v1 else read_v2(group))
-    return min((limit for limit in limits if limit != float("inf")), default=None)
+    for group, is_v1 in _groups("memory"):
+        with suppress(OSError, ValueError):
+            files = ("limit_in_bytes", "usage_in_bytes") if is_v1 else ("max", "current")
+            limit, usage = _numbers(group, (f"memory.{name}" for name in files))
+            limits.append(limit - usage + _page_cache(group, "total_" if is_v1 else ""))
+    return min(limits, default=None)
 
 
 def _groups(controller: str) -> Iterator[tuple[Path, bool]]:
@@ -43,33 +46,13 @@ def _groups(controller: str) -> Iterator[tuple[Path, bool]]:
                 yield mount / group, is_v1
 
 
-def _cores_v1(group: Path) -> float:
-    quota = _number(group / "cpu.cfs_quota_us")
-    return quota / _number(group / "cpu.cfs_period_us") if quota > 0 else float("inf")
-
-
-def _cores_v2(group: Path) -> float:
-    quota, period = map(int, (group / "cpu.max").read_text().split())
-    return quota / period
-
-
-def _bytes_v1(group: Path) -> float:
-    unused = _number(group / "memory.limit_in_bytes") - _number(group / "memory.usage_in_bytes")
-    return unused + _cached_files(group, "total_active_file", "total_inactive_file")
-
-
-def _bytes_v2(group: Path) -> float:
-    unused = _number(group / "memory.max") - _number(group / "memory.current")
-    return unused + _cached_files(group, "active_file", "inactive_file")
-
-
-def _cached_files(group: Path, *keys: str) -> int:
+def _page_cache(group: Path, prefix: str) -> int:
     """Bytes of page cache, which count as usage though the kernel frees them on demand."""
     with suppress(FileNotFoundError):  # some sandboxes keep no statistics
         stat = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-        return sum(int(stat.get(key, 0)) for key in keys)
+        return sum(int(stat.get(prefix + key, 0)) for key in ("active_file", "inactive_file"))
     return 0
 
 
-def _number(path: Path) -> int:
-    return int(path.read_text())
+def _numbers(group: Path, files: Iterable[str]) -> list[int]:
+    return [int(word) for name in files for word in (group / name).read_text().split()]

@@ -17,3 +17,8 @@ class VarilensWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, VarilensWarning, stacklevel=3)
+
+
+def cause_of(error: Exception) -> str:
+    """A library's error on one line, to quote in ours."""
+    return " ".join(str(error).split()) or type(error).__name__

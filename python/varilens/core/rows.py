@@ -139,9 +139,6 @@ class Rows:
         return f"Rows(shape {self.shape}, layer {self.layer}, {self.basis or 'trained basis'})"
 
 
-RowArray: Any = Rows
-
-
 def as_rows(rows: Any, basis: Basis | None = None) -> Rows:
     """Checked rows, as a matrix. A list of `Rows` is joined, and a plain array is in `basis`."""
     if isinstance(rows, list | tuple) and any(isinstance(part, Rows) for part in rows):

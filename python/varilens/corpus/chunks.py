@@ -7,7 +7,8 @@ The functions given here may be pickled and sent to a worker, with all that they
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -87,31 +88,25 @@ class Chunks(ABC):
         return whole
 
 
-class LocalShard(NamedTuple):
-    rows: slice  # of the corpus
-    read: Callable[[], Iterable[Matrix]]
-
-
+@dataclass
 class LocalChunks(Chunks):
-    def __init__(self, shards: Sequence[LocalShard]) -> None:
-        self._shards = shards
+    # Each shard's rows of the corpus, and a function that reads its chunks.
+    shards: Sequence[tuple[slice, Callable[[], Iterable[Matrix]]]]
 
     @classmethod
     def of(cls, rows: Matrix, prepare: Callable[[Matrix], Matrix] = np.asarray) -> Self:
         """Rows that are already in memory."""
-        whole = LocalShard(
-            slice(0, len(rows)), lambda: (prepare(rows[block]) for block in row_blocks(*rows.shape))
-        )
-        return cls([whole])
+        blocks = list(row_blocks(*rows.shape))
+        return cls([(slice(0, len(rows)), lambda: (prepare(rows[block]) for block in blocks))])
 
     def __iter__(self) -> Iterator[Matrix]:
-        for shard in self._shards:
-            yield from shard.read()
+        for _, read in self.shards:
+            yield from read()
 
     def summaries(
         self, chosen: Vector, summarise: Callable[[Batches], Summary]
     ) -> Iterator[Summary]:
-        for rows, read in self._shards:
+        for rows, read in self.shards:
             if chosen[rows].any():
                 yield summarise(selected(read(), chosen[rows], rows.start))
 

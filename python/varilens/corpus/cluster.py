@@ -33,16 +33,15 @@ class Workers:
     """A connection, through which each corpus is run."""
 
     def __init__(self, client: Any, device: str | None) -> None:
-        self.client, self._device = client, device
+        self.client, self.device = client, device
         self.check_versions()
 
     def states(
         self, model: Model, windows: list[Indices], layers: Sequence[int], progress: bool
     ) -> dict[int, Chunks]:
-        source = worker.ModelSource.of(model, self._device)
-        spread = _SpreadCorpus(self, model, source, windows, layers, progress)
-        spread.place()
-        return {layer: _RemoteChunks(spread, layer) for layer in layers}
+        corpus = _RemoteCorpus(self, model, windows, layers, progress)
+        corpus.place()
+        return {layer: _RemoteChunks(corpus, layer) for layer in layers}
 
     def check_versions(self) -> None:
         def their_version() -> str:  # nested, so that it is sent whole, and runs beside any version
@@ -110,19 +109,19 @@ def _client_of(cluster: Any) -> Any:
         ) from None
 
 
-class _SpreadCorpus:
+class _RemoteCorpus:
     """The shards of one corpus, and which workers hold each."""
 
     def __init__(
         self,
         workers: Workers,
         model: Model,
-        source: worker.ModelSource,
         windows: list[Indices],
         layers: Sequence[int],
         progress: bool,
     ) -> None:
-        self._workers, self._client, self._source = workers, workers.client, source
+        self._workers, self._client = workers, workers.client
+        self._source = worker.ModelSource.of(model, workers.device)
         self._windows, self._layers, self._progress = windows, tuple(layers), progress
         self._shards = shards_of(windows)
         self._files = [StateFiles.of(model, windows[shard.windows]) for shard in self._shards]
@@ -138,13 +137,13 @@ class _SpreadCorpus:
                 worker.inventory, self._files, self._layers, on_error="ignore"
             )
             self._holders = [
-                [address for address, held in inventories.items() if number in held.shards]
+                [address for address, (held, _) in inventories.items() if number in held]
                 for number in range(len(self._shards))
             ]
             missing = [number for number, holders in enumerate(self._holders) if not holders]
             if not missing:
                 return
-            room = sum(held.room for held in inventories.values())
+            room = sum(cap for _, cap in inventories.values())
             if inventories and self._bytes > room:
                 raise InputError(
                     f"this run needs {self._bytes / 1e9:.2g} GB of cache, and the workers' caps "
@@ -208,21 +207,21 @@ class _SpreadCorpus:
 
     def _result(self, future: Any, holders: list[str]) -> Any:
         """Dask would wait for ever for a worker that has died."""
-        patience = 1.0
+        timeout = 1.0
         while True:
             try:
-                return future.result(timeout=patience)
+                return future.result(timeout=timeout)
             except TimeoutError:
                 if not self._client.nthreads().keys() & holders:
                     raise worker.LostShardError from None
-                patience *= 1.5  # the time may have gone on fetching a large result
+                timeout *= 1.5  # the time may have gone on fetching a large result
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         return self._client.submit(function, *arguments, pure=False, **options)
 
 
 class _RemoteChunks(Chunks):
-    def __init__(self, corpus: _SpreadCorpus, layer: int) -> None:
+    def __init__(self, corpus: _RemoteCorpus, layer: int) -> None:
         self._corpus, self._layer = corpus, layer
 
     def summaries(

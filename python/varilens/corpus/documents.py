@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from varilens.core.display import some
 from varilens.core.errors import InputError
-from varilens.core.paths import PathLike
+from varilens.core.paths import PathLike, existing_paths
 from varilens.models.chat import Chat, Conversation
 from varilens.readers.chats import conversation_in
 from varilens.readers.documents import SUFFIXES, Document, read_documents, unwrapped
@@ -16,8 +17,6 @@ from varilens.readers.text import existing_file
 # A lone string is a path. In a list, a string is text and a `Path` is a path.
 CorpusSource = PathLike | Sequence[PathLike] | Sequence[Chat]
 Kind = TypeVar("Kind", str, Conversation)
-
-_MOST_NAMED = 8
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,12 +79,12 @@ class Documents:
                 self._add(path)
 
     def _add(self, given: PathLike) -> None:
-        found = _existing_path(given)
-        if found is None:
+        if not existing_paths(given):
             raise InputError(
                 f"there is no file {str(given)!r:.200}; check the path, or in Python give "
                 "text as a list of strings"
             )
+        found = Path(given).expanduser()
         if not found.is_dir():
             self.files.append(existing_file(found))
             return
@@ -146,15 +145,4 @@ class Documents:
         """A clause that names the files in which no text was found, if there were any."""
         if not self._skipped:
             return ""
-        names = sorted(self._skipped.values())
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        return f"; skipped as empty or not text: {', '.join(names[:_MOST_NAMED])}{more}"
-
-
-def _existing_path(name: PathLike) -> Path | None:
-    """None if nothing has that name, or nothing could: prose may be too long to be one."""
-    try:
-        path = Path(name).expanduser()
-        return path if path.exists() else None
-    except (OSError, RuntimeError):
-        return None
+        return f"; skipped as empty or not text: {some(sorted(self._skipped.values()), 8)}"

@@ -13,9 +13,9 @@ from varilens.core.basis import to_trained
 from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
-from varilens.corpus.outliers import OUTLIER_RATIO
-from varilens.models.internals import backend_of
+from varilens.corpus.states import OUTLIER_RATIO
 from varilens.models.batching import run_batches
+from varilens.models.internals import backend_of
 from varilens.models.model import Model
 
 _MOST_MOMENT_BYTES = 1e9

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.basis import to_trained
 from varilens.core.errors import InputError
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
-from varilens.corpus.chunks import LocalChunks, LocalShard
-from varilens.models.internals import backend_of, states_key, token_texts
+from varilens.corpus.chunks import Chunks, LocalChunks
 from varilens.models.batching import run_batches
 from varilens.models.interface import BATCH_TOKENS, batches
+from varilens.models.internals import backend_of, states_key, token_texts
 from varilens.models.model import Model
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
@@ -27,6 +27,9 @@ from varilens.store.records import load_record, save_record
 # A shard has about this many tokens for each square root of the corpus's. So both the shards and
 # their number grow slowly: 8 of 2,000 tokens by default, and 2,000 of 500,000 for a billion.
 _SHARD_SCALE = 16
+# A few states this long would decide the mean, and through it every axis.
+OUTLIER_RATIO = 10
+OUTLIER_RULE = f"over {OUTLIER_RATIO} times the median length"
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +142,18 @@ def activations(
                 bar.update()
         shards = shards_of(windows)
         yield {
-            layer: LocalChunks([LocalShard(one.rows, partial(read, layer, one)) for one in shards])
+            layer: LocalChunks([(one.rows, partial(read, layer, one)) for one in shards])
             for layer in layers
         }
+
+
+def find_outliers(chunks: Chunks, corpus: Corpus) -> Vector:
+    """Whether each row is a kept one that is too long. Rows of zeros do not lower the median."""
+    none = np.zeros(len(corpus.kept), bool)
+    if corpus.keeps_outliers:
+        return none
+    lengths = chunks.gathered(~none, lambda rows: row_lengths(rows).astype(np.float32))
+    usable = corpus.kept & (lengths > 0)
+    if not usable.any():
+        return none
+    return usable & (lengths > OUTLIER_RATIO * np.median(lengths[usable], overwrite_input=True))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.corpus.documents import CorpusSource, Documents
-from varilens.models.internals import backend_of, opening_token, start_tokens, states_key
 from varilens.models.chat import Conversation
+from varilens.models.internals import backend_of, opening_token, start_tokens, states_key
 from varilens.models.model import Model
 from varilens.readers.documents import pieces
 from varilens.store import cache
@@ -115,10 +116,8 @@ def generate_windows(
     key = cache.key_of("sample", *states_key(model), prompt, tokens, window, seed)
     with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
         path = folder / "sample.safetensors"
-        try:
+        with suppress(InputError):  # absent or damaged
             return list(load_record(path, "sample", tuple[Indices, ...]))
-        except InputError:
-            pass  # absent or damaged
         prompts = [prompt] * math.ceil(tokens / window)
         written = model.generate(
             prompts, window - len(prompt), temperature=1, top_k=40, seed=seed, progress=progress

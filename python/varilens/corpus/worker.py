@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from distributed import get_worker
@@ -18,8 +18,8 @@ from varilens.core.errors import InputError
 from varilens.core.threads import using_threads
 from varilens.corpus.chunks import Batches, Summary, selected
 from varilens.corpus.states import StateFiles, activations
-from varilens.models.internals import backend_of, is_native, states_key
 from varilens.models.interface import BackendName, RunningPrecision
+from varilens.models.internals import backend_of, is_native, states_key
 from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.store import cache
@@ -56,19 +56,14 @@ class ModelSource:
         )
 
 
-class Inventory(NamedTuple):
-    shards: set[int]  # those that this worker's cache holds
-    room: float  # its cap, in bytes
+def inventory(shards: Sequence[StateFiles], layers: Sequence[int]) -> tuple[set[int], float]:
+    """The shards that this worker's cache holds, and its cap in bytes."""
 
-
-def inventory(shards: Sequence[StateFiles], layers: Sequence[int]) -> Inventory:
     def is_held(files: StateFiles) -> bool:
         folder = cache.folder_of(files.key)  # its runs are written in order
         return all(files.path(folder, layer, files.runs[-1]).exists() for layer in layers)
 
-    return Inventory(
-        {number for number, files in enumerate(shards) if is_held(files)}, cache.capacity()
-    )
+    return {number for number, files in enumerate(shards) if is_held(files)}, cache.capacity()
 
 
 def run_shard(

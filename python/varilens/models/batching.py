@@ -1,12 +1,20 @@
-"""The loop that runs texts through a model, a batch at a time."""
+"""The loop that runs texts through a model a batch at a time, with its steering and pooling."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix
+from varilens.core.errors import InputError, warn
+from varilens.core.memory import require_memory
+from varilens.core.progress import progress_bar
 from varilens.models.interface import Backend, Edits, batches, last_rows
+from varilens.steering.positions import out_of_reach
+from varilens.steering.steer import Change
+
+Pooling = Literal["last", "mean", "none"]
 
 
 class BatchStates(NamedTuple):
@@ -44,3 +52,57 @@ def run_batches(
         for layer, stream in backend.states(sequences[batch], layers, edits(batch)):
             yield BatchStates(batch, layer, stream, last)
         advance(len(last))
+
+
+def batch_edits(changes: Mapping[int, Sequence[Change]], prompt_lengths: Indices) -> Edits:
+    """Each steered layer's edit, for a batch whose prompts have these lengths."""
+
+    def edit(steps: Sequence[Change], stream: Matrix, positions: Indices, owners: Indices) -> None:
+        for change in steps:
+            chosen = change.chosen(positions, prompt_lengths[owners])
+            stream[chosen] = change.apply(stream[chosen])
+
+    return {layer: partial(edit, steps) for layer, steps in changes.items()}
+
+
+def warn_of_missing_positions(
+    changes: Mapping[int, Sequence[Change]], prompt_length: int, tokens_read: int
+) -> None:
+    asked = [change.positions for steps in changes.values() for change in steps]
+    if missing := [n for one in asked for n in out_of_reach(one, prompt_length, tokens_read)]:
+        warn(
+            f"position {missing[0]} is out of reach after a prompt of {prompt_length:,} tokens, "
+            "so nothing is steered there"
+        )
+
+
+def pooled_states(
+    backend: Backend,
+    sequences: Sequence[Indices],
+    layers: Sequence[int],
+    pooling: Pooling,
+    keep_first: bool,
+    progress: bool,
+) -> dict[int, Matrix]:
+    """Each layer's rows: one for each text, or without pooling one for each token."""
+    skipped = 0 if keep_first else 1
+    for number, ids in enumerate(sequences, 1):
+        if len(ids) == skipped:
+            raise InputError(f"text {number} has one token, and position 0 is left out")
+    rows = sum(map(len, sequences)) if pooling == "none" else len(sequences)
+    # Twice over: as the batches' parts, and joined.
+    row_bytes = backend.sizes.width * backend.dtype.itemsize
+    require_memory(2 * rows * len(layers) * row_bytes, "keeping these rows")
+
+    parts: dict[int, list[Matrix]] = {layer: [] for layer in layers}
+    with progress_bar("reading", len(sequences), progress) as bar:
+        for states in run_batches(backend, sequences, layers, advance=bar.update):
+            pooled = [_pool(text[skipped:], pooling) for text in states.texts]
+            parts[states.layer].append(np.vstack(pooled))
+    return {layer: np.vstack(parts.pop(layer)) for layer in layers}
+
+
+def _pool(rows: Matrix, pooling: Pooling) -> Matrix:
+    if pooling == "none":
+        return rows
+    return rows[-1] if pooling == "last" else rows.mean(axis=0)

@@ -1,13 +1,12 @@
 """Conversations, and the model's own template that turns them into tokens."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal, TypeGuard
 
 import numpy as np
 
-from varilens.core.errors import InputError, warn
+from varilens.core.errors import InputError, cause_of, warn
 
 Chat = Sequence[Mapping[str, Any]]  # messages, each with a role and content
 # "read" opens the assistant's turn unless it spoke last. "write" does too, and otherwise leaves
@@ -65,62 +64,53 @@ def _message(given: object, what: str) -> dict[str, Any]:
     return message
 
 
-class ChatTemplate:
-    """Applied by a `transformers` tokenizer, which renders it in a sandbox."""
+def chat_ids(tokenizer: Any, chat: Chat, what: str, purpose: Purpose) -> list[int]:
+    """A `transformers` tokenizer renders the template, special tokens and all, in a sandbox."""
+    messages = Conversation.of(chat, what).messages
+    _check_roles(tokenizer, messages, what)
+    answered = messages[-1]["role"] == "assistant"
+    ending = {
+        "add_generation_prompt": purpose != "record" and not answered,
+        "continue_final_message": purpose == "write" and answered,
+    }
+    try:
+        ids = tokenizer.apply_chat_template(
+            messages, return_dict=False, tokenizer_kwargs={"verbose": False}, **ending
+        )
+        ignored = _ignored_roles(tokenizer, messages)
+    except Exception as error:  # a template may raise anything
+        raise InputError(
+            f"the model's chat template refused {what} ({cause_of(error)!r:.200}); "
+            "change the messages to suit it"
+        ) from None
+    if ignored:
+        warn(f"the model's chat template leaves out {' and '.join(ignored)} messages")
+    return list(ids)
 
-    def __init__(self, open_tokenizer: Callable[[], Any]) -> None:
-        self._open = open_tokenizer  # takes seconds, so it waits for the first chat
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return self._open()
-
-    def ids(self, chat: Chat, what: str, purpose: Purpose) -> list[int]:
-        """The template supplies every special token, so the tokenizer adds none."""
-        messages = Conversation.of(chat, what).messages
-        self._check_roles(messages, what)
-        answered = messages[-1]["role"] == "assistant"
-        ending = {
-            "add_generation_prompt": purpose != "record" and not answered,
-            "continue_final_message": purpose == "write" and answered,
-        }
-        try:
-            ids = self._tokenizer.apply_chat_template(
-                messages, return_dict=False, tokenizer_kwargs={"verbose": False}, **ending
-            )
-            ignored = self._ignored_roles(messages)
-        except Exception as error:  # a template may raise anything
-            cause = " ".join(str(error).split()) or type(error).__name__
+def _check_roles(tokenizer: Any, messages: Chat, what: str) -> None:
+    """Many templates would print a mistyped role, or skip its message."""
+    source = str(tokenizer.chat_template)
+    for number, message in enumerate(messages, 1):
+        role = message["role"]
+        if role not in _ROLES and f"'{role}'" not in source and f'"{role}"' not in source:
             raise InputError(
-                f"the model's chat template refused {what} ({cause!r:.200}); "
-                "change the messages to suit it"
-            ) from None
-        if ignored:
-            warn(f"the model's chat template leaves out {' and '.join(ignored)} messages")
-        return list(ids)
+                f"message {number} of {what} has the role {role!r:.40}; "
+                f"use one of {', '.join(_ROLES)}"
+            )
 
-    def _check_roles(self, messages: Chat, what: str) -> None:
-        """Many templates would print a mistyped role, or skip its message."""
-        source = str(self._tokenizer.chat_template)
-        for number, message in enumerate(messages, 1):
-            role = message["role"]
-            if role not in _ROLES and f"'{role}'" not in source and f'"{role}"' not in source:
-                raise InputError(
-                    f"message {number} of {what} has the role {role!r:.40}; "
-                    f"use one of {', '.join(_ROLES)}"
-                )
 
-    def _ignored_roles(self, messages: Chat) -> list[str]:
-        """The roles of any messages whose content makes no difference to the text."""
+def _ignored_roles(tokenizer: Any, messages: Chat) -> list[str]:
+    """The roles of any messages whose content makes no difference to the text."""
 
-        def render(chat: Chat) -> str:
-            return self._tokenizer.apply_chat_template(chat, tokenize=False)
+    def render(chat: Chat) -> str:
+        return tokenizer.apply_chat_template(chat, tokenize=False)
 
-        text, ignored = render(messages), set()
-        for n, message in enumerate(messages):
-            content = message["content"] or ""
-            if content.strip() not in text:  # left out, or only rewritten
-                changed = [*messages[:n], {**message, "content": f"{content}x"}, *messages[n + 1 :]]
-                if render(changed) == text:
-                    ignored.add(message["role"])
-        return sorted(ignored)
+    text, ignored = render(messages), set()
+    for n, message in enumerate(messages):
+        content = message["content"] or ""
+        if content.strip() not in text:  # left out, or only rewritten
+            changed = [*messages[:n], {**message, "content": f"{content}x"}, *messages[n + 1 :]]
+            if render(changed) == text:
+                ignored.add(message["role"])
+    return sorted(ignored)

@@ -48,7 +48,7 @@ class Checkpoint:
         self.revision = self.hub.revision
         self.config = _read_json(config)
         self._beside = config.parent
-        self._headers: dict[str, _Header] = {}
+        self._headers: dict[str, tuple[Path, int, dict[str, Any]]] = {}
         self._mappings: dict[Path, Matrix] = {}
         self._finite: set[str] = set()  # the tensors that have been checked
 
@@ -66,7 +66,7 @@ class Checkpoint:
             note(f"{self.name}: the hub was not reached, so only cached files were read")
             return None
 
-    def at_hand(self, pattern: str) -> dict[str, Path]:
+    def local_files(self, pattern: str) -> dict[str, Path]:
         """The files that match and are on this disk already, by their names in the model."""
         paths = filter(Path.is_file, sorted(self._beside.glob(pattern)))
         return {path.relative_to(self._beside).as_posix(): path for path in paths}
@@ -114,7 +114,7 @@ class Checkpoint:
         for block in row_blocks(len(tensor), tensor[0].size):
             with np.errstate(over="ignore"):
                 tensor[block] = stored.rows(block).mapped()
-            self._require_finite(stored, _all_finite(tensor[block]))
+            self._require_finite(stored.key, tensor[block])
         return tensor
 
     def weight(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> Matrix:
@@ -125,7 +125,7 @@ class Checkpoint:
         matrix = np.require(self._mapped(stored), requirements="A")
         if stored.key not in self._finite:
             for block in row_blocks(*shape):
-                self._require_finite(stored, _all_finite(matrix[block]))
+                self._require_finite(stored.key, matrix[block])
             self._finite.add(stored.key)
         return matrix
 
@@ -152,7 +152,8 @@ class Checkpoint:
         start = data_start + entries[key]["data_offsets"][0]
         return _Stored(path, key, start, found, np.dtype(_FLOATS[kind]))
 
-    def _header(self, shard: str) -> "_Header":
+    def _header(self, shard: str) -> tuple[Path, int, dict[str, Any]]:
+        """The shard's file, where its data start, and its entries by tensor."""
         if shard not in self._headers:
             path = self.find(shard)
             if path is None:
@@ -160,12 +161,12 @@ class Checkpoint:
             # safetensors checks the file. It can only copy tensors, so we map them ourselves.
             with _open(path), path.open("rb") as file:
                 length = int.from_bytes(file.read(8), "little")
-                self._headers[shard] = _Header(path, 8 + length, json.loads(file.read(length)))
+                self._headers[shard] = path, 8 + length, json.loads(file.read(length))
         return self._headers[shard]
 
-    def _require_finite(self, stored: "_Stored", finite: bool) -> None:
-        if not finite:
-            raise InputError(f"the tensor {stored.key} of {self.name} holds NaN or infinity")
+    def _require_finite(self, key: str, values: Matrix) -> None:
+        if not _all_finite(values):
+            raise InputError(f"the tensor {key} of {self.name} holds NaN or infinity")
 
 
 class OnDemandCheckpoint(Checkpoint):
@@ -183,12 +184,6 @@ class DraftCheckpoint(OnDemandCheckpoint):
     @cached_property
     def shards(self) -> dict[str, str]:
         return drafted(self._beside)
-
-
-class _Header(NamedTuple):
-    path: Path
-    data_start: int
-    entries: dict[str, Any]
 
 
 class _Stored(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from varilens.core.basis import Basis
 from varilens.models.checkpoint import Checkpoint
-from varilens.store.records import load_record, save_record
+from varilens.store.records import load_record
 
 COORDINATES_FILE = "coordinates.safetensors"
 # The model type of a saved model that the stock architecture would run wrongly.
@@ -30,7 +30,3 @@ def read_coordinates(checkpoint: Checkpoint) -> Coordinates | None:
     if path is None and checkpoint.config.get("model_type") != REBASED_TYPE:
         return None  # a stock export that was saved again elsewhere: a model in its own right
     return load_record(path or Path(checkpoint.name, COORDINATES_FILE), "coordinates", Coordinates)
-
-
-def write_coordinates(folder: Path, coordinates: Coordinates) -> None:
-    save_record(folder / COORDINATES_FILE, "coordinates", coordinates)

@@ -1,13 +1,12 @@
 """Greedy and sampled continuation, a batch at a time, with a key-value cache."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from varilens.core.arrays import Indices, Vector
 from varilens.core.memory import require_memory
-from varilens.models.edits import batch_edits
+from varilens.models.batching import batch_edits
 from varilens.models.interface import Backend
 from varilens.steering.steer import Change
 
@@ -15,30 +14,27 @@ _BATCH = 96
 _CACHE_BYTES = 6e8
 
 
-@dataclass(frozen=True)
-class Sampling:
-    temperature: float
-    top_k: int | None
-    seed: int
-
-    def choose(self, logits: Vector, rng: np.random.Generator) -> int:
-        if self.temperature == 0:
-            return int(logits.argmax())
-        candidates = None
-        if self.top_k and self.top_k < len(logits):
-            # In order of id, so that a draw does not depend on how near-ties are ranked.
-            candidates = np.sort(np.argpartition(logits, -self.top_k)[-self.top_k :])
-            logits = logits[candidates]
-        weights = np.exp((logits - logits.max()).astype(np.float64) / self.temperature).cumsum()
-        index = int(weights.searchsorted(rng.random() * weights[-1], side="right"))
-        return index if candidates is None else int(candidates[index])
+def sample_token(
+    temperature: float, top_k: int | None, logits: Vector, rng: np.random.Generator
+) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    candidates = None
+    if top_k and top_k < len(logits):
+        # In order of id, so that a draw does not depend on how near-ties are ranked.
+        candidates = np.sort(np.argpartition(logits, -top_k)[-top_k:])
+        logits = logits[candidates]
+    weights = np.exp((logits - logits.max()).astype(np.float64) / temperature).cumsum()
+    index = int(weights.searchsorted(rng.random() * weights[-1], side="right"))
+    return index if candidates is None else int(candidates[index])
 
 
 def continue_prompts(
     backend: Backend,
     prompts: Sequence[Indices],
     new_tokens: int,
-    sampling: Sampling,
+    choose: Callable[[Vector, np.random.Generator], int],
+    seed: int,
     changes: Mapping[int, Sequence[Change]],
     advance: Callable[[int], object],
 ) -> list[list[int]]:
@@ -52,14 +48,14 @@ def continue_prompts(
         unread = dict(enumerate(prompts[first : first + batch_size], first))
         next_logits = backend.decoder({n: len(ids) + new_tokens for n, ids in unread.items()})
         # A generator for each prompt, so that what one draws does not depend on the others.
-        rngs = {n: np.random.default_rng([sampling.seed, n]) for n in unread}
+        rngs = {n: np.random.default_rng([seed, n]) for n in unread}
         for _ in range(new_tokens):
             advance(len(rngs))  # prompts that have ended count too, so that the bar fills
             if not unread:
                 continue
             edits = batch_edits(changes, np.array([len(prompts[n]) for n in unread]))
             for n, logits in zip(list(unread), next_logits(unread, edits), strict=True):
-                token = sampling.choose(logits, rngs[n])
+                token = choose(logits, rngs[n])
                 if token in backend.end_tokens:
                     del unread[n]
                 else:

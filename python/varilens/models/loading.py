@@ -107,16 +107,14 @@ def from_torch(model: object, tokenizer: object = None) -> Model:
     return Model(name, commit_of(parts.stock), fingerprint_of(parts), None, backend, ours)
 
 
-def load_native(
-    checkpoint: Checkpoint, dtype: RunningPrecision, *, on_demand: bool = False
-) -> Model:
-    """With `on_demand`, each block is read whenever it is used, and none is kept."""
+def load_native(checkpoint: Checkpoint, dtype: RunningPrecision) -> Model:
+    """From an `OnDemandCheckpoint`, each block is read whenever it is used, and none is kept."""
     saved = read_coordinates(checkpoint)
     config = saved.config if saved else checkpoint.config
     generation = checkpoint.json(_GENERATION) if checkpoint.optional(_GENERATION) else None
     family, architecture = describe(config, generation)
     weights = load_weights(checkpoint, family, architecture, dtype, folded=saved is not None)
-    if not on_demand:
+    if not checkpoint.on_demand:
         size = parameter_count(family, architecture) * weights.embeddings.itemsize
         job = f"{checkpoint.name} in {weights.embeddings.dtype}"
         require_memory(size - weights.embeddings.nbytes, job)
@@ -124,7 +122,7 @@ def load_native(
     architecture = replace(architecture, tied=weights.tied)
     tokenizer = Tokenizer.load(checkpoint)
     side_files = {name: path for name in _SIDE_FILES if (path := checkpoint.optional(name))}
-    side_files |= checkpoint.at_hand("additional_chat_templates/*.jinja")
+    side_files |= checkpoint.local_files("additional_chat_templates/*.jinja")
     backend = NativeBackend(
         family,
         architecture,

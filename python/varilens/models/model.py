@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import get_args, overload
+from typing import TypedDict, Unpack, get_args, overload
 
 import numpy as np
 
@@ -15,19 +16,28 @@ from varilens.core.paths import PathLike
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.arguments import Ids, Text, as_batch, valid_ids, valid_layers
-from varilens.models.chat import Chat, Purpose, is_chat
-from varilens.models.edits import batch_edits, warn_of_missing_positions
-from varilens.models.generation import Sampling, continue_prompts
+from varilens.models.batching import Pooling, batch_edits, pooled_states, warn_of_missing_positions
+from varilens.models.chat import Chat, Purpose, chat_ids, is_chat
+from varilens.models.generation import continue_prompts, sample_token
 from varilens.models.interface import Backend, Precision
 from varilens.models.native.backend import NativeBackend
 from varilens.models.native.saving import write_backend
-from varilens.models.pooling import Pooling, pooled_states
 from varilens.models.tokenizer import Tokenizer
 from varilens.steering.steer import Change, Steer, edits_of
 from varilens.store.folders import new_folder
 from varilens.store.shards import name_drafts
 
 Steering = Steer | Sequence[Steer] | None
+
+
+class _Generating(TypedDict, total=False):
+    """The keywords that the overloads of `Model.generate` share."""
+
+    temperature: float
+    top_k: int | None
+    seed: int
+    steer: Steering
+    progress: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,15 +192,7 @@ class Model:
 
     @overload
     def generate(  # type: ignore[overload-overlap]  # a str is also a Sequence[str]
-        self,
-        prompts: str | Chat,
-        max_new_tokens: int = ...,
-        *,
-        temperature: float = ...,
-        top_k: int | None = ...,
-        seed: int = ...,
-        steer: Steering = ...,
-        progress: bool = ...,
+        self, prompts: str | Chat, max_new_tokens: int = ..., **options: Unpack[_Generating]
     ) -> str: ...
 
     @overload
@@ -198,38 +200,17 @@ class Model:
         self,
         prompts: Sequence[str | Chat],
         max_new_tokens: int = ...,
-        *,
-        temperature: float = ...,
-        top_k: int | None = ...,
-        seed: int = ...,
-        steer: Steering = ...,
-        progress: bool = ...,
+        **options: Unpack[_Generating],
     ) -> list[str]: ...
 
     @overload
     def generate(
-        self,
-        prompts: Ids,
-        max_new_tokens: int = ...,
-        *,
-        temperature: float = ...,
-        top_k: int | None = ...,
-        seed: int = ...,
-        steer: Steering = ...,
-        progress: bool = ...,
+        self, prompts: Ids, max_new_tokens: int = ..., **options: Unpack[_Generating]
     ) -> list[int]: ...
 
     @overload
     def generate(
-        self,
-        prompts: Sequence[Ids],
-        max_new_tokens: int = ...,
-        *,
-        temperature: float = ...,
-        top_k: int | None = ...,
-        seed: int = ...,
-        steer: Steering = ...,
-        progress: bool = ...,
+        self, prompts: Sequence[Ids], max_new_tokens: int = ..., **options: Unpack[_Generating]
     ) -> list[list[int]]: ...
 
     def generate(
@@ -268,16 +249,16 @@ class Model:
         count = whole_number(max_new_tokens, "max_new_tokens", 1, self.context - 1)
         batch, alone = as_batch(prompts)
         sequences = self._batch_ids(batch, room=count)
-        sampling = Sampling(
+        choose = partial(
+            sample_token,
             real_number(temperature, "temperature", 0),
             None if top_k is None else whole_number(top_k, "top_k", 1, 10**9),
-            valid_seed(seed),
         )
         changes, shortest = self._changes(steer), min(map(len, sequences))
         warn_of_missing_positions(changes, shortest, shortest + count - 1)
         with progress_bar("writing", count * len(sequences), progress) as bar:
             written = continue_prompts(
-                self._backend, sequences, count, sampling, changes, bar.update
+                self._backend, sequences, count, choose, valid_seed(seed), changes, bar.update
             )
         results = [
             self._required_tokenizer().continuation(ids, new)
@@ -334,9 +315,9 @@ class Model:
         Returns:
             Whether stock `transformers` loads the folder too. If not, it refuses the folder.
         """
-        with new_folder(folder, "model", {"model": self.name}, overwrite) as partial:
-            obstacles = self._write(partial, dtype)
-            name_drafts(partial)
+        with new_folder(folder, "model", {"model": self.name}, overwrite) as staging:
+            obstacles = self._write(staging, dtype)
+            name_drafts(staging)
         return not obstacles
 
     def __repr__(self) -> str:
@@ -374,13 +355,13 @@ class Model:
         return self._tokenizer
 
     def _chat_ids(self, chat: Chat, what: str, purpose: Purpose) -> list[int]:
-        template = self._required_tokenizer().template
-        if template is None:
+        tokenizer = self._required_tokenizer().chat_tokenizer
+        if tokenizer is None:
             raise InputError(
                 f"{self.name} has no chat template; give it plain text, or use a model that "
                 "was tuned for chat"
             )
-        return template.ids(chat, what, purpose)
+        return chat_ids(tokenizer, chat, what, purpose)
 
     def _ids(self, text: Text, what: str, room: int = 0) -> Indices:
         if is_chat(text):

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
-from varilens.models.batching import run_batches
-from varilens.models.edits import batch_edits
+from varilens.models.batching import batch_edits, run_batches
 from varilens.models.model import Model, Steering
 
 _LOGIT_ROWS = 256  # at a time: each is as long as the vocabulary

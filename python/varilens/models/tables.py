@@ -12,6 +12,7 @@ from varilens.models.checkpoint import Checkpoint
 from varilens.models.coordinates import read_coordinates
 from varilens.models.families.registry import known_families, settings_of
 from varilens.models.model import Model
+from varilens.models.spelling import told_apart
 from varilens.models.tokenizer import Tokenizer, row_texts
 
 _TABLE_NAMES = (
@@ -74,10 +75,7 @@ def _token_table(
     if tokenizer is None:
         warn("the model has no tokenizer, so its tokens are shown by row number")
     # An added token may have the same text as one in the vocabulary: tell them apart by row.
-    tokens, seen = [], set()
-    for row, text in enumerate(row_texts(tokenizer, len(values))):
-        tokens.append(f"{text}<row {row}>" if text in seen else text)
-        seen.add(text)
+    tokens = told_apart(row_texts(tokenizer, len(values)), ())
     return TokenTable(
         to_trained(values, basis).astype(np.float32, copy=False),
         tuple(tokens),

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
@@ -11,17 +11,25 @@ from typing import Any
 import tokenizers
 
 from varilens.core.errors import InputError
-from varilens.models.chat import ChatTemplate
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.spelling import byte_level_text, sentencepiece_text
 from varilens.models.tokenizer_files import TOKENIZER, chat_files, open_for_chat, open_tokenizer
 
 
 class Tokenizer:
-    def __init__(self, backend: tokenizers.Tokenizer, template: ChatTemplate | None = None) -> None:
+    """`for_chat` opens a `transformers` tokenizer. That takes seconds, so it waits for a chat."""
+
+    def __init__(
+        self, backend: tokenizers.Tokenizer, for_chat: Callable[[], Any] | None = None
+    ) -> None:
         backend.no_truncation()
         backend.no_padding()
-        self.backend, self.template = backend, template
+        self.backend, self._for_chat = backend, for_chat
+
+    @cached_property
+    def chat_tokenizer(self) -> Any:
+        """None if there is no chat template."""
+        return self._for_chat and self._for_chat()
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, *, vocabulary_only: bool = False) -> "Tokenizer | None":
@@ -29,7 +37,7 @@ class Tokenizer:
         if backend is None:
             return None
         files = {} if vocabulary_only else chat_files(checkpoint)
-        return cls(backend, ChatTemplate(partial(open_for_chat, backend, files)) if files else None)
+        return cls(backend, partial(open_for_chat, backend, files) if files else None)
 
     @classmethod
     def from_transformers(cls, tokenizer: Any) -> "Tokenizer":
@@ -44,7 +52,7 @@ class Tokenizer:
         backend.encode_special_tokens = bool(tokenizer.split_special_tokens)
         if not tokenizer.chat_template:
             return cls(backend)
-        return cls(backend, ChatTemplate(partial(copy.copy, copy.deepcopy(tokenizer))))
+        return cls(backend, partial(copy.copy, copy.deepcopy(tokenizer)))
 
     def write(self, folder: Path) -> None:
         (folder / TOKENIZER).write_text(self.backend.to_str(), encoding="utf-8")

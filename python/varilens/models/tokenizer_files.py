@@ -13,7 +13,7 @@ from typing import Any
 
 import tokenizers
 
-from varilens.core.errors import InputError
+from varilens.core.errors import InputError, cause_of
 from varilens.models.checkpoint import CONFIG, Checkpoint
 from varilens.models.coordinates import REBASED_TYPE, read_coordinates
 
@@ -47,8 +47,9 @@ def open_tokenizer(checkpoint: Checkpoint, vocabulary_only: bool) -> tokenizers.
         # The one setting that a tokenizer.json cannot hold.
         found.encode_special_tokens = bool(checkpoint.json(_SETTINGS).get("split_special_tokens"))
     except Exception as error:  # the libraries raise nothing narrower
-        cause = " ".join(str(error).split())
-        raise InputError(f"cannot read the tokenizer of {checkpoint.name}: {cause}") from None
+        raise InputError(
+            f"cannot read the tokenizer of {checkpoint.name}: {cause_of(error)}"
+        ) from None
     return found
 
 
@@ -75,8 +76,7 @@ def open_for_chat(backend: tokenizers.Tokenizer, files: Mapping[str, bytes]) -> 
         try:
             return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         except Exception as error:  # the libraries raise nothing narrower
-            cause = " ".join(str(error).split())
-            raise InputError(f"cannot read the model's chat template: {cause}") from None
+            raise InputError(f"cannot read the model's chat template: {cause_of(error)}") from None
 
 
 def _suffices(plain: tokenizers.Tokenizer, checkpoint: Checkpoint, vocabulary_only: bool) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.core.accumulators import CrossProducts
+from varilens.core.accumulators import PRODUCT_ROWS
 from varilens.core.arrays import (
     Indices,
     Matrix,
@@ -149,11 +149,9 @@ def reduced_extraction(table: Matrix, mode: Mode, factors: int | None) -> Extrac
     rows, width = table.shape
     require_memory(48 * width**2, "extraction")
     mean = table.mean(axis=0, dtype=np.float64) if mode == "r" else np.zeros(width)
-    blocks = list(row_blocks(rows, width))
-    sums = CrossProducts(width)
-    for block in blocks:
-        sums.add(_prepared(table[block], mode, mean))
-    products = sums.finish()
+    products = np.zeros((width, width))
+    for first in range(0, rows, PRODUCT_ROWS):
+        products += gram(_prepared(table[first : first + PRODUCT_ROWS], mode, mean))
     scale = reciprocal(np.sqrt(np.diag(products))) if mode == "r" else np.ones(width)
     values, vectors = principal_axes(products * scale * scale[:, None])
     rank = int((values > 1e-12 * values[0]).sum())
@@ -164,6 +162,7 @@ def reduced_extraction(table: Matrix, mode: Mode, factors: int | None) -> Extrac
     if mode == "r":
         weights = np.sqrt(rows) * scale[:, None] * kept / lengths
         return Extraction(mode, kept * lengths, values, weights, mean)
+    blocks = row_blocks(rows, width)
     loadings = np.vstack([matmul(_prepared(table[block], mode, mean), kept) for block in blocks])
     return Extraction(mode, loadings, values, kept, mean)
 

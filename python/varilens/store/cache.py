@@ -93,26 +93,26 @@ def open_entry(key: str, about: str) -> Iterator[Path]:
     path = folder_of(key)
     with ExitStack() as stack:
         try:
-            stack.enter_context(_held(path, about))
+            stack.enter_context(_locked(path, about))
         except OSError as error:
             warn(
                 f"the cache in {root()} cannot be written ({error.strerror}), so new work will not "
                 "be kept; point VARILENS_CACHE at another folder"
             )
-            path = stack.enter_context(_stand_in(path))
+            path = stack.enter_context(_temporary_entry(path))
         yield path
 
 
 @contextmanager
-def _held(path: Path, about: str) -> Iterator[None]:
+def _locked(path: Path, about: str) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{path}.lock")
     try:
-        turn = lock.acquire(timeout=1)
+        acquired = lock.acquire(timeout=1)
     except Timeout:
         warn(f"waiting for another run, which is using the cached {about} ({lock.lock_file})")
-        turn = lock.acquire()
-    with turn:
+        acquired = lock.acquire()
+    with acquired:
         path.mkdir(exist_ok=True)
         for leftover in path.glob(".*"):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
@@ -121,7 +121,7 @@ def _held(path: Path, about: str) -> Iterator[None]:
 
 
 @contextmanager
-def _stand_in(path: Path) -> Iterator[Path]:
+def _temporary_entry(path: Path) -> Iterator[Path]:
     """A temporary folder, with links to whatever a read-only entry holds already."""
     with tempfile.TemporaryDirectory(prefix="varilens-") as folder:
         for cached in path.glob("[!.]*") if os.access(path, os.R_OK | os.X_OK) else ():
@@ -131,7 +131,7 @@ def _stand_in(path: Path) -> Iterator[Path]:
 
 def make_room(held: Path, size: int) -> None:
     """Evict old entries until `size` more bytes fit in the entry `held`, or refuse."""
-    if held.parent == root() and _ENTRY_NAME.fullmatch(held.name):  # and not a stand-in
+    if held.parent == root() and _ENTRY_NAME.fullmatch(held.name):  # and not a temporary entry
         _evict(held, size)
     if size > (free := shutil.disk_usage(held).free):
         raise InputError(

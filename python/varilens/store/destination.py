@@ -1,7 +1,6 @@
 """Whether a result may go in a folder: asked before the work starts, and again when it ends."""
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -58,16 +57,6 @@ class Destination:
                 f"{folder} holds a saved model, which this result would delete; choose another "
                 "folder, or delete that one yourself"
             )
-
-
-def require_disk(folder: Path, size: float, what: str) -> None:
-    """Refuse, before it is written, what needs more bytes than the folder's disk has free."""
-    free = shutil.disk_usage(folder).free
-    if size > free:
-        raise InputError(
-            f"{what} needs about {size / 1e9:.2f} GB of disk, and {free / 1e9:.2f} GB is free in "
-            f"{folder.parent}; make room, or choose another folder or a narrower dtype"
-        )
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from varilens.core.errors import InputError
 from varilens.models.pytorch.parts import parts_of, visiting
 from varilens.steering.affine import Affine
 from varilens.steering.steer import Steer, edits_of
-from varilens.torch.provenance import check_sources
 from varilens.torch.positions import PositionTracker
+from varilens.torch.provenance import check_sources
 
 __all__ = ["steering"]
 

@@ -17,44 +17,6 @@ class Norm(Enum):
     RMS_OFFSET = auto()  # the same, but every norm's gain is stored less one
 
 
-class HeadNorm(Enum):
-    """What an RMSNorm of the queries or the keys is taken over."""
-
-    EACH_HEAD = auto()
-    ALL_HEADS = auto()
-
-
-class Fusing(Enum):
-    """The order of the outputs of a tensor that holds queries, keys and values."""
-
-    BY_ROLE = auto()  # queries | keys | values
-    BY_HEAD = auto()  # q₀ k₀ v₀ q₁ …
-
-
-class Positions(Enum):
-    LEARNED = auto()  # a table, added to the embeddings
-    ROTARY = auto()  # RoPE, on queries and keys
-
-
-class Mlp(Enum):
-    PLAIN = auto()  # activation(up)
-    GATED = auto()  # activation(gate) · up
-
-
-class Storage(Enum):
-    """The shape of a block's weights in a checkpoint."""
-
-    INPUTS_BY_OUTPUTS = auto()  # transformers' Conv1D
-    OUTPUTS_BY_INPUTS = auto()  # torch.nn.Linear
-
-
-class Biases(Enum):
-    """Whether a checkpoint must hold a bias for each of a block's weights."""
-
-    REQUIRED = auto()
-    OPTIONAL = auto()
-
-
 class Activation(IntEnum):
     """Numbered as in cpp/transformer/activation.h."""
 
@@ -124,18 +86,17 @@ class Architecture(Sizes):
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    """What all the models of a family have in common."""
+    """What all the models of a family have in common. The defaults are Llama's."""
 
     model_types: tuple[str, ...]  # as in config.json
-    norm: Norm
-    positions: Positions
-    mlp: Mlp
-    storage: Storage
-    biases: Biases
     names: TensorNames
     read_config: Callable[[Config], Architecture]  # given a config without its null entries
-    fusing: Fusing = Fusing.BY_ROLE
-    head_norm: HeadNorm = HeadNorm.EACH_HEAD
+    norm: Norm = Norm.RMS
+    gated: bool = True  # the MLP is activation(gate) · up, and not activation(up)
+    conv1d: bool = False  # a block's weights are stored inputs × outputs, unlike torch.nn.Linear's
+    requires_biases: bool = False  # a checkpoint must hold one for each of a block's weights
+    fused_by_head: bool = False  # a fused tensor is q₀ k₀ v₀ q₁ …, and not queries | keys | values
+    norms_all_heads: bool = False  # a norm of queries or keys is over all heads, and not each
     # As in transformers: what an absent entry means, and entries' other names.
     defaults: Config = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)

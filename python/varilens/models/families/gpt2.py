@@ -3,17 +3,7 @@
 from varilens.core.arrays import MAX_WIDTH
 from varilens.core.checks import real_number
 from varilens.core.errors import InputError
-from varilens.models.families.description import (
-    Architecture,
-    Biases,
-    Config,
-    Family,
-    Mlp,
-    Norm,
-    Positions,
-    Storage,
-    TensorNames,
-)
+from varilens.models.families.description import Architecture, Config, Family, Norm, TensorNames
 from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count
 
 
@@ -46,10 +36,9 @@ def read_config(config: Config) -> Architecture:
 FAMILY = Family(
     model_types=("gpt2",),
     norm=Norm.LAYER,
-    positions=Positions.LEARNED,
-    mlp=Mlp.PLAIN,
-    storage=Storage.INPUTS_BY_OUTPUTS,
-    biases=Biases.REQUIRED,
+    gated=False,
+    conv1d=True,
+    requires_biases=True,
     names=TensorNames(
         wrapper="transformer.",
         embeddings="transformer.wte",

@@ -3,18 +3,7 @@
 from varilens.core.arrays import MAX_WIDTH
 from varilens.core.checks import real_number
 from varilens.core.errors import InputError, UnsupportedError
-from varilens.models.families.description import (
-    Architecture,
-    Biases,
-    Config,
-    Family,
-    Fusing,
-    Mlp,
-    Norm,
-    Positions,
-    Storage,
-    TensorNames,
-)
+from varilens.models.families.description import Architecture, Config, Family, Norm, TensorNames
 from varilens.models.families.rope import read_rope, rope_settings
 from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count, read_positive
 
@@ -65,11 +54,9 @@ def _rope_settings(config: Config) -> Config:
 FAMILY = Family(
     model_types=("gpt_neox",),
     norm=Norm.LAYER,
-    positions=Positions.ROTARY,
-    mlp=Mlp.PLAIN,
-    storage=Storage.OUTPUTS_BY_INPUTS,
-    biases=Biases.REQUIRED,
-    fusing=Fusing.BY_HEAD,
+    gated=False,
+    requires_biases=True,
+    fused_by_head=True,
     names=TensorNames(
         wrapper="gpt_neox.",
         embeddings="gpt_neox.embed_in",

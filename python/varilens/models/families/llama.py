@@ -5,17 +5,7 @@ from dataclasses import replace
 from varilens.core.arrays import MAX_WIDTH
 from varilens.core.checks import real_number
 from varilens.core.errors import InputError
-from varilens.models.families.description import (
-    Architecture,
-    Biases,
-    Config,
-    Family,
-    Mlp,
-    Norm,
-    Positions,
-    Storage,
-    TensorNames,
-)
+from varilens.models.families.description import Architecture, Config, Family, TensorNames
 from varilens.models.families.rope import read_rope, rope_settings
 from varilens.models.families.settings import MAX_LAYERS, read_activation, read_count
 
@@ -69,11 +59,6 @@ def read_sizes(
 
 FAMILY = Family(
     model_types=("llama",),
-    norm=Norm.RMS,
-    positions=Positions.ROTARY,
-    mlp=Mlp.GATED,
-    storage=Storage.OUTPUTS_BY_INPUTS,
-    biases=Biases.OPTIONAL,
     names=TensorNames(
         wrapper="model.",
         embeddings="model.embed_tokens",

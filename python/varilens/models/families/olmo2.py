@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from varilens.models.families import llama
-from varilens.models.families.description import HeadNorm
 
 FAMILY = replace(
     llama.FAMILY,
@@ -16,7 +15,7 @@ FAMILY = replace(
         mlp_norm=None,
         mlp_after="post_feedforward_layernorm",
     ),
-    head_norm=HeadNorm.ALL_HEADS,
+    norms_all_heads=True,
     defaults=llama.DEFAULTS
     | {"vocab_size": 50304, "rms_norm_eps": 1e-5, "bos_token_id": None, "eos_token_id": 50279},
 )

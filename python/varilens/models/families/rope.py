@@ -86,15 +86,15 @@ def _yarn(frequencies: Vector, settings: Config) -> Rope:
     if theta <= 1:
         raise InputError(f"the config's rope_theta must be above 1 for yarn, not {theta:g}")
 
-    def pair_that_turns(times: float) -> float:
+    def pair_with_cycles(times: float) -> float:
         wavelength = read_count(settings, _TRAINED_CONTEXT) / times
         return pairs * math.log(wavelength / (2 * math.pi), theta)
 
     def sharpening(weight: float) -> float:
         return 1 + 0.1 * weight * math.log(max(read_positive(settings, "factor"), 1))
 
-    first = pair_that_turns(read_positive(settings, "beta_fast", 32))
-    last = pair_that_turns(read_positive(settings, "beta_slow", 1))
+    first = pair_with_cycles(read_positive(settings, "beta_fast", 32))
+    last = pair_with_cycles(read_positive(settings, "beta_slow", 1))
     if settings.get("truncate", True):
         first, last = math.floor(first), math.ceil(last)
     first, last = max(first, 0), min(last, 2 * pairs - 1)

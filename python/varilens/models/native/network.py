@@ -11,7 +11,7 @@ from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.basis import Metric
 from varilens.core.products import matmul
 from varilens.core.threads import thread_count
-from varilens.models.families.description import Architecture, Family, Fusing, Rope
+from varilens.models.families.description import Architecture, Family, Rope
 from varilens.models.interface import Edits, Readout
 from varilens.models.native.weights import Weights
 from varilens.native import kernels
@@ -56,7 +56,7 @@ class Network:
                 a.heads,
                 a.groups,
                 a.head_size,
-                self.family.fusing is Fusing.BY_HEAD,
+                self.family.fused_by_head,
                 scale,
                 a.attention_cap or 0.0,
                 window or 0,

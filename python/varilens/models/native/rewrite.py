@@ -5,14 +5,7 @@ import numpy as np
 from varilens.core.arrays import Matrix, Vector, row_blocks
 from varilens.core.basis import Basis
 from varilens.core.products import matmul
-from varilens.models.native.weights import (
-    Affine,
-    Block,
-    BlocksOnDemand,
-    Linear,
-    Sublayer,
-    Weights,
-)
+from varilens.models.native.weights import Affine, Block, BlocksOnDemand, Linear, Sublayer, Weights
 
 _EXACT = 1e-11  # a difference that is only rounding
 

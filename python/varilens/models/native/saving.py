@@ -1,6 +1,7 @@
 """Writes a model under its family's tensor names, as a stock checkpoint wherever that is exact."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,13 @@ import numpy as np
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
 from varilens.models.checkpoint import CONFIG
-from varilens.models.coordinates import REBASED_TYPE, Coordinates, write_coordinates
+from varilens.models.coordinates import COORDINATES_FILE, REBASED_TYPE, Coordinates
 from varilens.models.families.description import Norm
 from varilens.models.interface import PRECISIONS
 from varilens.models.native.backend import NativeBackend
 from varilens.models.native.tensors import parameter_count, stored_tensors
 from varilens.models.native.weights import Affine, Linear, Weights
-from varilens.store.destination import require_disk
+from varilens.store.records import save_record
 from varilens.store.shards import write_drafts
 
 
@@ -24,7 +25,12 @@ def require_room(backend: NativeBackend, folder: Path, dtype: str, tied: bool) -
     a = replace(backend.architecture, tied=tied)
     itemsize = 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
     size = parameter_count(backend.family, a) * itemsize + 8 * a.width**2
-    require_disk(folder, size, f"the model in {dtype}")
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"the model in {dtype} needs about {size / 1e9:.2f} GB of disk, and {free / 1e9:.2f} "
+            f"GB is free in {folder.parent}; make room, or choose another folder or a narrower "
+            "dtype"
+        )
 
 
 def write_backend(
@@ -57,7 +63,8 @@ def write_backend(
     config.pop("torch_dtype", None)
     shown = config if stock else {"model_type": REBASED_TYPE, "varilens": True}
     (folder / CONFIG).write_text(json.dumps(shown, indent=2), encoding="utf-8")
-    write_coordinates(folder, Coordinates(backend.basis, fingerprint, backend.mean_free, config))
+    coordinates = Coordinates(backend.basis, fingerprint, backend.mean_free, config)
+    save_record(folder / COORDINATES_FILE, "coordinates", coordinates)
     for name, contents in backend.side_files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(contents)

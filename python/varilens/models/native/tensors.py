@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,24 +11,8 @@ from numpy.typing import DTypeLike
 
 from varilens.core.arrays import Matrix, Vector
 from varilens.models.checkpoint import Checkpoint
-from varilens.models.families.description import (
-    Architecture,
-    Biases,
-    Family,
-    HeadNorm,
-    Mlp,
-    Norm,
-    Positions,
-    Storage,
-)
-from varilens.models.native.weights import (
-    Affine,
-    Block,
-    BlocksOnDemand,
-    Linear,
-    Sublayer,
-    Weights,
-)
+from varilens.models.families.description import Architecture, Family, Norm
+from varilens.models.native.weights import Affine, Block, BlocksOnDemand, Linear, Sublayer, Weights
 
 _FINAL_TURN, _AFTER_TURN = "final_turn", "after_turn"  # our own tensors, which no family has
 _COMMON_HEAD = "lm_head.weight"  # transformers takes this name in every family
@@ -67,12 +52,12 @@ def _stored_block(family: Family, a: Architecture, index: int) -> _StoredBlock:
     )
     mlp = _StoredSublayer(
         names.mlp_norm and prefix + names.mlp_norm,
-        sized(names.mlp_in, [a.neurons] * (2 if family.mlp is Mlp.GATED else 1)),
+        sized(names.mlp_in, [a.neurons] * (2 if family.gated else 1)),
         prefix + names.mlp_out,
         a.neurons,
         names.mlp_after and prefix + names.mlp_after,
     )
-    normed = [a.head_size] * 2 if family.head_norm is HeadNorm.EACH_HEAD else [queries, keys]
+    normed = [queries, keys] if family.norms_all_heads else [a.head_size] * 2
     return _StoredBlock(attention, mlp, sized(names.head_norms, normed) if names.head_norms else {})
 
 
@@ -83,17 +68,13 @@ def parameter_count(family: Family, a: Architecture) -> int:
     return (a.layers * per_block + (1 if a.tied else 2) * a.vocabulary) * a.width
 
 
+@dataclass
 class _Reader:
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        family: Family,
-        a: Architecture,
-        dtype: DTypeLike,
-        folded: bool,
-    ) -> None:
-        self.checkpoint, self.family, self.a = checkpoint, family, a
-        self.dtype, self.folded = np.dtype(dtype), folded
+    checkpoint: Checkpoint
+    family: Family
+    a: Architecture
+    dtype: np.dtype[Any]
+    folded: bool
 
     def required(self, name: str, *shape: int) -> Matrix:
         read = self.checkpoint.tensor if len(shape) == 1 else self.checkpoint.weight
@@ -117,10 +98,10 @@ class _Reader:
 
     def linears(self, inputs: int, modules: dict[str, int]) -> tuple[Linear, ...]:
         """Maps that stand side by side. They all have a bias, or none has."""
-        read_bias = self.required if self.family.biases is Biases.REQUIRED else self.optional
+        read_bias = self.required if self.family.requires_biases else self.optional
         linears = []
         for module, outputs in modules.items():
-            if self.family.storage is Storage.INPUTS_BY_OUTPUTS:
+            if self.family.conv1d:
                 weight = self.required(f"{module}.weight", inputs, outputs)
                 if not self.checkpoint.on_demand:  # for one use, a copy costs more than it saves
                     weight = np.asfortranarray(weight)
@@ -166,7 +147,7 @@ def load_weights(
 
     With `folded`, the norms' gains may have been folded into other weights, and be absent.
     """
-    names, reader = family.names, _Reader(checkpoint, family, a, dtype, folded)
+    names, reader = family.names, _Reader(checkpoint, family, a, np.dtype(dtype), folded)
 
     def turn(name: str) -> Matrix | None:
         stored = reader.optional(name, a.width, a.width)
@@ -174,7 +155,7 @@ def load_weights(
 
     embeddings, head = reader.tables()
     positions = None
-    if family.positions is Positions.LEARNED:
+    if names.positions:
         positions = reader.required(f"{names.positions}.weight", a.context, a.width)
     return Weights(
         reader.dtype,
@@ -213,9 +194,9 @@ def stored_tensors(weights: Weights, family: Family, a: Architecture, stock: boo
 
     def of_linear(module: str, linear: Linear) -> Named:
         weight, bias = linear
-        if bias is None and family.biases is Biases.REQUIRED:
+        if bias is None and family.requires_biases:
             bias = np.zeros(weight.shape[1], dtype)
-        if family.storage is Storage.OUTPUTS_BY_INPUTS:
+        if not family.conv1d:
             weight = weight.T
         return present((f"{module}.weight", weight), (f"{module}.bias", bias))
 
@@ -251,9 +232,7 @@ def digest(weights: Weights, family: Family, a: Architecture) -> str:
     total = hashlib.sha256(json.dumps(_hashed_settings(family, a)).encode())
     for name, tensor in stored_tensors(weights, family, a, stock=False):
         # In a held model's memory order, and a few rows at a time, so that little is copied.
-        transposed = family.storage is Storage.INPUTS_BY_OUTPUTS and name.startswith(
-            family.names.blocks
-        )
+        transposed = family.conv1d and name.startswith(family.names.blocks)
         rows = np.atleast_2d(tensor.T if transposed or tensor.flags.f_contiguous else tensor)
         for first in range(0, len(rows), 256):
             total.update(np.ascontiguousarray(rows[first : first + 256], np.float32).data)

@@ -51,17 +51,17 @@ class TorchDecoder:
 
     def _advance(self, group: _Group, unread: Mapping[int, Indices], edits: Edits) -> Matrix:
         # Not every cache can drop a row, so a sequence that has ended copies one that goes on.
-        going = next(number for number in group.numbers if number in unread)
-        followed = [number if number in unread else going for number in group.numbers]
+        active = next(number for number in group.numbers if number in unread)
+        copied = [number if number in unread else active for number in group.numbers]
         past = group.ids.shape[1]
-        group.ids = np.hstack([group.ids, np.stack([unread[number] for number in followed])])
+        group.ids = np.hstack([group.ids, np.stack([unread[number] for number in copied])])
         if not group.cache or past <= _long_from(self.parts.config) < group.ids.shape[1]:
             past, group.cache = 0, {}
         places = {number: place for place, number in enumerate(unread)}
         return read_logits(
             self.parts,
             group.ids[:, past:],
-            np.array([places[number] for number in followed]),
+            np.array([places[number] for number in copied]),
             edits,
             last=True,
             past=past,

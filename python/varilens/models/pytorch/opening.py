@@ -37,7 +37,7 @@ def open_model(
         size = _fetch_weights(checkpoint) * getattr(torch, dtype).itemsize
         require_memory(size, f"{checkpoint.name} in {dtype}")
         checkpoint.optional("generation_config.json")
-        writes = _writes(config) and not classifier
+        writes = _has_lm_head(config) and not classifier
         kind = transformers.AutoModelForCausalLM if writes else transformers.AutoModel
         if classifier:
             kind = transformers.AutoModelForSequenceClassification
@@ -115,7 +115,7 @@ def _fetch_weights(checkpoint: Checkpoint) -> int:
     return entries
 
 
-def _writes(config: Any) -> bool:
+def _has_lm_head(config: Any) -> bool:
     """Whether to load a language-model head. A classifier's table was not trained as one."""
     names = config.architectures or ()
     endings = ("ForCausalLM", "ForConditionalGeneration", "Model")

@@ -19,7 +19,7 @@ from varilens.models.pytorch.parts import Parts, Visit, visiting
 _one_pass = threading.RLock()  # hooks are on the model, so two threads would run each other's
 
 
-class _DeepEnoughError(Exception):
+class _StopPassError(Exception):
     """Ends a pass at the last layer that is wanted."""
 
 
@@ -39,10 +39,10 @@ def read_states(
         if layer in layers:
             keep(layer, stream[:, -ids.shape[1] :])
         if layer == deepest:
-            raise _DeepEnoughError
+            raise _StopPassError
         return stream
 
-    with suppress(_DeepEnoughError):
+    with suppress(_StopPassError):
         _run(parts, ids, {*layers, *edits}, visit, {"use_cache": False})
         raise InputError(f"{type(parts.stock).__name__} never ran block {deepest}")
 
@@ -127,14 +127,10 @@ def _editor(parts: Parts, ids: Indices, owners: Indices, past: int, edits: Edits
 
 
 def _run(
-    parts: Parts,
-    ids: Indices,
-    layers: Collection[int],
-    visit: Visit,
-    options: dict[str, Any],
+    parts: Parts, ids: Indices, layers: Collection[int], visit: Visit, options: dict[str, Any]
 ) -> Any:
     tokens = torch.tensor(ids, device=input_device(parts))
-    with _borrowed(parts), visiting(parts.blocks, layers, visit, first=False):
+    with _in_eval_mode(parts), visiting(parts.blocks, layers, visit, first=False):
         return parts.runner(
             input_ids=tokens,
             # Nothing is padded, and models differ on whether a mask covers their cache.
@@ -152,7 +148,7 @@ def input_device(parts: Parts) -> Any:
 
 
 @contextmanager
-def _borrowed(parts: Parts) -> Iterator[None]:
+def _in_eval_mode(parts: Parts) -> Iterator[None]:
     with _one_pass, torch.no_grad(), ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(thread_count())

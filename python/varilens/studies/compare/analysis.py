@@ -12,9 +12,8 @@ from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.products import gram, matmul
-from varilens.corpus.outliers import find_outliers
 from varilens.corpus.request import CorpusRequest, corpus_windows
-from varilens.corpus.states import Corpus, activations
+from varilens.corpus.states import Corpus, activations, find_outliers
 from varilens.models.model import Model
 from varilens.studies.compare.alignment import Reading, read_alike
 from varilens.studies.compare.findings import CompareFindings, Side
