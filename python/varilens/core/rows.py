@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
 from varilens.core.arrays import Matrix, as_matrix
@@ -13,7 +14,7 @@ from varilens.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rows:
+class Rows(NDArrayOperatorsMixin):
     """States of the residual stream that know their basis, model and layer.
 
     Selecting rows, `+`, `-`, scaling and `.mean(axis=0)` mean the same in every basis, and give
@@ -32,8 +33,9 @@ class Rows:
     model: str | None = None
     layer: int | None = None
 
-    # Above NumPy's scalars and below its arrays, so that `np.float64(2) * rows` is ours to answer.
+    # Above NumPy's scalars and below its arrays, so that `np.float64(2) * rows` calls `__rmul__`.
     __array_priority__ = -1.0
+    __array_ufunc__: ClassVar[Any]  # left unset on purpose, but NumPy's type stubs require it
 
     def __post_init__(self) -> None:
         if isinstance(self.values, Rows):
@@ -111,11 +113,11 @@ class Rows:
     def __truediv__(self, factor: ArrayLike) -> "Rows":
         return replace(self, values=np.divide(self._scalable_by(factor), factor))
 
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def __matmul__(self, other: ArrayLike) -> Any:
-        return np.matmul(self, other)
+    # Every other operator comes from the mixin, and goes through `__array__`.
+    __radd__ = __iadd__ = __add__
+    __rmul__ = __imul__ = __mul__
+    __isub__ = __sub__
+    __itruediv__ = __truediv__
 
     def _scalable_by(self, factor: ArrayLike) -> Matrix:
         """One factor for each row means the same in every basis. One for each column does not."""
