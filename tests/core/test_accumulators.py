@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from varilens.core import accumulators
-from varilens.core.accumulators import CrossProducts, GatheredRows, Mean, Moments, Poles
+from varilens.core.accumulators import Moments, Poles
 from varilens.studies.table.survey import survey_of
 
 WIDTH = 7
@@ -29,22 +29,11 @@ def accumulated(new, rows, seed, takes_ids):
     return parts[0].finish()
 
 
-@given(st.integers(1, 90), seeds)
-def test_sums(count, seed):
-    rows = np.random.default_rng(seed).normal(size=(count, WIDTH)) + 5
-    assert_allclose(accumulated(partial(Mean, WIDTH), rows, seed, False), rows.mean(0), 1e-13)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(accumulators, "_PRODUCT_ROWS", 20)
-        products = accumulated(partial(CrossProducts, WIDTH), rows, seed, False)
-    assert_allclose(products, rows.T @ rows, 1e-13)
-    assert_array_equal(accumulated(GatheredRows, rows, seed, True), rows)
-
-
 @given(st.integers(1, 90), seeds, st.booleans())
 def test_moments(count, seed, factored):
     rows = np.random.default_rng(seed).normal(size=(count, WIDTH)) + 5
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(accumulators, "_PRODUCT_ROWS", 20)
+        patch.setattr(accumulators, "PRODUCT_ROWS", 20)
         moments = accumulated(partial(Moments, factored), rows, seed, False)
     assert moments.count == count
     assert_allclose(moments.mean, rows.mean(0), 1e-13)

@@ -26,7 +26,8 @@ def test_any_invertible_basis(model, seed, apart):
     basis = vl.Basis(vl.Basis.random(24, seed=seed).matrix * sizes @ FREE.matrix)
     rebased = model.in_basis(basis, final_gain_apart=apart)
     assert error(model, rebased) < 1e-10
-    assert_allclose(rebased.residuals(IDS, 2), model.residuals(IDS, 2) @ basis.matrix, atol=1e-10)
+    carried = model.residuals(IDS, 2) @ basis.matrix
+    assert_allclose(rebased.residuals(IDS, 2).values, carried, atol=1e-10)
     assert error(model, model.in_basis(basis, naive=True)) > 0.1
 
 

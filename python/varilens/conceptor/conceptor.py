@@ -108,7 +108,7 @@ class Conceptor:
         return self.basis.carry_operator(matrix) if self.basis else matrix
 
     @property
-    def center(self) -> Vector:
+    def center(self) -> Rows:
         """The centre c, of length d, in its basis: the rows' mean, or zero if fitted uncentred."""
         center = self.basis.carry_rows(self.trained_center) if self.basis else self.trained_center
         return Rows(center, self.basis, self.model, self.layer)

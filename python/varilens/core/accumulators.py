@@ -6,7 +6,7 @@ is the same to rounding.
 """
 
 import math
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
@@ -140,29 +140,6 @@ class Kurtosis:
     def finish(self) -> Vector:
         squares, fourths = self._squares - self._largest, self._fourths - self._largest**2
         return np.asarray((self._count - 1) * fourths * reciprocal(squares**2) - 3)
-
-
-class GatheredRows:
-    """The rows themselves, in the order of their ids."""
-
-    def __init__(self) -> None:
-        self._batches: list[tuple[Matrix, Indices]] = []
-
-    def add(self, rows: Matrix, ids: Indices) -> Self:
-        self._batches.append((rows, ids))
-        return self
-
-    def merge(self, other: "GatheredRows") -> Self:
-        self._batches += other._batches
-        return self
-
-    def finish(self, order: Literal["C", "F"] = "C") -> Matrix:
-        all_ids = np.sort(np.concatenate([ids for _, ids in self._batches]))
-        first = self._batches[0][0]
-        gathered = np.empty((len(all_ids), first.shape[1]), first.dtype, order)
-        for rows, ids in self._batches:
-            gathered[all_ids.searchsorted(ids)] = rows
-        return gathered
 
 
 class Poles:

@@ -139,4 +139,4 @@ def fit_layer(
             ) from None
     arrow = classes[contrast[0]].center - classes[contrast[1]].center
     pooled = Conceptor.fit(rows[np.isin(names, contrast)])
-    return ConceptLayer(replace(rows, values=arrow), pooled, classes, tokens)
+    return ConceptLayer(replace(rows, values=arrow.values), pooled, classes, tokens)

@@ -26,7 +26,8 @@ class ConceptLayer:
 
 
 def mean_difference(layer: ConceptLayer, toward: str, away: str) -> Rows:
-    return replace(layer.arrow, values=layer.classes[toward].center - layer.classes[away].center)
+    difference = layer.classes[toward].center - layer.classes[away].center
+    return replace(layer.arrow, values=difference.values)
 
 
 def own_conceptor(layer: ConceptLayer, toward: str, away: str) -> Conceptor:

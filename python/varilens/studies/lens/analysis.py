@@ -17,9 +17,8 @@ from varilens.core.ranking import Ranking, ranked, stacked
 from varilens.core.threads import thread_count
 from varilens.core.version import __version__
 from varilens.corpus.chunks import Chunks
-from varilens.corpus.outliers import OUTLIER_RULE, find_outliers
 from varilens.corpus.request import CorpusStates
-from varilens.corpus.states import Corpus
+from varilens.corpus.states import OUTLIER_RULE, Corpus, find_outliers
 from varilens.models.interface import Readout
 from varilens.models.internals import readout_of, states_key
 from varilens.models.model import Model

@@ -178,7 +178,7 @@ def rebase(
         )
         del model
         # A text that differs from the original's takes a pass a token: the saved weights write it.
-        saved = load_native(DraftCheckpoint(folder), "float64", on_demand=True)
+        saved = load_native(DraftCheckpoint(folder), "float64")
         checks = (
             original.check("Metric norm", saved, metric, progress),
             original.check("Ordinary norm", with_ordinary_norm(saved), ordinary, progress),
@@ -238,7 +238,7 @@ def _write(
 def _on_demand(source: Model | PathLike, revision: str | None) -> Model:
     """The model in a form whose rewrite makes each block only when it is asked for."""
     if not isinstance(source, Model):
-        return load_native(OnDemandCheckpoint(source, revision), "float64", on_demand=True)
+        return load_native(OnDemandCheckpoint(source, revision), "float64")
     if revision is not None:
         raise InputError("this model is loaded already; give the revision to load_model")
     return with_blocks(source, native_backend(source, "be rebased").weights.blocks.__getitem__)

@@ -13,7 +13,6 @@ from varilens.core.checks import whole_number
 from varilens.core.display import short_label
 from varilens.core.products import matmul
 from varilens.core.ranking import Ranking, largest_in_size, stacked
-from varilens.models.families.description import Fusing
 from varilens.models.internals import native_backend, token_texts
 from varilens.models.model import Model
 from varilens.models.native.weights import Affine, Block, Sublayer
@@ -199,7 +198,7 @@ class WiringReader:
         reads = np.vstack(
             [lengths(self._response(attention.norm, read.weight)) for read in attention.reads]
         )
-        if self._backend.family.fusing is Fusing.BY_HEAD:
+        if self._backend.family.fused_by_head:
             reads = reads.reshape(a.heads, 3, -1).swapaxes(0, 1).reshape(-1, self._axes)
         roles = [
             *np.split(reads, np.cumsum([a.heads, a.groups])),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varilens.core.accumulators import Mean, Poles
+from varilens.core.accumulators import Poles
 from varilens.core.arrays import Indices, Matrix, reciprocal
 from varilens.core.ranking import Ranking, largest_in_size, ranked, stacked
 
@@ -26,7 +26,7 @@ def survey_of(blocks: Iterable[Matrix], axes: int, words: Indices) -> Survey:
     """`blocks` are the loadings' rows, in order. `words` are the ids of those to keep, rising."""
     poles, largest, count = Poles(axes, _TOP, _BOTTOM), [], 0
     word_scores = np.empty((len(words), axes), np.float32, "F")  # they are read an axis at a time
-    mean_square, square_products = Mean(axes), np.zeros((axes, axes))
+    square_sums, square_products = np.zeros(axes), np.zeros((axes, axes))
     for loadings in blocks:
         start, count = count, count + len(loadings)
         poles.add(loadings, np.arange(start, count))
@@ -34,10 +34,10 @@ def survey_of(blocks: Iterable[Matrix], axes: int, words: Indices) -> Survey:
         inside = slice(*words.searchsorted([start, count]))
         word_scores[inside] = loadings[words[inside] - start]
         squares = loadings * loadings
-        mean_square.add(squares)
+        square_sums += squares.sum(axis=0, dtype=np.float64)
         # Within a block the loadings' own precision is enough, and BLAS uses the symmetry.
         square_products += squares.T @ squares
-    mean = mean_square.finish()
+    mean = square_sums / count
     covariance = square_products / count - np.outer(mean, mean)
     scale = reciprocal(np.sqrt(np.abs(np.diag(covariance))))
     correlations = covariance * scale * scale[:, None]
