@@ -203,7 +203,7 @@ def test_any_basis_leaves_the_logits_alone(case, apart, load, oblique):
         rebased = model.in_basis(basis, final_gain_apart=apart)
         assert error(model, rebased) < 1e-10
         assert_allclose(
-            rebased.residuals(IDS, 2), model.residuals(IDS, 2) @ basis.matrix, atol=1e-10
+            rebased.residuals(IDS, 2).values, model.residuals(IDS, 2) @ basis.matrix, atol=1e-10
         )
         assert error(model, rebased.in_basis(oblique)) < 1e-10
         assert error(model, rebased.in_basis(basis.inverted())) < 1e-10
