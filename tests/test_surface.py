@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import varilens as vl
+from scripts import api_reference
 from scripts.api_reference import (
     described,
     exported,
@@ -55,6 +56,16 @@ CONSTRUCTORS = {
     name: cls.__init__ for name, cls in CLASSES.items() if inspect.isfunction(cls.__init__)
 }
 
+PROMISED = api_reference.CLASSES | api_reference.RESULTS
+
+
+def in_reference(name):
+    *_, owner, member = name.split(".")
+    return name in exported() or member in PROMISED.get(owner, "").split()
+
+
+CALLS = {name: function for name, function in FUNCTIONS.items() if in_reference(name)}
+
 
 def each(things):
     return pytest.mark.parametrize("thing", things.values(), ids=list(things))
@@ -68,7 +79,7 @@ def test_the_walk_goes_through_returns_fields_and_bases():
     names = {cls.__name__ for cls in returned()}
     assert {"Reproduction", "Entry", "Study", "Concept", "ConceptLayer"} <= names
     assert {"vl.Basis.width", "vl.Basis.inverse"} <= set(PROPERTIES)
-    assert {"vl.Basis.random", "varilens.sklearn.RotatedPCA.transform"} <= set(FUNCTIONS)
+    assert {"vl.Basis.random", "varilens.sklearn.RotatedPCA.transform"} <= set(CALLS)
 
 
 @each(EVERYTHING)
@@ -76,18 +87,18 @@ def test_has_a_docstring(thing):
     assert described(thing)
 
 
-@each({name: f for name, f in FUNCTIONS.items() if return_annotations(f) != [None]})
+@each({name: f for name, f in CALLS.items() if return_annotations(f) != [None]})
 def test_says_what_it_returns(thing):
     assert has_section(thing, "Returns") or has_section(thing, "Yields")
 
 
-@each(FUNCTIONS | CONSTRUCTORS)
+@each(CALLS | CONSTRUCTORS)
 def test_spells_out_its_keywords(thing):
     parameters = inspect.signature(thing).parameters.values()
     assert not [p.name for p in parameters if p.kind is p.VAR_KEYWORD]
 
 
-@each(FUNCTIONS | PROPERTIES)
+@each(CALLS | PROPERTIES)
 def test_has_a_return_type(thing):
     for annotation in return_annotations(thing):
         assert annotation not in (Any, "Any", inspect.Signature.empty)

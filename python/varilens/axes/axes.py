@@ -91,7 +91,11 @@ class Axes:
         return Basis.from_projection(self.columns, names)
 
     def label(self, axis: int) -> str:
-        """An axis's label, or your name for it. Empty if it is noise."""
+        """Say in a few words what an axis holds.
+
+        Returns:
+            Its label, or your name for it. Empty if it is noise.
+        """
         return self.labels[self._number(axis)]
 
     def scores(self, states: Rows | Matrix) -> Matrix:

@@ -91,6 +91,9 @@ class Rows(NDArrayOperatorsMixin):
             return replace(self, values=self.values[index])
         return np.asarray(self)[index]
 
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
+        np.asarray(self)[index] = values
+
     def __add__(self, other: "Rows | ArrayLike") -> "Rows":
         if isinstance(other, Rows):
             origin, (ours, theirs) = _in_one_basis([self, other])

@@ -2,12 +2,12 @@
 
 import pkgutil
 from pathlib import Path
-from typing import Any
 
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.store.folders import RECORD, read_summary
 from varilens.store.records import load_record
+from varilens.studies.common.study import Study
 
 # The class of each kind of result, in varilens.studies. Only the one that is needed is imported.
 KINDS = {
@@ -30,7 +30,7 @@ _CURES = {
 }
 
 
-def load(folder: PathLike) -> Any:
+def load(folder: PathLike) -> Study:
     """Open a command's result, written by this release or an earlier one.
 
     For the model that `rebase` saved, use `load_model`.
