@@ -24,7 +24,7 @@ from distributed import Client
 
 import varilens as vl
 from bench import common
-from varilens.corpus.cluster import _SpreadCorpus
+from varilens.corpus.cluster import _RemoteCorpus
 
 MODEL, BOOKS = common.MODELS["gpt2"], common.SHARED / "text/books"
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -102,7 +102,7 @@ def by_tokens() -> Iterator[list[Any]]:
 def by_summary() -> Iterator[list[Any]]:
     """Pickled sizes, for 16 shards of 4,096 tokens at one layer."""
     sizes: list[Counter[str]] = []
-    summaries = _SpreadCorpus.summaries
+    summaries = _RemoteCorpus.summaries
 
     def measured(*arguments: Any) -> Iterator[Any]:
         sizes.append(Counter())
@@ -113,7 +113,7 @@ def by_summary() -> Iterator[list[Any]]:
             sizes[-1][kind] += len(pickle.dumps(summary))
             yield summary
 
-    with cluster(2) as address, patch.object(_SpreadCorpus, "summaries", measured):
+    with cluster(2) as address, patch.object(_RemoteCorpus, "summaries", measured):
         for study in (partial(vl.study_layer, layer=1), partial(vl.study_lens, layers=1, steps=1)):
             with (
                 tempfile.TemporaryDirectory() as cache,
