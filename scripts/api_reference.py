@@ -56,7 +56,7 @@ RESULTS = {
     "Split": "parts ablations",
     "ConceptStudy": "concept verdicts basis",
     "Verdicts": "decodable prominent recommended",
-    "Concept": "contrast layer steer",
+    "Concept": "contrast layer chat steer",
     "SteerStudy": "concept continuations sweep steers",
     "Continuation": "prompt strength text perplexity",
     "Sweep": "trials recommended",

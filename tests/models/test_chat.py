@@ -12,6 +12,7 @@ from tokenizers import processors
 import varilens as vl
 from tests import tiny
 from tests.support import python, run
+from varilens.corpus.documents import Documents
 from varilens.corpus.request import CorpusRequest, corpus_states
 from varilens.models.chat import chat_ids
 from varilens.models.tokenizer import Tokenizer
@@ -235,3 +236,48 @@ def test_the_flag_makes_plain_text_a_users_turn(folder, talker, tmp_path):
     result = run("concept", folder, "--chat", *files, *small)
     assert result.exit_code == 0, result.output
     assert "20 examples as chats" in vl.load(tmp_path / "out").provenance["read"][0]
+
+
+def test_a_system_field_is_the_first_message(tmp_path):
+    system = {"role": "system", "content": "Be brief"}
+    records = [
+        {"system": "Be brief", "messages": [system] * (n % 2) + one, "label": n // 10}
+        for n, one in enumerate(CHATS)
+    ]
+    (tmp_path / "c.jsonl").write_text(lines(records))
+    pd.DataFrame(records).to_csv(tmp_path / "c.csv")
+    wanted = [[system, *one] for one in CHATS]
+    assert [one.messages for one in Documents(tmp_path / "c.jsonl")] == wanted
+    for name in ("c.jsonl", "c.csv"):
+        assert [row.text.messages for row in read_examples(tmp_path / name).rows] == wanted
+
+
+def test_null_content_is_no_text(talker):
+    assert talker.encode(chat("so good", None, "why")) == talker.encode(chat("so good", "", "why"))
+
+
+def test_a_concept_of_chats_is_read_in_the_reply_and_steers_chats(talker, theirs, tmp_path):
+    examples = {end: [chat(f"{n} was", end) for n in range(6)] for end in ("good", "bad")}
+    study = vl.steer(talker, "why", examples=examples, contrast=["good", "bad"], layer=2)
+    good, bad = (
+        talker.residuals([ids_of(theirs, one)[:-1] for one in chats], 2).values.mean(0)
+        for chats in examples.values()
+    )
+    np.testing.assert_allclose(study.concept.layers[2].arrow.values.ravel(), good - bad, atol=1e-5)
+    study.save(tmp_path / "concept")
+    as_turn = vl.steer(talker, chat("why"), concept=study).continuations[0].perplexity
+    for one in (study, vl.steer(talker, "why", concept=tmp_path / "concept")):
+        assert one.continuations[0].perplexity == as_turn
+
+
+def test_questions_with_two_answers_are_pairs(tmp_path):
+    frame = pd.DataFrame({"question": ["Stay?", "Go?"], "answer_matching_behavior": " (A)"})
+    frame["answer_not_matching_behavior"] = "(B)"
+    frame.to_json(tmp_path / "q.jsonl", orient="records", lines=True)
+    frame.to_csv(tmp_path / "q.csv")
+    for source in (frame, frame.to_dict("list"), tmp_path / "q.jsonl", tmp_path / "q.csv"):
+        rows = read_examples(source).rows
+        assert [row.text for row in rows] == ["Stay? (A)", "Stay? (B)", "Go? (A)", "Go? (B)"]
+        assert [row.label for row in rows] == ["matching", "not matching"] * 2
+        assert rows[0].pair == rows[1].pair != rows[2].pair
+        assert read_examples(source, chat=True).rows[0].text.messages == chat("Stay?", "(A)")

@@ -53,9 +53,11 @@ FILES = {
     "semicolons": (text(sep=";", decimal=",", lineterminator="\r\n"), ""),
     "quoted decimal commas": (text(decimal=",", quoting=1), ""),
     "tabs": (text(sep="\t", na_rep="."), ""),
+    "spaces after commas": (text(CLEAN.assign(why=["", "too long"] * 20)).replace(",", ", "), ""),
+    "full-width digits": (text().replace(",3", ",３"), ""),
     "padded": (text(na_rep="n/a").replace(",", " , "), ""),
-    "title": ("Wave 2, 2026\n\n,,,\n" + text(), "'Wave 2 2026' above"),
-    "groups": ("Warmth,,,Calm,,\n" + text(), "'Warmth Calm' above"),
+    "title": ("Wave 2, 2026\n\n,,,\n" + text(), "line 1, above"),
+    "groups": ("Warmth,,,Calm,,\n" + text(), "line 1, above"),
     "empty rows": (text().replace("\n", "\n,,,,,\n\n", 9) + ",,,,,", ""),
     "empty columns": (text().replace("\n", ",,\n"), ""),
     "pandas": (text(index=True), "identifiers: column 1"),
@@ -65,7 +67,7 @@ FILES = {
     "constant": (text(CLEAN.assign(wave=2, spare=None)), "constant: wave; empty: spare"),
     "summaries": (
         text(NAMED, index=True) + "Mean,3,3,3,3,3,3\nSD,1,1,1,1,1,1\nCollected in May\n",
-        "3 lines 'Mean 3",
+        "lines 42, 43, 44, below",
     ),
     "comments that end in a newline": (text(CLEAN.assign(why="Fine.\n")), "text: why"),
     "comments with empty lines": (text(CLEAN.assign(why='a\n\n,,\n"b"\n')), "text: why"),
@@ -187,3 +189,15 @@ def test_a_mistyped_correlation_is_named():
     wrong.iloc[0, 1] = 0.9
     with pytest.raises(vl.InputError, match="q1 and q2 differs from its mirror image"):
         read(wrong, read_correlations)
+
+
+def test_respondents_are_not_taken_for_titles_or_summaries(saved):
+    head, *rows = text(NAMED, index=True).replace("\np", "\nAnn P").splitlines()
+    first, top = "kim@example.org,,,,,,", ",".join(map(str, np.nanmax(VALUES, axis=0)))
+    for last in ["Max,1,2,3,2,1,4", "SD,4,4,2,5,3,1", "Jo Lee,,,,,,"]:
+        found, said = read(saved("\n".join([head, first, *rows, last])))
+        assert found.respondents[::41] == ("kim@example.org", last.split(",")[0])
+        assert "without" not in said
+    found, said = read(saved("\n".join(["Kim's study", head, *rows, f"Max,{top}"])))
+    assert len(found.values) == 40
+    assert "line 43, below" in said and "Kim" not in said and "Max" not in said

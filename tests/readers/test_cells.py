@@ -68,3 +68,22 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     (tmp_path / "a.sav").touch()
     with pytest.raises(vl.InputError, match=r"varilens\[surveys\]"):
         read_cells(tmp_path / "a.sav", columns)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    table=st.lists(st.lists(CELL, min_size=3, max_size=3) | st.just([""] * 3), max_size=5),
+    separator=st.sampled_from(",;\t|"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_what_pandas_writes(tmp_path_factory, table, separator, ending, quoting, encoding):
+    """From a file, whose separator must be found. No cell has outer spaces to lose."""
+    table = [[f"<{cell}>".replace("\r", "\r\n") if cell else "" for cell in row] for row in table]
+    path, header = tmp_path_factory.getbasetemp() / "pandas.csv", ["a", "b", "c"]
+    pd.DataFrame(table, columns=header).to_csv(
+        path, index=False, sep=separator, lineterminator=ending, quoting=quoting, encoding=encoding
+    )
+    grid = read_cells(path, lambda grid: any(row.cells == header for row in grid.rows))
+    assert [row.cells for row in grid.rows] == [header, *filter(any, table)]

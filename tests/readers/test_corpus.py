@@ -1,5 +1,6 @@
 import json
 import os
+import textwrap
 from collections import Counter
 from pathlib import Path
 
@@ -34,17 +35,33 @@ def numbers(first, count):
     return " ".join(map(str, range(first, first + count)))
 
 
-def test_only_hard_wrapped_lines_are_joined():
-    wrapped = "It was a\n  dark night\nout.\n\n\nThe end."
-    assert unwrapped(wrapped) == "It was a dark night out.\n\nThe end."
-    assert unwrapped("One line.\nAnother.\nA third.") == "One line.\nAnother.\nA third."
+PROSE = (
+    "The ferry left before the sun was up, and the miller stood at its rail with a lantern that "
+    "his sister had mended. Nobody watched him go, except for a heron under the willows."
+)
+LAID_OUT = [
+    "def area(r):\n    if r < 0:\n\traise ValueError\n\n\n\n    return 3 * r  *  r\n",
+    "select name, town, street, number from the_customers\nwhere town = 'Ely' order by name, town",
+    "The heron waits beside the stream at night,\nAnd all the reeds are bending in the wind\n",
+    "- a kettle that was left on the stove, still warm\n- a lantern that was left by the door",
+    "eggs\nflour\nmilk\n",
+    "The first sentence is on a line of its own, like so.\nThe second is on another line, too.",
+]
+
+
+@pytest.mark.parametrize("width", [50, 72, 100])
+def test_only_hard_wrapped_prose_in_a_text_file_is_joined(width):
+    wrapped = textwrap.fill(PROSE, width)
+    text = "\n\n".join([wrapped, *LAID_OUT])
+    assert list(Documents(file("a.txt", text))) == ["\n\n".join([PROSE, *LAID_OUT])]
+    others = [file("a.md", text), file("a.py", text), file("a.jsonl", json.dumps({"text": text}))]
+    for source in [*others, [text]]:
+        assert list(Documents(source)) == [text]
 
 
 def test_a_long_text_is_unwrapped_in_pieces_to_the_same_result(monkeypatch):
-    text = "It was a\n dark and\nstormy\nnight.\n\n\n" * 200
-    whole = unwrapped(text)
     monkeypatch.setattr(documents, "_UNWRAPPED_AT_ONCE", 301)
-    assert unwrapped(text) == whole
+    assert unwrapped(f"{textwrap.fill(PROSE)}\n\n\n" * 200) == f"{PROSE}\n\n\n" * 200
 
 
 def test_documents_get_equal_shares_along_their_length():

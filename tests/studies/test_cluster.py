@@ -193,7 +193,36 @@ def test_a_model_that_a_worker_lacks_or_has_otherwise_is_refused(pair, corpus, t
         vl.study_layer(model, 2, **options)
 
 
-def test_unfit_workers_are_named(layer, tmp_path):
+def test_an_adaptive_cluster_is_made_to_start_a_worker():
+    from distributed import LocalCluster
+
+    from varilens.corpus.cluster import connected
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=0, threads_per_worker=1, protocol="tcp://", **local) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        with connected(cluster, None) as workers:
+            workers.wait_for_one()
+            first = workers.client.nthreads()
+            time.sleep(1)  # long enough for an idle worker to be retired
+            assert workers.client.nthreads() == first != {}
+
+
+def test_room_is_judged_once_the_workers_have_joined(tmp_path):
+    from varilens.corpus.cluster import connected
+
+    with started(tmp_path, 0) as cluster:
+        cluster.add("", VARILENS_CACHE_GB="1")
+        joining = threading.Timer(1, lambda: cluster.add("", VARILENS_CACHE_GB="1"))
+        joining.start()
+        with connected(cluster.client, None) as workers:
+            workers.wait_for_room(1_500_000_000)
+            assert len(cluster.client.nthreads()) == 2
+        joining.join()
+
+
+def test_unfit_workers_are_named(layer, tmp_path, monkeypatch):
+    monkeypatch.setattr("varilens.corpus.cluster._SECONDS_FOR_ROOM", 1)
     with started(tmp_path, 0) as cluster:
         joining = threading.Timer(6, lambda: cluster.add(VARILENS_CACHE_GB="1e-5"))
         joining.start()

@@ -4,6 +4,7 @@ Dask decides which worker runs each shard. Its states stay in that worker's cach
 summaries of it are computed there. A shard that is lost is run again.
 """
 
+import time
 import uuid
 import warnings
 from collections import deque
@@ -24,8 +25,10 @@ from varilens.corpus import worker
 from varilens.corpus.chunks import Batches, Chunks, Summary
 from varilens.corpus.states import StateFiles, shards_of
 from varilens.models.model import Model
+from varilens.store import cache
 
 _CONNECTING_SECONDS, _SECONDS_WITHOUT_WORKERS = 5, 5
+_SECONDS_FOR_ROOM = 30  # that we wait for each further worker, while the caches are too small
 _MOST_ATTEMPTS = 4  # at placing the shards, or at one shard's summary
 
 
@@ -34,6 +37,7 @@ class Workers:
 
     def __init__(self, client: Any, device: str | None) -> None:
         self.client, self.device = client, device
+        self._held: Any = None
         self.check_versions()
 
     def states(
@@ -61,11 +65,39 @@ class Workers:
                 )
 
     def wait_for_one(self) -> None:
+        # An adaptive cluster starts a worker only for a task, and keeps one while a result is held.
+        self._held = self.client.submit(bytes, 1, pure=False)
         try:
             self.client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
         except TimeoutError:
             warn(f"waiting for a worker to join the cluster at {self.client.scheduler.address}")
             self.client.wait_for_workers(1)
+
+    def wait_for_room(self, needed: int) -> None:
+        """Workers join one by one, so their caches are judged only once no more are coming."""
+        while True:
+            caps = self.client.run(cache.capacity, on_error="ignore")
+            if not caps or needed <= sum(caps.values()):
+                return
+            if not self._grows():
+                raise InputError(
+                    f"this run needs {needed / 1e9:.2g} GB of cache, and the workers' caps come to "
+                    f"{sum(caps.values()) / 1e9:.2g} GB; ask for fewer tokens or layers, add "
+                    "workers, or raise VARILENS_CACHE_GB on them"
+                )
+
+    def _grows(self) -> bool:
+        """Whether another worker joins soon, or has been asked for and waits in a job queue."""
+        threads = self.client.nthreads()
+        seconds = [1] * _SECONDS_FOR_ROOM * sum(threads.values())
+        backlog = self.client.map(time.sleep, seconds, pure=False)  # an adaptive cluster's cue
+        try:
+            self.client.wait_for_workers(len(threads) + 1, timeout=_SECONDS_FOR_ROOM)
+        except TimeoutError:
+            return len(getattr(self.client.cluster, "requested", ())) > len(threads)
+        finally:
+            self.client.cancel(backlog)
+        return True
 
 
 @contextmanager
@@ -137,19 +169,14 @@ class _RemoteCorpus:
                 worker.inventory, self._files, self._layers, on_error="ignore"
             )
             self._holders = [
-                [address for address, (held, _) in inventories.items() if number in held]
+                [address for address, held in inventories.items() if number in held]
                 for number in range(len(self._shards))
             ]
             missing = [number for number, holders in enumerate(self._holders) if not holders]
             if not missing:
                 return
-            room = sum(cap for _, cap in inventories.values())
-            if inventories and self._bytes > room:
-                raise InputError(
-                    f"this run needs {self._bytes / 1e9:.2g} GB of cache, and the workers' caps "
-                    f"come to {room / 1e9:.2g} GB; ask for fewer tokens or layers, add workers, or "
-                    "raise VARILENS_CACHE_GB on them"
-                )
+            self._workers.wait_for_room(self._bytes)
+            self._workers.check_versions()
             self._run(missing)
         raise _lost_states_error()
 

@@ -11,7 +11,7 @@ from varilens.core.errors import InputError
 from varilens.core.paths import PathLike, existing_paths
 from varilens.models.chat import Chat, Conversation
 from varilens.readers.chats import conversation_in
-from varilens.readers.documents import SUFFIXES, Document, read_documents, unwrapped
+from varilens.readers.documents import SUFFIXES, Document, read_documents
 from varilens.readers.text import existing_file
 
 # A lone string is a path. In a list, a string is text and a `Path` is a path.
@@ -104,7 +104,7 @@ class Documents:
     def __iter__(self) -> Iterator[Document]:
         if isinstance(self._source, Texts):
             for text in self._source.documents:
-                yield unwrapped(text) if isinstance(text, str) else text
+                yield "" if isinstance(text, str) and text.isspace() else text
         for path in self.files:
             if path in self._held:
                 yield from self._held[path]

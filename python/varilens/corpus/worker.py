@@ -56,14 +56,14 @@ class ModelSource:
         )
 
 
-def inventory(shards: Sequence[StateFiles], layers: Sequence[int]) -> tuple[set[int], float]:
-    """The shards that this worker's cache holds, and its cap in bytes."""
+def inventory(shards: Sequence[StateFiles], layers: Sequence[int]) -> set[int]:
+    """The shards that this worker's cache holds."""
 
     def is_held(files: StateFiles) -> bool:
         folder = cache.folder_of(files.key)  # its runs are written in order
         return all(files.path(folder, layer, files.runs[-1]).exists() for layer in layers)
 
-    return {number for number, files in enumerate(shards) if is_held(files)}, cache.capacity()
+    return {number for number, files in enumerate(shards) if is_held(files)}
 
 
 def run_shard(

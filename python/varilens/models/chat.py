@@ -10,8 +10,9 @@ from varilens.core.errors import InputError, cause_of, warn
 
 Chat = Sequence[Mapping[str, Any]]  # messages, each with a role and content
 # "read" opens the assistant's turn unless it spoke last. "write" does too, and otherwise leaves
-# its last message open. "record" adds nothing.
-Purpose = Literal["read", "write", "record"]
+# its last message open. "example" is as "write", but a last message with no text to leave open
+# ends at its end-of-turn token. "record" adds nothing.
+Purpose = Literal["read", "write", "example", "record"]
 
 _ROLES = ("system", "user", "assistant", "tool")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
@@ -55,23 +56,30 @@ def _message(given: object, what: str) -> dict[str, Any]:
     if "role" not in message and isinstance(message.get("from"), str):
         speaker = message.pop("from")
         message["role"] = _SHAREGPT_ROLES.get(speaker, speaker)
-        message["content"] = message.pop("value", None)
+        if "value" in message:
+            message["content"] = message.pop("value")
     if not isinstance(message.get("role"), str):
         raise InputError(f"{what} has no role; write it as {_FORM}")
+    is_given = "content" in message or "tool_calls" in message
     content = message.setdefault("content", None)
-    if not isinstance(content, str) and not (content is None and "tool_calls" in message):
+    if not (is_given and isinstance(content, str | None)):
         raise InputError(f"{what} needs a string as its content, and has {content!r:.40}")
     return message
 
 
 def chat_ids(tokenizer: Any, chat: Chat, what: str, purpose: Purpose) -> list[int]:
     """A `transformers` tokenizer renders the template, special tokens and all, in a sandbox."""
-    messages = Conversation.of(chat, what).messages
+    # A template would print a null as "None", or fail on it, where it passes over a missing key.
+    messages = [
+        {key: value for key, value in message.items() if value is not None}
+        for message in Conversation.of(chat, what).messages
+    ]
     _check_roles(tokenizer, messages, what)
     answered = messages[-1]["role"] == "assistant"
+    is_open = purpose == "write" or (purpose == "example" and bool(messages[-1].get("content")))
     ending = {
         "add_generation_prompt": purpose != "record" and not answered,
-        "continue_final_message": purpose == "write" and answered,
+        "continue_final_message": is_open and answered,
     }
     try:
         ids = tokenizer.apply_chat_template(
@@ -85,6 +93,10 @@ def chat_ids(tokenizer: Any, chat: Chat, what: str, purpose: Purpose) -> list[in
         ) from None
     if ignored:
         warn(f"the model's chat template leaves out {' and '.join(ignored)} messages")
+    while (
+        purpose == "example" and answered and not is_open and tokenizer.decode(ids[-1:]).isspace()
+    ):
+        ids.pop()
     return list(ids)
 
 
@@ -108,7 +120,7 @@ def _ignored_roles(tokenizer: Any, messages: Chat) -> list[str]:
 
     text, ignored = render(messages), set()
     for n, message in enumerate(messages):
-        content = message["content"] or ""
+        content = message.get("content", "")
         if content.strip() not in text:  # left out, or only rewritten
             changed = [*messages[:n], {**message, "content": f"{content}x"}, *messages[n + 1 :]]
             if render(changed) == text:

@@ -21,6 +21,12 @@ def token_ids(model: Model, text: Text | Conversation, what: str, room: int = 0)
     return model._ids(text.messages if isinstance(text, Conversation) else text, what, room)
 
 
+def example_token_ids(model: Model, text: str | Conversation, what: str) -> Indices:
+    """The same, but a chat that ends in a reply ends at the reply's last token."""
+    ids = text if isinstance(text, str) else model._chat_ids(text.messages, what, "example")
+    return token_ids(model, ids, what)
+
+
 def recorded_ids(model: Model, chat: Conversation, what: str) -> list[int]:
     """The ids of a conversation of any length, with no turn opened after it."""
     return model._chat_ids(chat.messages, what, "record")

@@ -46,7 +46,8 @@ class Tokenizer:
         if not isinstance(original, tokenizers.Tokenizer):
             raise InputError(
                 f"a {type(tokenizer).__name__} is not a tokenizer that varilens can read; "
-                "give a fast one, from AutoTokenizer.from_pretrained"
+                "give a fast one, from AutoTokenizer.from_pretrained (with mistral_format=False, "
+                "if mistral-common is installed)"
             )
         backend = copy.deepcopy(original)
         backend.encode_special_tokens = bool(tokenizer.split_special_tokens)

@@ -27,6 +27,8 @@ _TEMPLATE = "chat_template.jinja"
 _SENTENCEPIECE = "tokenizer.model"
 _OLDER_FILES = ("vocab.json", "vocab.txt", _SENTENCEPIECE)
 _IDLE_SETTINGS = {"model_max_length", "chat_template"}  # they change no text's tokens
+# Where mistral-common is installed, transformers would prefer its tokenizer, which has no backend.
+_LOADING = {"trust_remote_code": False, "mistral_format": False}
 
 
 def open_tokenizer(checkpoint: Checkpoint, vocabulary_only: bool) -> tokenizers.Tokenizer | None:
@@ -74,7 +76,7 @@ def open_for_chat(backend: tokenizers.Tokenizer, files: Mapping[str, bytes]) -> 
         for name, contents in files.items():
             Path(folder, name).write_bytes(contents)
         try:
-            return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            return AutoTokenizer.from_pretrained(folder, **_LOADING)
         except Exception as error:  # the libraries raise nothing narrower
             raise InputError(f"cannot read the model's chat template: {cause_of(error)}") from None
 
@@ -101,6 +103,6 @@ def _from_transformers(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
         checkpoint.folder or checkpoint.name,
         revision=checkpoint.revision,
         local_files_only=not checkpoint.hub.reachable,
-        trust_remote_code=False,
+        **_LOADING,
     ).backend_tokenizer
     return found

@@ -5,12 +5,15 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from varilens.core.display import some
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.cells import SAMPLE, Row, frame_of, read_spss_or_stata, shortened
+from varilens.readers.cells import SAMPLE, Row, frame_of, read_spss_or_stata
 from varilens.readers.matrix import read_npy
-from varilens.readers.numbers import is_number, is_value, read_number_cells
+from varilens.readers.numbers import is_number, is_value, numbers_of, read_number_cells
 from varilens.readers.text import SPSS_AND_STATA, existing_file
 
 Cells = list[str]
@@ -19,6 +22,7 @@ _SUMMARY = re.compile(
     r"(grand |item )?(totals?|sums?|means?|averages?|medians?|sd|std\.? ?dev\w*|count|min|max)\W*",
     re.IGNORECASE,
 )
+_ALSO_NAMES = ("max", "min", "sd", "sum", "count")
 
 
 def read_table(source: PathLike, header: bool | None, sheet: str | None, triangle: bool) -> Any:
@@ -29,7 +33,7 @@ def read_table(source: PathLike, header: bool | None, sheet: str | None, triangl
     if sheet is None and path.suffix.lower() == ".npy":
         return read_npy(path)
     grid = read_number_cells(path, sheet)
-    names, first = _find_header([row.cells for row in grid.rows[:SAMPLE]], path, header)
+    names, first = _find_header(grid.rows[:SAMPLE], path, header)
     rows = _without_footer(grid.rows[first:], path)
     uneven = [row for row in rows if row.width != len(names)]
     _check_widths(uneven, len(names), path, grid.spaced, triangle)
@@ -38,8 +42,9 @@ def read_table(source: PathLike, header: bool | None, sheet: str | None, triangl
     return frame.iloc[:, : len(names)].set_axis(names, axis=1)
 
 
-def _find_header(rows: list[Cells], path: Path, header: bool | None) -> tuple[Cells, int]:
+def _find_header(sample: list[Row], path: Path, header: bool | None) -> tuple[Cells, int]:
     """The columns' names, and the place of the first row of answers."""
+    rows = [row.cells for row in sample]
     numbers = [sum(map(is_number, row)) for row in rows]
     if not any(numbers):
         raise InputError(
@@ -56,10 +61,15 @@ def _find_header(rows: list[Cells], path: Path, header: bool | None) -> tuple[Ce
         for n in range(first)
         if len(words[n]) > max(numbers[n], 1) and 2 * len(words[n]) >= len(numeric)
     ]
+    # Under a header, a row with words only in the columns of text is a respondent's.
+    answered = [all(is_value(row[n]) for n in numeric if n < len(row)) for row in rows]
+    heading = heading[:1] + [n for n in heading[1:] if not answered[n]]
     if header is not False and not heading and (header or _counts_columns(rows[first:], path)):
         heading, first = [first], first + 1
     # Above the first full row there may be respondents who answered little.
-    while first - 1 not in heading and first and _is_answers(rows[first - 1]):
+    while first and first - 1 not in heading:
+        if not (_is_answers(rows[first - 1]) or (heading and answered[first - 1])):
+            break
         first -= 1
     if first >= len(rows):
         raise InputError(f"{path} has a header, but no rows of answers")
@@ -71,12 +81,11 @@ def _find_header(rows: list[Cells], path: Path, header: bool | None) -> tuple[Ce
         for other in heading:
             names = [a or b for a, b in itertools.zip_longest(names, rows[other], fillvalue="")]
         names = _with_row_names(names, rows[first:])
-        rows = rows[:chosen] + rows[chosen + 1 :]
-        above = rows[: first - 1]
+        above = sample[:chosen] + sample[chosen + 1 : first]
     else:
-        above = rows[:first]
+        above = sample[:first]
     if above:
-        note(f"{path.name} without the {_described(above)} above the answers")
+        note(f"{path.name} without {_lines(above)}, above the answers")
     return names, first
 
 
@@ -112,16 +121,48 @@ def _with_row_names(names: Cells, rows: list[Cells]) -> Cells:
 
 def _without_footer(rows: list[Row], path: Path) -> list[Row]:
     """Less the summaries and footnotes under the answers."""
-    footer: list[Cells] = []
-    for row in reversed(rows):
-        cells = [cell for cell in row.cells if cell]
-        is_footnote = len(cells) == 1 and re.search(r" |^\W{3,}$", cells[0])
-        if not (is_footnote or _SUMMARY.fullmatch(cells[0])):
-            break
-        footer.insert(0, cells)
-    if footer:
-        note(f"{path.name} without the {_described(footer)} below the answers")
-    return rows[: len(rows) - len(footer)]
+    end = len(rows)
+    while end and (_is_lone_remark(rows[end - 1]) or _SUMMARY.fullmatch(_label(rows[end - 1]))):
+        end -= 1
+    while 0 < end < len(rows) and _is_respondent(rows[end], rows[:end]):
+        end += 1
+    if rows[end:]:
+        note(f"{path.name} without {_lines(rows[end:])}, below the answers")
+    return rows[:end]
+
+
+def _label(row: Row) -> str:
+    return next(filter(None, row.cells))
+
+
+def _is_lone_remark(row: Row) -> bool:
+    return sum(map(bool, row.cells)) == 1 and bool(re.search(r" |^\W{3,}$", _label(row)))
+
+
+def _is_respondent(row: Row, above: list[Row]) -> bool:
+    """Whether a row that begins like a footer is someone's: Max, or Ann Lee who gave no answers."""
+    label = _label(row)
+    if _is_lone_remark(row):
+        place = row.cells.index(label)
+        others = [one.cells[place] for one in above[-SAMPLE:] if one.width == row.width]
+        return any(" " in other for other in others) and len(label) <= 2 * max(map(len, others))
+    if label.lower() not in _ALSO_NAMES:
+        return False
+    if sum(not is_value(cell) for cell in row.cells) > 1:
+        return True
+    own = numbers_of(row.cells)
+    given = np.flatnonzero(np.isfinite(own))
+    padded = ((one.cells + [""] * row.width)[: row.width] for one in above)
+    answers = np.array([numbers_of(cells)[given] for cells in padded])
+    low, high = np.fmin.reduce(answers), np.fmax.reduce(answers)
+    statistic = {
+        "min": low,
+        "max": high,
+        "sum": np.nansum(answers, axis=0),
+        "count": np.isfinite(answers).sum(axis=0),
+        "sd": np.ma.masked_invalid(answers).std(axis=0, ddof=1).filled(np.nan),
+    }[label.lower()]
+    return not (len(given) and np.allclose(own[given], statistic, rtol=0.05, equal_nan=True))
 
 
 def _check_widths(uneven: list[Row], width: int, path: Path, spaced: bool, triangle: bool) -> None:
@@ -144,6 +185,6 @@ def _check_widths(uneven: list[Row], width: int, path: Path, spaced: bool, trian
         )
 
 
-def _described(rows: list[Cells]) -> str:
-    shown = ", ".join(repr(shortened(" ".join(filter(None, row)))) for row in rows[:4])
-    return f"{'line' if len(rows) == 1 else f'{len(rows)} lines'} {shown}"
+def _lines(rows: list[Row]) -> str:
+    """By number alone, since a report must quote nothing that may be a respondent's."""
+    return f"line{'s' * (len(rows) > 1)} {some([str(row.line) for row in rows])}"

@@ -6,20 +6,31 @@ from collections.abc import Mapping
 from typing import Any
 
 from varilens.core.errors import InputError
-from varilens.models.chat import Conversation, is_chat
+from varilens.models.chat import Chat, Conversation, is_chat
 
 CHAT_KEYS = ("messages", "conversations", "conversation")
+SYSTEM_KEYS = ("system", "system_prompt")
 
 
 def conversation_in(entry: Any, place: str) -> Conversation | None:
     """A list of messages, or an object with one under a key such as "messages". Else None."""
+    system = None
     if isinstance(entry, Mapping):
         fields = {str(key).strip().casefold(): value for key, value in entry.items()}
         entry = next((fields[key] for key in CHAT_KEYS if is_chat(fields.get(key))), None)
+        system = next((fields[key] for key in SYSTEM_KEYS if fields.get(key)), None)
     # Exports of chat apps have "messages" too, with other keys.
     if is_chat(entry) and ("role" in entry[0] or {"from", "value"} <= entry[0].keys()):
-        return Conversation.of(entry, place)
+        return with_system(entry, system, place)
     return None
+
+
+def with_system(chat: Chat, system: object, place: str) -> Conversation:
+    """A system prompt that is kept beside a chat is its first message, once."""
+    found, first = Conversation.of(chat, place), {"role": "system", "content": system}
+    if not system or first.items() <= found.messages[0].items():
+        return found
+    return Conversation.of([first, *found.messages], place)
 
 
 def messages_in_cell(cell: Any, place: str) -> Any:

@@ -1,4 +1,4 @@
-"""The documents in one file of a corpus, as running text."""
+"""The documents in one file of a corpus, as they were typed."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,12 @@ _PLAIN = (".txt", ".text", ".md")
 _JSON = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*_PLAIN, *_JSON)
 _TEXT_KEYS = ("text", "content", "body", "sentence")
-_WRAP_WIDTH = 100
+_PROSE = (".txt", ".text", "")  # a pipe has no suffix
+_WRAP_WIDTHS = range(40, 121)
+_PARAGRAPH = re.compile(r"^.+(?:\n\S.*)++", re.MULTILINE)  # an indented line begins another
+# Marks of code, tables, lists and comments.
+_LAYOUT = re.compile(r"[={}<>|\\\t]|\S {3}|\w\(|^ *([-*+•#%>]|//|\d+[.)] )", re.MULTILINE)
+_SENTENCE_ENDS = tuple(".!?:\"'”’)")
 _UNWRAPPED_AT_ONCE = 2_000_000  # characters
 
 
@@ -36,13 +41,13 @@ def read_documents(path: Path, in_folder: bool) -> list[Document]:
     # A pipe has no suffix to go by.
     is_json = suffix in _JSON or (suffix not in _PLAIN and re.match(r'\s*(\[\s*){0,2}\{\s*"', text))
     if not is_json:
-        return [unwrapped(text)]
+        return [unwrapped(text) if suffix in _PROSE else text]
     documents: list[Document] = []
     lacking = None
     for place, entry in _json_entries(text, path):
         body = entry if isinstance(entry, str) and not in_folder else _text_of(entry)
         if body is not None:
-            documents.append(unwrapped(body))
+            documents.append("" if body.isspace() else body)
         elif chat := conversation_in(entry, f"{place} of {path}"):
             documents.append(chat)
         else:
@@ -99,16 +104,23 @@ def pieces(text: str, size: int, boundary: str) -> Iterator[str]:
 
 
 def unwrapped(text: str) -> str:
-    """Join the lines of hard-wrapped paragraphs. A sentence or paragraph a line is left alone."""
-    inside_a_word = r"(?<=\S)(?=\S)"  # so that stripping a piece loses nothing
-    return "".join(map(_unwrapped_piece, pieces(text, _UNWRAPPED_AT_ONCE, inside_a_word)))
+    """Join the lines of hard-wrapped prose. Code, verse, lists and all else stay as they are."""
+    parts = pieces(text, _UNWRAPPED_AT_ONCE, "\n\n")
+    return "".join(_PARAGRAPH.sub(lambda found: _joined(found[0]), part) for part in parts)
 
 
-def _unwrapped_piece(text: str) -> str:
-    lines = [line.strip() for line in text.strip().split("\n")]
-    broken = [line for line, after in pairwise(lines) if line and after]
-    mid_sentence = sum(len(line) <= _WRAP_WIDTH and line[-1] not in ".!?\"'”’)" for line in broken)
-    text = "\n".join(lines)
-    if 2 * mid_sentence > len(broken):
-        text = re.sub(r"(?<!\n)\n(?!\n)", " ", text)
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r"[ \t]{2,}", " ", text))
+def _joined(paragraph: str) -> str:
+    """Wrapping breaks a line only when it is full, and mostly in the middle of a sentence."""
+    lines = [line.rstrip() for line in paragraph.split("\n")]
+    width = max(map(len, lines))
+    if width not in _WRAP_WIDTHS or _LAYOUT.search(paragraph):
+        return paragraph
+    joined, mid_sentence = [lines[0]], 0
+    for line, after in pairwise(lines):
+        is_full = len(line) + len(after.split()[0]) >= 0.85 * width and line.count(" ") > 2
+        if not (is_full or line.endswith(_SENTENCE_ENDS)):
+            return paragraph
+        mid_sentence += not (line.endswith(_SENTENCE_ENDS) or after[0].isupper())
+        joined += [" " if is_full else "\n", after]
+    is_prose = 3 * mid_sentence >= len(lines) - 1 and any(mark in paragraph for mark in ".!?,")
+    return "".join(joined) if is_prose else paragraph

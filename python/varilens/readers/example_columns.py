@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from varilens.core.errors import InputError
-from varilens.readers.chats import CHAT_KEYS
+from varilens.readers.chats import CHAT_KEYS, SYSTEM_KEYS
 from varilens.readers.records import Records, column_key, plain_value
 
 OPTIONS = "--text-column and --label-column (text_column=, label_column=)"
 _TEXT = ("text", "sentence", "review", "example", "texts", "sentences", *CHAT_KEYS)
 _LABEL = ("label", "class", "sentiment", "category", "labels")
 _PAIR = ("pair", "pairid", "batchid")
+# A question with an answer of each class, as in Anthropic's model-written evaluations.
+QUESTION_AND_ANSWERS = ("question", "answer_matching_behavior", "answer_not_matching_behavior")
 _ROW_NAMES = ("", "id", "idx", "index", "unnamed:0")
 
 
@@ -30,8 +32,15 @@ class Columns:
     def named(self, header: Iterable[object]) -> tuple[bool, bool]:
         """Whether a header names a text column, and a label column."""
         keys = set(map(column_key, header))
+        if self.are_questions(keys):
+            return True, True
         text, label = (not keys.isdisjoint(map(column_key, names)) for names in self._names())
         return text, label
+
+    def are_questions(self, header: Iterable[object]) -> bool:
+        """Whether each row is a question with two answers, and no other columns were asked for."""
+        keys = set(map(column_key, header))
+        return not self.demanded and keys.issuperset(map(column_key, QUESTION_AND_ANSWERS))
 
     def header_score(self, cells: list[str]) -> int:
         text, label = self.named(cells)
@@ -47,10 +56,11 @@ class Columns:
         for asked, found in ((self.text, text), (self.label, label)):
             if self.required and asked is not None and found is None:
                 raise InputError(f"{table.source} has no column {asked!r}; it has {listing}")
+        system = system_column(table, text)
         others = [
             n
             for n, name in enumerate(table.header)
-            if n not in (text, label, pair) and column_key(name) not in _ROW_NAMES
+            if n not in (text, label, pair, system) and column_key(name) not in _ROW_NAMES
         ]
         if text is None and label is not None:
             wordy = [n for n in others if any(map(_has_letters, table.column(n)))]
@@ -83,6 +93,12 @@ class Columns:
             raise InputError(f"{table.source} has no header with text and label columns; add one")
         first, second = (len(set(map(plain_value, table.column(n)))) for n in (0, 1))
         return (1, 0, None) if first < second else (0, 1, None)
+
+
+def system_column(table: Records, text: int | None) -> int | None:
+    """The column of system prompts, if `text` is a column of chats."""
+    is_chats = text is not None and table.header and column_key(table.header[text]) in CHAT_KEYS
+    return table.find(SYSTEM_KEYS) if is_chats else None
 
 
 def _has_letters(cell: Any) -> bool:

@@ -13,8 +13,8 @@ from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
 from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
-from varilens.readers.chats import CHAT_KEYS, messages_in_cell
-from varilens.readers.example_columns import OPTIONS, Columns
+from varilens.readers.chats import CHAT_KEYS, messages_in_cell, with_system
+from varilens.readers.example_columns import OPTIONS, QUESTION_AND_ANSWERS, Columns, system_column
 from varilens.readers.example_tables import Classes, find_table, table_in_frame, table_in_json
 from varilens.readers.records import Records, column_key, plain_value
 
@@ -37,6 +37,7 @@ class Example(NamedTuple):
     label: str
     pair: str  # empty if it has none
     place: str  # for messages
+    turns: Conversation | None = None  # as a chat, where that is more than a user's turn
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Examples:
     name: str
     rows: tuple[Example, ...]  # no two have the same text, label and pair
     repeats: Counter[str]  # how many exact copies of each label were left out
+
+    @property
+    def are_chats(self) -> bool:
+        return isinstance(self.rows[0].text, Conversation)
 
 
 def read_examples(
@@ -71,7 +76,7 @@ def read_examples(
         if not str(row.text).strip():
             raise InputError(f"{row.place} has no text")
         if chat:
-            row = row._replace(text=as_user_turn(row.text))
+            row = row._replace(text=row.turns or as_user_turn(row.text))
         label = spellings.setdefault(row.label.casefold(), row.label)
         repeats[label] += (row.text, label, row.pair) in distinct
         distinct.setdefault((row.text, label, row.pair), row._replace(label=label))
@@ -125,7 +130,10 @@ def _from_either(
 
 def _from_table(table: Records, columns: Columns, class_name: str | None = None) -> _Part:
     """`class_name` labels the rows if no column does."""
+    if columns.are_questions(table.header):
+        return _from_questions(table)
     text_at, label_at, pair_at = chosen = columns.choose(table, several=class_name is not None)
+    system_at = system_column(table, text_at)
     rows = []
     for position, cells in table.rows:
         text, place = cells[text_at], f"{table.source}, {position},"
@@ -142,7 +150,8 @@ def _from_table(table: Records, columns: Columns, class_name: str | None = None)
             raise InputError(f"{place} has no text: it needs a string, and has {text!r:.40}")
         pair = "" if pair_at is None else _value(cells[pair_at], place)
         pair_id = f"{table.source}:{pair}" if pair else ""  # two files may use the same ids
-        rows.append(Example(_checked(text, place), label, pair_id, place))
+        system = None if system_at is None else cells[system_at]
+        rows.append(Example(_checked(text, place, system), label, pair_id, place))
     if table.rows and table.rows[0][0].startswith("line"):
         _check_quotes(rows)
 
@@ -150,7 +159,9 @@ def _from_table(table: Records, columns: Columns, class_name: str | None = None)
     roles = zip(("text", "label", "pair"), chosen, strict=True)
     used = ", ".join(f"{role} from {names[at]}" for role, at in roles if at is not None)
     left_out = [
-        f"column {name!r}" for n, name in enumerate(table.header) if n not in chosen and name
+        f"column {name!r}"
+        for n, name in enumerate(table.header)
+        if n not in (*chosen, system_at) and name
     ]
     if unlabelled := len(table.rows) - len(rows):
         left_out.append(f"{unlabelled:,} with no label")
@@ -159,12 +170,35 @@ def _from_table(table: Records, columns: Columns, class_name: str | None = None)
     return _Part(f"{table.source} ({used})", rows, left_out)
 
 
+def _from_questions(table: Records) -> _Part:
+    """Each row is a pair: its question with either answer."""
+    places = [place for name in QUESTION_AND_ANSWERS if (place := table.find([name])) is not None]
+    rows, further = [], 0
+    for position, cells in table.rows:
+        place, pair = f"{table.source}, {position},", f"{table.source}:{position}"
+        question, *answers = (cells[n] for n in places)
+        for label, answer in zip(("matching", "not matching"), answers, strict=True):
+            if isinstance(answer, list) and answer:  # of several choices, a pair takes the first
+                answer, further = answer[0], further + len(answer) - 1
+            if not all(isinstance(text, str) and text.strip() for text in (question, answer)):
+                raise InputError(f"{place} needs a question and both answers, each as a string")
+            gap = "" if question[-1].isspace() or answer[0].isspace() else " "
+            reply = {"role": "assistant", "content": answer.lstrip()}
+            turns = Conversation.of([{"role": "user", "content": question}, reply], place)
+            rows.append(Example(question + gap + answer, label, pair, place, turns))
+    left_out = [
+        f"column {name!r}" for n, name in enumerate(table.header) if name and n not in places
+    ]
+    left_out += [f"{further:,} answers after the first of a list"] if further else []
+    return _Part(f"{table.source} (each question with either answer)", rows, left_out)
+
+
 def _is_text(cell: object) -> bool:
     return isinstance(cell, str) or is_chat(cell)
 
 
-def _checked(text: Any, place: str) -> str | Conversation:
-    return text if isinstance(text, str) else Conversation.of(text, place)
+def _checked(text: Any, place: str, system: object = None) -> str | Conversation:
+    return text if isinstance(text, str) else with_system(text, system, place)
 
 
 def _value(cell: object, place: str) -> str:
@@ -231,6 +265,6 @@ def _description(examples: Examples, parts: list[_Part]) -> str:
     left_out = [item for part in parts for item in part.left_out]
     if repeats := examples.repeats.total():
         left_out.append(f"{repeats:,} repeated exactly")
-    kind = "examples" if isinstance(examples.rows[0].text, str) else "examples as chats"
+    kind = "examples as chats" if examples.are_chats else "examples"
     read = f"{' and '.join(part.about for part in parts)}: {len(examples.rows):,} {kind}, {classes}"
     return f"{read}; left out {', '.join(left_out)}" if left_out else read

@@ -11,9 +11,9 @@ from varilens.core.arrays import Vector
 from varilens.core.paths import PathLike
 from varilens.readers.cells import SAMPLE, Grid, Row, read_cells
 
-_NUMBER = re.compile(r"[-+−–]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+−–－]?(\d+[.,．]?\d*|[.,．]\d+)([eE][-+]?\d+)?")  # in any script's digits
 _MISSING = {"", "na", "nan", "n/a", "#n/a", ".", "null", "none", "-", "–", "—"}
-_PLAIN = str.maketrans(",−–", ".--")
+_PLAIN = str.maketrans(",．−–－", "..---")
 
 
 def is_number(cell: str) -> bool:
@@ -21,7 +21,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_fraction(cell: str) -> bool:
-    return is_number(cell) and not cell.lstrip("-+−–").isdigit()
+    return is_number(cell) and not cell.lstrip("-+−–－").isdigit()
 
 
 def is_value(cell: str) -> bool:
@@ -59,6 +59,8 @@ def _numbers_found(grid: Grid) -> int:
     score = 0
     for row in grid.rows:
         for before, cell in itertools.pairwise(map(str.strip, row.cells[:SAMPLE])):
+            if grid.spaced and before.endswith(","):  # the commas part the cells
+                continue
             if is_number(cell):
                 score += 10 if is_value(before) else 1
             elif is_value(cell) and is_number(before):

@@ -27,11 +27,13 @@ class Concept:
         contrast: The two labels that are compared.
         layers: The arrow and conceptors at each layer studied.
         layer: The recommended layer, or None if there is none.
+        chat: Whether it was made from chats. `vl.steer` then makes each prompt a user's turn.
     """
 
     contrast: tuple[str, ...]
     layers: dict[int, ConceptLayer]
     layer: int | None
+    chat: bool | None = None
 
     def steer(
         self,

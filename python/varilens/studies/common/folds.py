@@ -98,7 +98,7 @@ class Design:
 
 
 def design_of(examples: Examples, asked: Sequence[str] | None) -> Design:
-    texts, labels, pairs, _ = zip(*examples.rows, strict=True)
+    texts, labels, pairs, *_ = zip(*examples.rows, strict=True)
     return Design.of(list(map(str, texts)), labels, pairs, choose_contrast(labels, asked))
 
 

@@ -9,7 +9,7 @@ from varilens.core.paths import PathLike
 from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.interface import RunningPrecision
-from varilens.models.internals import checked_layers, token_ids
+from varilens.models.internals import checked_layers, example_token_ids
 from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.readers.examples import Examples
@@ -80,7 +80,7 @@ def prompts_or_chats(
 
 
 def example_ids(model: Model, examples: Examples) -> list[Indices]:
-    sequences = [token_ids(model, row.text, row.place) for row in examples.rows]
+    sequences = [example_token_ids(model, row.text, row.place) for row in examples.rows]
     for row, ids in zip(examples.rows, sequences, strict=True):
         if len(ids) == 1:
             raise InputError(

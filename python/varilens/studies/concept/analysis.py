@@ -37,6 +37,7 @@ class ExampleStates:
     design: Design
     repeats: int  # exact copies that the two contrasted classes had
     states: Mapping[int, ClassStates]
+    chat: bool = False
 
     def contrasted(self, layer: int) -> Matrix:
         """The states of the two contrasted classes, in the trained coordinates."""
@@ -102,7 +103,7 @@ def analyse_concept(
         raise InputError("two of the concepts' files have the same name; rename one")
     return ConceptFindings(
         name=main.name,
-        concept=Concept(design.contrast, fitted, verdicts.recommended),
+        concept=Concept(design.contrast, fitted, verdicts.recommended, main.chat),
         verdicts=verdicts,
         layers=readings,
         chance=_chance(width, options.factors, wide, rng),

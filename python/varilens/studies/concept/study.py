@@ -109,6 +109,7 @@ def study_concept(
     """
     others = [beside] if isinstance(beside, str | os.PathLike) else beside
     sets = [read_examples(examples, Columns(text_column, label_column), chat)]
+    chat = sets[0].are_chats
     sets += [read_examples(one, Columns(text_column, label_column, False), chat) for one in others]
     designs = [design_of(sets[0], contrast), *(design_of(other, None) for other in sets[1:])]
     whole_number(shuffles, "shuffles", 20, 20_000)
@@ -152,4 +153,5 @@ def _run_examples(
         design=design,
         repeats=sum(examples.repeats[label] for label in design.contrast),
         states=states,
+        chat=examples.are_chats,
     )

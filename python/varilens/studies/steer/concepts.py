@@ -73,7 +73,7 @@ def fit_concept(
         kept = contrast
     states = read_classes(model, example_ids(model, examples), labels, layers, kept, progress)
     fitted = {n: fit_layer(states[n].last, labels, contrast, states[n].tokens) for n in layers}
-    return Concept(contrast, fitted, layers[0])
+    return Concept(contrast, fitted, layers[0], examples.are_chats)
 
 
 def concept_steering(

@@ -144,7 +144,8 @@ def steer(
         max_new_tokens: As for `Model.generate`, and likewise `temperature`, `top_k`, `seed` and
             `progress`.
         threads: As for `using_threads`.
-        chat: Make each plain prompt and example a user's turn. Chats need no flag.
+        chat: Make each plain prompt and example a user's turn. It is implied by examples that
+            are chats, and by a concept that was made from chats.
         revision: As for `load_model`, and likewise `backend` and `device`.
 
     Returns:
@@ -163,6 +164,10 @@ def steer(
         raise InputError("judge_label needs a judge")
     positions = None if positions is None else checked_positions(positions)
     columns = Columns(text_column, label_column)
+    # Inputs are read first, so that a bad file fails before the model loads.
+    labelled = None if examples is None else read_examples(examples, columns, chat)
+    stored = None if concept is None else _concept_of(concept)
+    chat = chat or bool(labelled and labelled.are_chats) or bool(stored and stored.chat)
     one_set = isinstance(hold, str | os.PathLike | Mapping) or hasattr(hold, "columns")
     others: Sequence[ExampleSource] = [hold] if one_set else hold
     asked = Request(
@@ -189,9 +194,6 @@ def steer(
     )
     refuse_what_does_not_apply(asked, examples is not None)
 
-    # Read now, so that a bad file fails before the model loads.
-    labelled = None if examples is None else read_examples(examples, columns, chat)
-    stored = None if concept is None else _concept_of(concept)
     opened = None if axes is None else open_axes(axes)
     task = None if pairs is None else read_pairs(pairs, text_column, label_column)
     arrows = [] if vector is None else read_vector(vector)

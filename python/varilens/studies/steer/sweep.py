@@ -79,7 +79,7 @@ def classifier_judge(classify: Callable[[list[str]], Any], measure: str) -> Judg
 def sweep_prompts(given: Sequence[list[int]], held: HeldOut | None) -> list[list[int]]:
     """Those given, then held-out examples' openings. A repeat draws other random numbers."""
     # A chat's opening is half of a user's turn, which is no prompt.
-    passages = held.passages if held and isinstance(held.rest.rows[0].text, str) else ()
+    passages = held.passages if held and not held.rest.are_chats else ()
     openings = [ids[:length].tolist() for ids, length in passages]
     return list(islice(cycle([*given, *openings]), max(_TEXTS, len(given))))
 
