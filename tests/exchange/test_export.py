@@ -137,8 +137,12 @@ def test_what_a_format_cannot_express_is_refused_by_name(study, lens, folders, t
 def test_a_file_is_replaced_only_when_asked(study, tmp_path):
     (path := tmp_path / "v.gguf").write_text("mine")
     with pytest.raises(vl.InputError, match="exists"):
-        vl.export(study, path)
+        vl.export(study, path, overwrite=True)
     assert path.read_text() == "mine"
+    path.unlink()
+    vl.export(study, path)
+    with pytest.raises(vl.InputError, match="ask to overwrite"):
+        vl.export(study, path)
     vl.export(study, path, overwrite=True)
     assert list(blocks_in(path)) == [1]
 

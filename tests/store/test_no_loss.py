@@ -50,6 +50,7 @@ def during_the_work(monkeypatch, action):
         "layer rebase --layer 1 --corpus a.csv --corpus table/tokens.csv --out table",
         "rotate rotate/pattern.csv --out table/../rotate",
         "rotate a.csv --target rotate/pattern.csv --out rotate",
+        "rotate a.csv --out .",
         "rebase ~/rebase --basis random --out rebase",
         "rebase linked --basis random --out rebase",
         "rebase rebase --basis table --out link",
@@ -77,7 +78,7 @@ def test_no_study_is_saved_over_its_input(here, monkeypatch):
 def test_what_is_not_destroyed_is_not_refused(here):
     shutil.move("rotate", "varimax")
     shutil.copy("a.csv", "varimax/mine.csv")
-    line = "rotate varimax/mine.csv --method varimax --start varimax --out varimax --overwrite"
+    line = "rotate a.csv --method varimax --start varimax --out varimax --overwrite"
     assert run(*line.split()).exit_code == 0
     assert Path("varimax/mine.csv").exists()
 

@@ -32,12 +32,10 @@ def report(folder: str, names: str | None) -> None:
 
     Without --names, a names.csv in FOLDER is used.
     """
-    from varilens.store.atomic import new_file
+    from varilens.store.publishing import redraw
     from varilens.studies.common.study import PAGE, names_beside
 
-    text = vl.load(folder).html(names or names_beside(folder))
-    with new_file(Path(folder, PAGE)) as partial:
-        partial.write_text(text, encoding="utf-8")
+    redraw(folder, PAGE, vl.load(folder).html(names or names_beside(folder)))
     click.echo(f"Open {Path(folder, PAGE)}")
 
 

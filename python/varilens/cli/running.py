@@ -16,6 +16,10 @@ import varilens as vl
 from varilens.cli.flags import given
 from varilens.core.paths import existing_paths
 
+# Going on from an earlier result, and then replacing it, is what --start is for. A text may happen
+# to spell a path, and names are checked apart.
+_NOT_INPUTS = ("out", "start", "text", "names")
+
 
 def default_folder(source: str) -> str:
     """The name to use without --out. `output_folder` numbers it if it is taken."""
@@ -56,8 +60,7 @@ def run(
         return
     with output_folder(out, default_folder(named_after or source)) as out:
         # Whatever can fail at the end is tried first.
-        destination = Destination(out, overwrite, _inputs())
-        destination.check()
+        destination = Destination(out, overwrite, _inputs(), names=names_file)
         names = read_axis_names(names_file or names_beside(out))
         study = _resumable(call, source, arguments, out)
         try:
@@ -80,8 +83,7 @@ def _inputs() -> list[Path]:
     context = click.get_current_context()
     found: list[Path] = []
     for parameter in context.command.params:
-        # Going on from an earlier result, and then replacing it, is what --start is for.
-        if parameter.name not in context.params or parameter.name in ("out", "start"):
+        if parameter.name not in context.params or parameter.name in _NOT_INPUTS:
             continue
         paths = existing_paths(context.params[parameter.name])
         if isinstance(parameter, click.Argument) or parameter.metavar in ("DIR", "PATH"):

@@ -103,7 +103,7 @@ def steer(model: str, **arguments: Any) -> None:
 @click.option("--toward", metavar="LABEL", help="[default: the result's own]")
 @click.option("--axis", type=int, help="One axis to steer.  [default: all of a layer's axes]")
 @click.option("--out", metavar="FILE", help="[default: named after FOLDER, here]")
-@click.option("--overwrite", is_flag=True, help="Replace that file.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier export there.")
 def export(folder: str, out: str | None, **arguments: Any) -> None:
     """Write a result's steering or axes for llama.cpp, repeng, steering-vectors or SAELens."""
     path = out or Path(folder).resolve().name + _ENDINGS[arguments["format"]]

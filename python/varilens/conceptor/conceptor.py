@@ -15,6 +15,8 @@ from varilens.core.checks import real_number
 from varilens.core.errors import InputError, warn
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows, check_same_place
+from varilens.store.destination import Destination
+from varilens.store.publishing import writing
 from varilens.store.records import load_record, save_record
 
 
@@ -92,9 +94,10 @@ class Conceptor:
 
         Args:
             path: The file to write.
-            overwrite: Replace it if it exists.
+            overwrite: Replace a conceptor that was saved there before.
         """
-        save_record(path, "conceptor", self, overwrite=overwrite)
+        with writing(Destination(path, overwrite, kind="conceptor")) as partial:
+            save_record(partial, "conceptor", self)
 
     @property
     def width(self) -> int:

@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from varilens.axes.axes import Axes
 from varilens.core.errors import InputError
-from varilens.store.folders import new_folder
+from varilens.store.destination import Destination
+from varilens.store.publishing import filling
 from varilens.store.records import header, write_tensors
 
 
@@ -18,7 +20,9 @@ def write_axes(axes: Axes, path: Path) -> None:
     write_tensors(path, narrow, {"varilens": json.dumps(about)})
 
 
-def write_saelens(axes: Axes, folder: Path, model_name: str, overwrite: bool) -> None:
+def write_saelens(
+    axes: Axes, destination: Destination, model_name: str, provenance: dict[str, Any]
+) -> None:
     """A latent cannot be negative, so axis j is latent j less latent d + j."""
     width = axes.width
     if len(axes) < width:
@@ -42,11 +46,15 @@ def write_saelens(axes: Axes, folder: Path, model_name: str, overwrite: bool) ->
         "normalize_activations": "none",
         "metadata": {
             "sae_lens_version": "6.0.0",  # of the layout; without it, SAELens assumes an older one
+            "sae_lens_training_version": None,  # or SAELens claims to have trained it
             "model_name": model_name,
             "hook_name": hook,
+            # Its ActivationsStore requires both. Where they were not recorded, its own defaults.
+            "context_size": provenance.get("longest_window") or provenance.get("window") or 128,
+            "prepend_bos": provenance.get("start_token", True),
         },
     }
-    with new_folder(folder, "saelens", {"layer": axes.layer}, overwrite) as partial:
+    with filling(destination, "saelens", {"layer": axes.layer}) as partial:
         narrow = {name: tensor.astype(np.float32) for name, tensor in weights.items()}
         write_tensors(partial / "sae_weights.safetensors", narrow, {"format": "pt"})
         (partial / "cfg.json").write_text(json.dumps(config, indent=2), encoding="utf-8")

@@ -14,9 +14,11 @@ from varilens.exchange.steering_files import write_steering
 from varilens.steering.concept import Concept
 from varilens.steering.rules import Rule
 from varilens.steering.steer import Steer
-from varilens.store.folders import RECORD
+from varilens.store.destination import Destination
+from varilens.store.publishing import writing
 from varilens.studies.common.axes import AxesStudy, open_axes
 from varilens.studies.common.loading import load
+from varilens.studies.common.remembering import places
 from varilens.studies.common.study import Study
 from varilens.studies.concept.study import ConceptStudy
 from varilens.studies.steer.study import SteerStudy
@@ -49,7 +51,7 @@ def export(
         strength: By default the one that a sweep chose, or else as for `Concept.steer`. For an
             axis it is in standard deviations, and 1 by default.
         axis: The one to steer. Without it, all of a layer's axes are written.
-        overwrite: Replace what is at `path`.
+        overwrite: Replace an earlier export at `path`, and nothing else.
 
     Returns:
         A phrase that says what was written.
@@ -60,12 +62,13 @@ def export(
         'add at strength 2 at layer 2'
     """
     one_of(format, "format", get_args(Format))
-    path = Path(path)
-    if format != "saelens":
-        _check_file(path, overwrite)
+    kind = "saelens" if format == "saelens" else "export"
+    destination = Destination(path, overwrite, places(result), kind)
     source = load(result) if isinstance(result, str | os.PathLike) else result
     origin = source.provenance if isinstance(source, Study) else {}
     name = (source.source if isinstance(source, Axes) else origin.get("source")) or "unknown"
+    if not (source.revision if isinstance(source, Axes) else origin.get("revision")):
+        name = Path(name).name  # only a name on the hub means anything on another machine
     given = {"rule": rule, "strength": strength, "layer": layer, "toward": toward, "axis": axis}
     asked = {key for key, value in given.items() if value is not None}
 
@@ -79,10 +82,10 @@ def export(
         allow("a whole layer of axes", "layer")
         axes = open_axes(source).at(layer)
         if format == "saelens":
-            write_saelens(axes, path, name, overwrite)
+            write_saelens(axes, destination, name, origin)
         else:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_axes(axes, path)
+            with writing(destination) as partial:
+                write_axes(axes, partial)
         return f"the {len(axes):,} axes of layer {axes.layer}"
 
     if format == "saelens":
@@ -101,16 +104,9 @@ def export(
     else:
         allow("a Steer")
         steers = _given_steers(source)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_steering(steers, path, format, Path(name).name)
+    with writing(destination) as partial:
+        write_steering(steers, partial, format, Path(name).name)
     return "; ".join(f"{s.rule} at strength {s.strength:g} at layer {s.layer}" for s in steers)
-
-
-def _check_file(path: Path, overwrite: bool) -> None:
-    if path.is_dir() or path.name == RECORD:
-        raise InputError(f"{path} is a folder, or a result's own file; name another file to write")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists; choose another name, or ask to overwrite")
 
 
 def _given_steers(source: object) -> list[Steer]:

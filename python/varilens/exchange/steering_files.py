@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,7 @@ from varilens.core.rows import check_same_place
 from varilens.readers.control_vectors import GGUF_ARCHITECTURE, GGUF_PREFIX
 from varilens.steering.affine import Affine
 from varilens.steering.steer import Steer, sources_of, trained_map
-from varilens.store.atomic import new_file
-from varilens.store.records import FORMAT_VERSION, header, write_tensors
+from varilens.store.records import FORMAT_VERSION, GGUF_MARK, header, write_tensors
 
 # Each adds to a block's output. llama.cpp keeps no vector for the first block.
 _LOWEST_LAYER = {"gguf": 2, "repeng": 1, "steering-vectors": 1}
@@ -70,17 +70,15 @@ def _check_expressible(steers: Sequence[Steer], format: str) -> None:
 def _write_gguf(blocks: Mapping[int, Vector], path: Path, model_hint: str) -> None:
     import gguf
 
-    with new_file(path) as partial:
-        writer = gguf.GGUFWriter(partial, GGUF_ARCHITECTURE)
+    with closing(gguf.GGUFWriter(path, GGUF_ARCHITECTURE)) as writer:
         writer.add_string(f"{GGUF_ARCHITECTURE}.model_hint", model_hint)
         writer.add_uint32(f"{GGUF_ARCHITECTURE}.layer_count", len(blocks))
-        writer.add_uint32("varilens.format_version", FORMAT_VERSION)
+        writer.add_uint32(GGUF_MARK, FORMAT_VERSION)
         for block, vector in blocks.items():
             writer.add_tensor(f"{GGUF_PREFIX}{block}", vector)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
-        writer.close()
 
 
 def _write_plain(steers: Sequence[Steer], maps: Mapping[int, Affine], path: Path) -> None:

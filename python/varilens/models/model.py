@@ -24,7 +24,8 @@ from varilens.models.native.backend import NativeBackend
 from varilens.models.native.saving import write_backend
 from varilens.models.tokenizer import Tokenizer
 from varilens.steering.steer import Change, Steer, edits_of
-from varilens.store.folders import new_folder
+from varilens.store.destination import Destination
+from varilens.store.publishing import filling
 from varilens.store.shards import name_drafts
 
 Steering = Steer | Sequence[Steer] | None
@@ -315,7 +316,8 @@ class Model:
         Returns:
             Whether stock `transformers` loads the folder too. If not, it refuses the folder.
         """
-        with new_folder(folder, "model", {"model": self.name}, overwrite) as staging:
+        destination = Destination(folder, overwrite, [self.name], "model")
+        with filling(destination, "model", {"model": self.name}) as staging:
             obstacles = self._write(staging, dtype)
             name_drafts(staging)
         return not obstacles

@@ -1,5 +1,6 @@
 """What the sections share: the model and its cached rotations, and what they find."""
 
+import shutil
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,8 @@ class Experiment:
             except InputError:
                 study = self._study(method, options)
             cache.make_room(folder, 2 * study.rotation.loadings.nbytes)
-            study.save(folder / "study", overwrite=True)
+            shutil.rmtree(folder / "study", ignore_errors=True)  # it may be damaged
+            study.save(folder / "study")
             return study
 
     def _study(self, method: MethodName, options: dict[str, Any]) -> Any:

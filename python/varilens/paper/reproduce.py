@@ -18,7 +18,7 @@ from varilens.report.page import render
 from varilens.report.parts import Report, Section, Table, listed, plain
 from varilens.report.style import styled
 from varilens.store.destination import Destination
-from varilens.store.folders import filling
+from varilens.store.publishing import filling
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.study import PAGE
 
@@ -75,7 +75,6 @@ def reproduce(
     """
     numbers = sorted({whole_number(section, "a section", 3, 6) for section in sections})
     destination = Destination(out, overwrite, [MODEL, corpus])
-    destination.check()
     if corpus is not None:
         corpus_files(corpus)  # to fail now, and not after sections 3 to 5
     commit = Checkpoint(MODEL).revision

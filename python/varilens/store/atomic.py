@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, in the cache or in a folder that is being published."""
 
 import os
 import uuid

@@ -62,7 +62,7 @@ def entries() -> list[Entry]:
     for about in root().glob(f"v*-*/{_ABOUT}"):
         if not _ENTRY_NAME.fullmatch(about.parent.name) or about.parent.is_symlink():
             continue  # the cache's folder may hold other people's things
-        with suppress(FileNotFoundError):  # another run may be evicting it
+        with suppress(OSError, UnicodeDecodeError):  # it is being evicted, or is damaged
             size = sum(path.stat().st_size for path in about.parent.rglob("*"))
             found.append(Entry(about.parent, size, about.stat().st_mtime, about.read_text("utf-8")))
     return sorted(found, key=lambda entry: entry.last_used)

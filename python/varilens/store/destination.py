@@ -1,62 +1,85 @@
-"""Whether a result may go in a folder: asked before the work starts, and again when it ends."""
+"""Whether something may be written at a path: asked before the work, and again when it ends."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike, existing_paths, numbered
+from varilens.store.records import kind_of_file
 from varilens.store.shards import has_weights
 from varilens.store.summary import SUMMARY, read_summary, result_files
 
+_EXPORTS = ("gguf", "blocks", "steering", "axes")
 
-@dataclass(frozen=True)
+
 class Destination:
-    """Where a result is to go.
+    """Where a result is to go. Making one refuses at once if it may not go there.
 
-    Attributes:
-        inputs: What the run was given. Any of it that is on disk must survive the saving.
-        with_model: The result includes a model, and so may replace one.
+    Args:
+        inputs: What the run was given. The path may not be, hold or lie inside any of it.
+        kind: A "result" or a "model" replaces a result's folder, and only the latter one with
+            weights. "saelens" (a folder), "export" and "conceptor" (files) replace their own kind.
+        names: A file of names for axes, the one input that users may keep in a result's folder.
     """
 
-    folder: PathLike
-    overwrite: bool
-    inputs: Sequence[object] = ()
-    with_model: bool = False
+    def __init__(
+        self,
+        path: PathLike,
+        overwrite: bool,
+        inputs: Sequence[object] = (),
+        kind: str = "result",
+        names: PathLike | None = None,
+    ) -> None:
+        self.path, self.kind = Path(os.path.realpath(path)), kind
+        self.is_file = kind in ("export", "conceptor")
+        self._overwrite = overwrite
+        self._found = self._occupant()
+        for source in existing_paths(list(inputs)):
+            _check_apart(self.path, source)
+        self.check()
+        for source in existing_paths(names):
+            if source.parent != self.path or source.name in result_files(self.path):
+                _check_apart(self.path, source)
 
     def check(self) -> None:
-        """Refuse, if the result cannot go here or would destroy something."""
-        folder = Path(self.folder).resolve()
-        nearest = next(filter(os.path.exists, (folder, *folder.parents)))
-        if folder == Path.cwd():
+        """Refuse, if writing here now would fail or would destroy something."""
+        path = self.path
+        if self._occupant() not in (self._found, None):
+            raise InputError(f"another run wrote {path} during this one; choose another name")
+        if path == Path.cwd() and not self.is_file:
             raise InputError("the result needs a folder of its own, not the current one")
-        if nearest == folder and not _is_empty(folder):
-            self._check_replacing(folder)
+        if os.path.lexists(path) and (self.is_file or not _is_empty(path)):
+            self._check_replacing()
+        candidates = path.parents if self.is_file else (path, *path.parents)
+        nearest = next(filter(os.path.exists, candidates))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             raise InputError(f"cannot write in {nearest}; choose another folder")
 
-    def _check_replacing(self, folder: Path) -> None:
-        if not (folder / SUMMARY).is_file():
-            raise InputError(f"{folder} exists and is not a varilens result; choose another folder")
-        if not self.overwrite:
+    def _check_replacing(self) -> None:
+        path, cure = self.path, "choose another name, or delete it yourself"
+        if self.is_file:
+            if kind_of_file(path) not in (_EXPORTS if self.kind == "export" else (self.kind,)):
+                raise InputError(f"{path} exists and is not an earlier {self.kind}; {cure}")
+        elif not (path / SUMMARY).is_file():
+            raise InputError(f"{path} exists and is not a varilens result; choose another folder")
+        elif read_summary(path)[0] != "saelens" and self.kind == "saelens":
+            raise InputError(f"{path} holds a result, and not an earlier export; {cure}")
+        elif has_weights(result_files(path)) and self.kind != "model":
+            raise InputError(f"{path} holds a saved model, which this result would delete; {cure}")
+        if not self._overwrite:
             raise InputError(
-                f"{folder} holds an earlier result; choose another, or ask to overwrite"
+                f"{path} exists and holds an earlier result; choose another, or ask to overwrite"
             )
-        read_summary(folder)
-        replaced = result_files(folder)
-        for path in existing_paths(list(self.inputs)):
-            if _depends_on(path, folder, replaced):
-                raise InputError(
-                    f"{path} is an input of this run, and overwriting {folder} would destroy it; "
-                    "choose another folder for the result, or use a copy as the input"
-                )
-        if has_weights(replaced) and not self.with_model:
-            raise InputError(
-                f"{folder} holds a saved model, which this result would delete; choose another "
-                "folder, or delete that one yourself"
-            )
+
+    def _occupant(self) -> tuple[int, int] | None:
+        """Changes whenever a run publishes here."""
+        try:
+            found = (self.path if self.is_file else self.path / SUMMARY).stat()
+        except OSError:
+            return None
+        return found.st_ino, found.st_mtime_ns
 
 
 @contextmanager
@@ -87,12 +110,35 @@ def _is_empty(folder: Path) -> bool:
     )
 
 
-def _depends_on(source: Path, folder: Path, replaced: set[str]) -> bool:
-    """Whether an input is the folder, one of the files to be replaced, or has links to them."""
-    if source.samefile(folder):
-        return True
-    links = [path for path in source.glob("*") if path.is_symlink()] if source.is_dir() else []
-    return any(
-        path.name in replaced and path.parent.samefile(folder)
-        for path in existing_paths([source, *links])
+def _check_apart(path: Path, source: Path) -> None:
+    if any(_is_within(parent, source) for parent in path.parents[:1]):
+        raise InputError(
+            f"{source} is an input of this run, and {path} lies inside it; write outside it, such "
+            f"as to {source.parent / path.name} (--out), or give only the files that are to be read"
+        )
+    if _holds(path, source):
+        raise InputError(
+            f"{source} is an input of this run, and writing {path} could destroy it; choose "
+            "another place for the result, or use a copy as the input"
+        )
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    """Compares files and not names, which differ by case or mount for one file."""
+    return any(folder.samefile(one) for one in filter(os.path.exists, (path, *path.parents)))
+
+
+def _holds(path: Path, source: Path) -> bool:
+    """Whether an input, or anything that it links to, is at or under `path`."""
+    if not os.path.lexists(path) or (_is_empty(path) and not path.samefile(source)):
+        return False
+    shared = [one for one in _tree(path) if one.is_file() and one.stat().st_nlink > 1]
+    return _is_within(source, path) or any(
+        (one.is_symlink() and _is_within(one.resolve(), path)) or any(map(one.samefile, shared))
+        for one in filter(os.path.exists, _tree(source))
     )
+
+
+def _tree(path: Path) -> Iterator[Path]:
+    yield path
+    yield from path.rglob("*")

@@ -1,36 +1,157 @@
-"""Moving a finished folder into place, without losing what the user had put there."""
+"""The one way to write for the user: whole or not at all, and losing nothing of theirs.
 
-import csv
+Everything is written under a hidden name, flushed and read back. Then, under a lock, the
+destination is checked again and the name is changed.
+"""
+
+import fcntl
+import os
 import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from varilens.core.errors import InputError, warn
-from varilens.core.paths import numbered
-from varilens.store.atomic import partial_name
-from varilens.store.summary import SUMMARY, result_files
+from varilens.core.paths import PathLike, numbered
+from varilens.store.atomic import new_file, partial_name, sync
+from varilens.store.destination import Destination, reserved
+from varilens.store.records import kind_of_file
+from varilens.store.summary import (
+    CHECKSUMS,
+    RECORD,
+    SUMMARY,
+    checksum,
+    read_checksums,
+    result_files,
+    write_checksums,
+    write_summary,
+)
 
-_AXES = "axes.csv"  # the one file of ours that users are invited to edit
+
+@contextmanager
+def writing(destination: Destination) -> Iterator[Path]:
+    """Yield a hidden name to write one file to, then move it into place."""
+    path = destination.path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_name(path)
+    try:
+        yield partial
+        sync(partial)
+        if kind_of_file(partial) is None:  # NumPy, which writes GGUF, hides a short write
+            raise OSError(f"could not write all of {path}; make room on its disk")
+        with _alone(path.parent, path.name):
+            destination.check()
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
-def publish(partial: Path, folder: Path) -> None:
-    """Put `partial` in the place of `folder`: absent, empty, or an earlier result."""
+@contextmanager
+def filling(
+    destination: Destination, kind: str, summary: dict[str, Any], essential: str = RECORD
+) -> Iterator[Path]:
+    """Yield a hidden folder to fill, then move it into place with `summary` as it then is.
+
+    Once the file `essential` is written, a failure keeps the result elsewhere and says where.
+    """
+    folder = destination.path
+    partial = partial_name(_staging_place(folder) / folder.name)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        write_summary(partial, kind, summary)
+        with _alone(partial.parent, folder.name):
+            destination.check()
+            kept = _publish(partial, folder)
+    except Exception as error:
+        if not (partial / essential).exists():
+            raise
+        write_summary(partial, kind, summary)
+        elsewhere = _keep_elsewhere(partial, folder)
+        cause = error if isinstance(error, InputError | OSError) else repr(error)
+        raise InputError(f"saving failed ({cause}); the result is kept in {elsewhere}") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    _tell(folder, kept)
+
+
+def redraw(folder: PathLike, name: str, text: str) -> None:
+    """Write one file of a result again."""
+    folder = Path(folder).resolve()
+    with _alone(_staging_place(folder), folder.name):
+        with new_file(folder / name) as partial:
+            partial.write_text(text, encoding="utf-8")
+            new = {name: checksum(partial)}
+            kept = _edited(folder, {name} if (folder / name).exists() else set(), new)
+            for copy in kept.values():
+                shutil.copy2(folder / name, folder / copy)
+        write_checksums(folder, read_checksums(folder) | new)
+    _tell(folder, kept)
+
+
+def _staging_place(folder: Path) -> Path:
+    """On the destination's own disk: beside it, or inside it if it cannot be renamed."""
+    fixed = folder.is_dir() and (os.path.ismount(folder) or not os.access(folder.parent, os.W_OK))
+    return folder if fixed else folder.parent
+
+
+@contextmanager
+def _alone(place: Path, name: str) -> Iterator[None]:
+    """A lock that leaves no file behind, and that a killed run does not keep."""
+    lock = place / f".{name}.lock.partial"
+    while True:
+        with lock.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                if not os.path.samestat(os.fstat(file.fileno()), lock.stat()):
+                    continue
+            except FileNotFoundError:  # its last holder deleted it while we waited
+                continue
+            try:
+                yield
+            finally:
+                lock.unlink()
+            return
+
+
+def _publish(partial: Path, folder: Path) -> dict[str, str]:
+    """Put `partial` in the place of `folder`. Returns the new name of each edited file."""
     if not folder.exists():
-        shutil.move(partial, folder)
-        return
+        partial.replace(folder)
+        return {}
     ours = result_files(folder)
-    theirs = [path.name for path in folder.iterdir() if path.name not in ours]
+    theirs = {path.name: path.name for path in folder.iterdir() if path.name not in ours}
     if clash := [name for name in theirs if (partial / name).exists()]:
         raise InputError(f"{folder / clash[0]} is not varilens's to replace; move it away")
-    if _AXES in ours and _would_lose_names(folder / _AXES, partial / _AXES):
-        copy = next(path for path in numbered(folder / "axes-named", ".csv") if not path.exists())
-        shutil.copy2(folder / _AXES, copy)
-        theirs.append(copy.name)
-        warn(f"the earlier {_AXES} was edited, and is kept as {copy}; give it as --names")
-    if not (ours and _swap(partial, folder, theirs)):
-        _fill(partial, folder, ours)
+    kept = _edited(folder, ours - {CHECKSUMS}, read_checksums(partial))
+    if not (ours and _swap(partial, folder, theirs | kept)):
+        _fill(partial, folder, ours, kept)
+    return kept
 
 
-def _swap(partial: Path, folder: Path, theirs: list[str]) -> bool:
+def _edited(folder: Path, names: set[str], new: dict[str, str]) -> dict[str, str]:
+    """A free name for each of these files that is neither as we wrote it nor as it will be."""
+    written, kept = read_checksums(folder), {}
+    for path in (folder / name for name in sorted(names)):
+        # Formats 1 and 2 have no checksums, so any of their files but these may hold an edit.
+        if path.name not in written and (path.name == SUMMARY or path.suffix == ".safetensors"):
+            continue
+        if checksum(path) not in (written.get(path.name), new.get(path.name)):
+            mark = "edited" if path.name in written else "earlier"
+            stem = "axes-named" if path.name == "axes.csv" else f"{path.stem}-{mark}"
+            free = (one for one in numbered(folder / stem, path.suffix) if not os.path.lexists(one))
+            kept[path.name] = next(free).name
+    return kept
+
+
+def _tell(folder: Path, kept: dict[str, str]) -> None:
+    if kept:
+        warn(f"what may hold your edits is kept in {folder} as {', '.join(kept.values())}")
+
+
+def _swap(partial: Path, folder: Path, carried: dict[str, str]) -> bool:
     """Exchange whole folders. Returns False, with nothing changed, if that cannot be done."""
     if partial.parent != folder.parent:
         return False
@@ -40,36 +161,38 @@ def _swap(partial: Path, folder: Path, theirs: list[str]) -> bool:
         folder.replace(earlier)
     except OSError:
         return False
-    partial.replace(folder)
-    for name in theirs:
-        (earlier / name).replace(folder / name)
+    try:
+        partial.replace(folder)
+    finally:
+        if not folder.exists():
+            earlier.replace(folder)
+    for name, new_name in carried.items():
+        (earlier / name).replace(folder / new_name)
     shutil.rmtree(earlier)
     return True
 
 
-def _fill(partial: Path, folder: Path, ours: set[str]) -> None:
+def _fill(partial: Path, folder: Path, ours: set[str], kept: dict[str, str]) -> None:
     """Write into a folder that stays, such as a mount point. Its summary goes first and comes
     last, so that a mixture is never taken for a result."""
     if partial.parent != folder:  # any copying between disks is done before anything is deleted
         partial = Path(shutil.move(partial, partial_name(folder / "result")))
-    for name in sorted(ours, key=lambda name: name != SUMMARY):
-        if (folder / name).is_dir() and not (folder / name).is_symlink():
-            shutil.rmtree(folder / name)
+    for path in (folder / name for name in sorted(ours, key=lambda name: name != SUMMARY)):
+        if path.name in kept:
+            path.replace(folder / kept[path.name])
+        elif path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
         else:
-            (folder / name).unlink()
+            path.unlink()
     for path in sorted(partial.iterdir(), key=lambda path: path.name == SUMMARY):
         path.replace(folder / path.name)
     partial.rmdir()
 
 
-def _would_lose_names(earlier: Path, new: Path) -> bool:
-    try:
-        return not _names_in(earlier) <= (_names_in(new) if new.exists() else set())
-    except (ValueError, KeyError, csv.Error):
-        return True  # no longer as we write it, so another program has saved it
-
-
-def _names_in(path: Path) -> set[tuple[str, str, str]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        rows = csv.DictReader(file)
-        return {(row["basis"], row["axis"], row["name"]) for row in rows if row["name"]}
+def _keep_elsewhere(partial: Path, folder: Path) -> Path:
+    # In a mount point, what lies beside it would vanish with the container.
+    place = partial.parent if os.access(partial.parent, os.W_OK) else Path(tempfile.mkdtemp())
+    with reserved(place / f"{folder.name}-kept") as kept:
+        for path in partial.iterdir():
+            shutil.move(path, kept)
+    return kept

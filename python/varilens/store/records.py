@@ -1,6 +1,10 @@
-"""A value as one safetensors file: arrays are tensors and the rest is JSON."""
+"""A value as one safetensors file: arrays are tensors and the rest is JSON.
+
+Each tensor and the JSON carry a CRC-32, so damage is noticed when they are read.
+"""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +19,7 @@ from varilens.store.atomic import new_file
 from varilens.store.codec import decode, encode
 
 FORMAT_VERSION = 3
+GGUF_MARK = "varilens.format_version"
 
 
 def header(kind: str) -> dict[str, Any]:
@@ -37,6 +42,23 @@ def check_header(found: Any, path: Path, kind: str | None = None) -> str:
     return name
 
 
+def kind_of_file(path: Path) -> str | None:
+    """What a whole file of ours holds, such as "conceptor" or "gguf". None for anything else."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as start:
+        is_gguf = start.read(4) == b"GGUF"
+    try:
+        if is_gguf:
+            import gguf
+
+            return "gguf" if gguf.GGUFReader(path).get_field(GGUF_MARK) else None
+        with safe_open(path, "np") as file:
+            return check_header(json.loads((file.metadata() or {})["varilens"]), path)
+    except (SafetensorError, ValueError, LookupError):
+        return None
+
+
 def write_tensors(path: Path, tensors: dict[str, Matrix], metadata: dict[str, str]) -> None:
     with new_file(path) as partial:
         try:
@@ -49,13 +71,16 @@ def write_tensors(path: Path, tensors: dict[str, Matrix], metadata: dict[str, st
 def save_record(
     path: PathLike, kind: str, record: Any, schema: Any = None, *, overwrite: bool = False
 ) -> None:
-    """`schema` is the record's type annotation, which a dataclass does not need."""
+    """For the cache, or a path from `publishing`. A dataclass needs no `schema`, or annotation."""
     path = Path(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; choose another name or pass overwrite=True")
     path.parent.mkdir(parents=True, exist_ok=True)
     tensors: dict[str, Matrix] = {}
     contents = header(kind) | {"record": encode(record, schema or type(record), "", tensors)}
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    contents["tensors"] = {name: _tensor_checksum(tensor) for name, tensor in tensors.items()}
+    contents["checksum"] = _json_checksum(contents)
     write_tensors(path, tensors, {"varilens": json.dumps(contents)})
 
 
@@ -68,10 +93,29 @@ def load_record(path: PathLike, kind: str, schema: Any, part: str | None = None)
         with safe_open(path, "np") as file:
             contents = json.loads((file.metadata() or {}).get("varilens", "null"))
             check_header(contents, path, kind)
+            is_checked = "tensors" in contents or contents["format_version"] > 2
+            if is_checked and contents.pop("checksum") != _json_checksum(contents):
+                raise ValueError("its header fails its checksum")
+
+            def read(name: str) -> Matrix:
+                tensor: Matrix = file.get_tensor(name)
+                if is_checked and _tensor_checksum(tensor) != contents["tensors"][name]:
+                    raise ValueError(f"the tensor {name} fails its checksum")
+                return tensor
+
             tree = contents["record"] if part is None else contents["record"].get(part)
-            is_current = contents["format_version"] == FORMAT_VERSION
-            return decode(tree, schema, file.get_tensor, is_current)
+            return decode(tree, schema, read, contents["format_version"] == FORMAT_VERSION)
     except InputError:
         raise
     except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is truncated or damaged: {error}") from None
+
+
+def _json_checksum(contents: Any) -> int:
+    return zlib.crc32(json.dumps(contents).encode())
+
+
+def _tensor_checksum(tensor: Matrix) -> int:
+    return zlib.crc32(
+        tensor.ravel().view(np.uint8).data, _json_checksum([tensor.dtype.name, tensor.shape])
+    )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
-from varilens.store.folders import RECORD, read_summary
 from varilens.store.records import load_record
+from varilens.store.summary import RECORD, read_summary
 from varilens.studies.common.study import Study
 
 # The class of each kind of result, in varilens.studies. Only the one that is needed is imported.
@@ -51,4 +51,6 @@ def load(folder: PathLike) -> Study:
         cure = _CURES.get(kind, "see its report")
         raise InputError(f"{folder} holds no finished study ({kind}); {cure}")
     cls = pkgutil.resolve_name(f"varilens.studies.{KINDS[kind]}")
-    return load_record(Path(folder, RECORD), kind, cls)
+    study: Study = load_record(Path(folder, RECORD), kind, cls)
+    vars(study)["_folder"] = Path(folder).resolve()
+    return study

@@ -4,12 +4,29 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, get_args, get_origin
+from pathlib import Path
+from typing import ParamSpec, Protocol, TypeVar, get_args, get_origin, runtime_checkable
 
 from varilens.core.paths import existing_paths
+from varilens.studies.common.study import Study
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+@runtime_checkable
+class _Model(Protocol):  # the class itself is slow to import, and some studies never need it
+    name: str
+    revision: str | None
+
+
+def places(value: object) -> list[Path]:
+    """Where an argument is on disk: a path, a loaded model or result, or a list of them."""
+    if isinstance(value, list | tuple):
+        return [path for item in value for path in places(item)]
+    if isinstance(value, Study):
+        return [*value._inputs, *existing_paths(value._folder)]
+    return existing_paths(value.name if isinstance(value, _Model) else value)
 
 
 def remembering_inputs(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -19,14 +36,16 @@ def remembering_inputs(call: Callable[Arguments, Result]) -> Callable[Arguments,
     paths = [
         name
         for name, parameter in signature.parameters.items()
-        if _admits_path(parameter.annotation) and name not in ("start", "out")
+        if _admits_path(parameter.annotation) and name not in ("start", "out", "names")
     ]
 
     @functools.wraps(call)
     def remembering(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         study = call(*arguments, **keywords)
         given = signature.bind(*arguments, **keywords).arguments
-        vars(study)["_inputs"] = existing_paths([given.get(name) for name in paths])
+        if isinstance(corpus := given.get("corpus"), list | tuple):  # where a string is text
+            given["corpus"] = [item for item in corpus if isinstance(item, os.PathLike)]
+        vars(study)["_inputs"] = places([given.get(name) for name in paths])
         return study
 
     return remembering

@@ -16,8 +16,10 @@ from varilens.rotation.methods import Method, criterion_of
 from varilens.rotation.normalization import Normalization
 from varilens.rotation.result import Rotation
 from varilens.rotation.rotate import rotate
-from varilens.store.folders import RECORD, load_part, new_folder, read_summary
+from varilens.store.destination import Destination
+from varilens.store.publishing import filling
 from varilens.store.records import save_record
+from varilens.store.summary import RECORD, load_part, read_summary
 from varilens.studies.common.study import Study
 
 Start = Rotation | Study | PathLike | ArrayLike | None
@@ -88,6 +90,6 @@ def starting_point(start: Start) -> Rotation | ArrayLike | None:
 
 def save_unfinished(rotation: Rotation, folder: PathLike) -> None:
     summary = search_summary(rotation) | {"optima": None}
-    with new_folder(folder, UNFINISHED, summary, overwrite=False) as partial:
+    with filling(Destination(folder, overwrite=False), UNFINISHED, summary) as partial:
         record = {"transform": rotation.solutions[0]}
         save_record(partial / RECORD, UNFINISHED, record, dict[str, Matrix])

@@ -16,8 +16,9 @@ from varilens.readers.names import read_names
 from varilens.report import page
 from varilens.report.parts import Names, Report, plain
 from varilens.store.destination import Destination
-from varilens.store.folders import RECORD, filling
+from varilens.store.publishing import filling
 from varilens.store.records import save_record
+from varilens.store.summary import RECORD
 
 if TYPE_CHECKING:
     from varilens.axes.axes import Axes
@@ -46,6 +47,7 @@ class Study(ABC):
 
     _kind: ClassVar[str]  # its key in loading.KINDS
     _inputs: ClassVar[Sequence[Path]] = ()  # the files that it read, which `save` will not replace
+    _folder: ClassVar[Path | None] = None  # that it was loaded from
 
     @abstractmethod
     def _report(self, names: Names) -> Report: ...
@@ -86,13 +88,13 @@ class Study(ABC):
         Args:
             folder: A new or empty folder. It appears whole or not at all.
             names: As for `html`. By default, a names.csv that is in the folder already.
-            overwrite: Replace an earlier result there, keeping any files that you added to it and
-                any names typed in its axes.csv. Never a saved model, nor this study's own input.
+            overwrite: Replace an earlier result there, keeping any files that you added to it or
+                edited. Never a saved model, nor this study's own input.
         """
-        inputs = [*self._inputs, self.provenance.get("source"), names]
+        inputs = [*self._inputs, self.provenance.get("source")]
         model_files = self._model_files(Path(folder))
-        destination = Destination(folder, overwrite, inputs, with_model=bool(model_files))
-        destination.check()
+        kind = "model" if model_files else "result"
+        destination = Destination(folder, overwrite, inputs, kind, names)
         save_study(self, destination, read_axis_names(names or names_beside(folder)), model_files)
 
     def __str__(self) -> str:

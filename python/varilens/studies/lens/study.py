@@ -16,6 +16,7 @@ from varilens.core.threads import using_threads
 from varilens.corpus.documents import CorpusSource, Documents
 from varilens.corpus.request import CorpusRequest, corpus_states, workers_at
 from varilens.corpus.states import Corpus
+from varilens.models.internals import start_tokens
 from varilens.models.model import Model
 from varilens.report.parts import Names, Report
 from varilens.studies.common.axes import AxesStudy
@@ -131,7 +132,14 @@ def study_lens(
     options = {"corpus": request.corpus, "tokens": request.tokens, "window": window}
     return LensStudy(
         provenance=provenance(
-            model.name, model.revision, layers=chosen, **options, steps=steps, seed=seed
+            model.name,
+            model.revision,
+            layers=chosen,
+            **options,
+            steps=steps,
+            seed=seed,
+            longest_window=int(np.bincount(states.corpus.window).max()),
+            start_token=bool(start_tokens(model)),
         ),
         **vars(findings),
     )

@@ -31,12 +31,12 @@ from varilens.models.native.saving import require_room
 from varilens.models.native.weights import Block
 from varilens.report.parts import Names, Report
 from varilens.store.destination import Destination
-from varilens.store.folders import RECORD, filling
+from varilens.store.publishing import filling
 from varilens.store.shards import has_weights, name_drafts
-from varilens.store.summary import SUMMARY, read_summary, result_files
+from varilens.store.summary import CHECKSUMS, RECORD, SUMMARY, read_summary, result_files
 from varilens.studies.common.inputs import prompts_of
 from varilens.studies.common.provenance import provenance
-from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.remembering import places, remembering_inputs
 from varilens.studies.common.study import PAGE, Study, names_beside, read_axis_names, write_files
 from varilens.studies.rebase.findings import RebaseFindings
 from varilens.studies.rebase.report import report
@@ -75,7 +75,13 @@ class RebaseStudy(Study, RebaseFindings):
         saved = read_summary(folder)[1]
         if any(saved.get(key) != self.summary[key] for key in ("fingerprint", "provenance")):
             return []
-        redrawn = {SUMMARY, RECORD, PAGE, *(f"{name}.csv" for name in self._report({}).tables)}
+        redrawn = {
+            SUMMARY,
+            CHECKSUMS,
+            RECORD,
+            PAGE,
+            *(f"{name}.csv" for name in self._report({}).tables),
+        }
         return [folder / name for name in result_files(folder) - redrawn]
 
     def _coordinates(self) -> Axes:
@@ -133,11 +139,8 @@ def rebase(
         >>> study.checks[0].logit_error < 1e-9
         True
     """
-    inputs: list[object] = [model.name if isinstance(model, Model) else model, names]
-    if not is_random(basis):
-        inputs.append(basis)
-    destination = Destination(out, overwrite, inputs, with_model=True)
-    destination.check()
+    inputs = places([model, None if is_random(basis) else basis])
+    destination = Destination(out, overwrite, inputs, "model", names)
     one_of(dtype or "float64", "dtype", PRECISIONS)
     texts = prompts_of(prompts)
     own_names = read_axis_names(names or names_beside(basis) or names_beside(out))

@@ -21,7 +21,7 @@ from varilens.steering.concept import Concept
 from varilens.steering.positions import Positions, checked_positions
 from varilens.steering.rules import Rule, Source, positions_for
 from varilens.steering.steer import Steer
-from varilens.store.folders import load_part
+from varilens.store.summary import load_part
 from varilens.studies.common.axes import AxesSource, open_axes
 from varilens.studies.common.inputs import BackendChoice, model_of, prompts_or_chats
 from varilens.studies.common.provenance import provenance
