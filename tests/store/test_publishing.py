@@ -122,17 +122,17 @@ def test_one_of_two_racing_runs_wins(here, monkeypatch, options, overwrite):
 
 
 def test_edits_outlive_an_overwrite_and_a_redrawn_report(here):
-    study, names = vl.load("other"), set(os.listdir("lens"))
+    study, names = vl.load("other"), set(Path("lens").iterdir())
     assert run("report", "lens").exit_code == 0
     study.save("lens", overwrite=True)
-    assert set(os.listdir("lens")) == names
+    assert set(Path("lens").iterdir()) == names
     Path("lens/report.html").write_text("first")
     with pytest.warns(vl.VarilensWarning, match="report-edited.html"):
         publishing.redraw("lens", "report.html", "ours")
     Path("lens/report.html").write_text("second")
     with pytest.warns(vl.VarilensWarning, match="report-edited-2.html"):
         study.save("lens", overwrite=True)
-    assert {Path("lens", name).read_text() for name in set(os.listdir("lens")) - names} == {
+    assert {path.read_text() for path in set(Path("lens").iterdir()) - names} == {
         "first",
         "second",
     }

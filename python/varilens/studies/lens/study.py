@@ -138,7 +138,7 @@ def study_lens(
             **options,
             steps=steps,
             seed=seed,
-            longest_window=int(np.bincount(states.corpus.window).max()),
+            longest_window=int(np.bincount(states.text.window).max()),
             start_token=bool(start_tokens(model)),
         ),
         **vars(findings),
