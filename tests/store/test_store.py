@@ -94,6 +94,7 @@ def test_damaged_mismatched_and_newer_files_say_so(saved, folders, monkeypatch):
     shutil.copy(folders["layer"] / record.name, record)
     with pytest.raises(vl.InputError, match="a layer result, where a table"):
         vl.load(saved)
+    record.write_bytes(whole)
     with monkeypatch.context() as patch:
         patch.setattr(records, "FORMAT_VERSION", records.FORMAT_VERSION + 1)
         study.save(saved, overwrite=True)
