@@ -172,7 +172,7 @@ def _from_table(table: Records, columns: Columns, class_name: str | None = None)
 
 def _from_questions(table: Records) -> _Part:
     """Each row is a pair: its question with either answer."""
-    places = [place for name in QUESTION_AND_ANSWERS if (place := table.find([name])) is not None]
+    places = [at for name in QUESTION_AND_ANSWERS if (at := table.find([name])) is not None]
     rows, further = [], 0
     for position, cells in table.rows:
         place, pair = f"{table.source}, {position},", f"{table.source}:{position}"
