@@ -26,7 +26,7 @@ NOISE, DEAD = 3, 4  # axes that the fixture makes so, in layer 1
 def lens(gpt2_folder, corpus, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VARILENS_CACHE", str(tmp_path_factory.mktemp("cache")))
-        found = vl.study_lens(gpt2_folder, corpus=corpus, tokens=2000)
+        found = vl.study_lens(gpt2_folder, corpus=corpus, tokens=2000, excerpts="all")
     # A random model's axes are mostly noise, so the figures are planted.
     axes = np.arange(tiny.WIDTH)
     layers = {

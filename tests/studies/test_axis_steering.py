@@ -116,8 +116,8 @@ def test_mistakes_are_named(studies, arguments, keywords, message):
         studies["lens"].steer(*arguments, **keywords)
 
 
-def test_a_tables_own_scale_at_a_later_layer_gets_a_warning(studies):
-    with pytest.warns(vl.VarilensWarning, match="give model="):
+def test_a_tables_own_scale_at_a_later_layer_is_refused(studies):
+    with pytest.raises(vl.InputError, match="give model="):
         studies["table"].steer(1, "add", 3, layer=2)
 
 

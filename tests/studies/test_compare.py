@@ -60,11 +60,21 @@ def test_other_tokenizers_are_aligned_where_both_have_read_the_same(gpt2):
 
 
 def test_the_command_compares_other_models_and_numbers_of_axes(
-    lens, llama_folder, corpus, tmp_path
+    lens, gpt2_folder, llama_folder, corpus, tmp_path
 ):
     lens.save(tmp_path / "a")
     vl.study_layer(llama_folder, 1, corpus=corpus, tokens=1000, factors=5).save(tmp_path / "b")
-    done = run("compare", tmp_path / "a", tmp_path / "b", "--tokens", 1000, "--out", tmp_path / "c")
+    models = ["--model", gpt2_folder, "--model", llama_folder]
+    done = run(
+        "compare",
+        tmp_path / "a",
+        tmp_path / "b",
+        *models,
+        "--tokens",
+        1000,
+        "--out",
+        tmp_path / "c",
+    )
     assert done.exit_code == 0, done.output
     found = vl.load(tmp_path / "c")
     assert (found.first.layer, found.second.layer) == (1, 1)

@@ -54,7 +54,9 @@ def torch_model(folder, kind=AutoModelForCausalLM, dtype=torch.float64, **config
 def assert_exact(model, why, ids=IDS):
     logits = model.logits(ids, last=True)
     target, versus = why.split.target, why.split.versus
-    assert abs(why.total - logits[target.id] + (logits[versus.id] if versus else 0)) < 1e-6
+    assert (
+        abs(why.total - logits[target.id] + (logits[versus.id] if versus else logits.mean())) < 1e-6
+    )
     assert abs(why.contributions.sum() + why.remainder - why.total) < 1e-9
     assert why.split.likeliest[0].id == logits.argmax()
     assert target.rank == 1 + (logits > logits[target.id]).sum()

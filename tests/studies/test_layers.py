@@ -154,7 +154,7 @@ def test_outliers_are_left_out_and_counted(rng, tmp_path):
     shown = {c.token for contexts in found.axes.top + found.axes.bottom for c in contexts}
     assert shown.isdisjoint(tokens[long])
     assert "Outliers left out: 10" in str(found)
-    assert "left out 10 of 500 states" in found.provenance["read"][-1]
+    assert "left out 10 of 500 states" in found.provenance["read"][-2]
     found.save(tmp_path / "found")
     assert vl.load(tmp_path / "found").outliers == 10
     kept = vl.study_layer(rows, row_tokens=tokens, factors=3, keep_first=True)
@@ -204,7 +204,7 @@ def test_the_report_says_that_axes_depend_on_the_start(gpt2, corpus):
 
 def test_wordpiece_contexts_read_as_text(rng):
     tokens = ["the", "play", "##ers", "won", "at", "home"] * 20
-    study = vl.study_layer(rng.normal(size=(120, 6)), row_tokens=tokens, factors=2)
+    study = vl.study_layer(rng.normal(size=(120, 6)), row_tokens=tokens, factors=2, excerpts="all")
     contexts = [context for axis in study.axes.top for context in axis]
     assert {"##ers", "won"} <= {context.token for context in contexts}
     for c in contexts:

@@ -43,7 +43,7 @@ def correlations(first, second):
 def lens(gpt2, corpus, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VARILENS_CACHE", str(tmp_path_factory.mktemp("cache")))
-        return vl.study_lens(gpt2, corpus=corpus, tokens=4000)
+        return vl.study_lens(gpt2, corpus=corpus, tokens=4000, excerpts="all")
 
 
 def test_sparse_sources_are_recovered_from_any_mixture_with_their_sign(rng):
@@ -184,8 +184,8 @@ def test_a_stopped_run_goes_on_from_its_layer(gpt2, corpus, lens, monkeypatch):
 
     monkeypatch.setattr(analysis, "fit_layer", stopping)
     with pytest.raises(KeyboardInterrupt):
-        vl.study_lens(gpt2, corpus=corpus, tokens=4000)
-    resumed = vl.study_lens(gpt2, corpus=corpus, tokens=4000)
+        vl.study_lens(gpt2, corpus=corpus, tokens=4000, excerpts="all")
+    resumed = vl.study_lens(gpt2, corpus=corpus, tokens=4000, excerpts="all")
     assert len(calls) == 3 + 2
     for layer, found in lens.layers.items():
         assert resumed.layers[layer].fingerprint == found.fingerprint

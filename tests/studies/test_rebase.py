@@ -39,8 +39,8 @@ def test_a_slightly_wrong_rewrite_is_caught(llama_folder, tmp_path, monkeypatch,
 
 
 @pytest.mark.parametrize("source", ["table", "layer", "concept", "rebase"])
-def test_another_models_axes_are_reported(folders, llama_folder, tmp_path, recwarn, source):
+def test_another_models_axes_are_refused(folders, llama_folder, tmp_path, recwarn, source):
     vl.rebase(folders["rebase"], folders[source], tmp_path / "own")
     assert not recwarn
-    with pytest.warns(vl.VarilensWarning, match="found in another model"):
+    with pytest.raises(vl.InputError, match="found in another model"):
         vl.rebase(llama_folder, folders[source], tmp_path / "other")

@@ -121,6 +121,11 @@ class Axes:
     def axis(self, number: int) -> Axis:
         """One of them, as a `Steer` takes it."""
         j = self._number(number)
+        if self.fits_table and self.model is None and self.layer > 0:
+            raise InputError(
+                f"a table does not know its axes' means and scales at layer {self.layer}; give "
+                f"model= to measure them, as in table.at({self.layer}, model=model)"
+            )
         reader, direction = self.projection[:, j], self.directions[j]
         return Axis(j, self.center, reader, direction, self.layer, self.model, self.model_basis)
 

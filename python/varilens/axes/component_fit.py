@@ -1,17 +1,22 @@
 """A layer on rotated axes, labelled by contexts (section 6.1 of the paper)."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from varilens.axes.components import Components
 from varilens.axes.contexts import contexts_of, first_occurrences
+from varilens.axes.excerpts import Quoting, by_priority, quoted_tokens
 from varilens.core.accumulators import Poles
 from varilens.core.arrays import Matrix, Vector, unit_rows
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.products import matmul
+from varilens.core.ranking import Ranking
 from varilens.core.rows import Rows
 from varilens.corpus.chunks import Chunks, centred, even_sample, scores
 from varilens.corpus.states import OUTLIER_RULE, Corpus, find_outliers
@@ -20,6 +25,26 @@ from varilens.rotation.result import Rotation
 
 HIGHEST, LOWEST = 14, 6
 MAX_ROTATED_ROWS = 65_536  # beyond this an even sample is rotated, so that memory stays flat
+
+
+class Located(NamedTuple):
+    """Axes that have no contexts yet, and the rows where each is highest and lowest."""
+
+    axes: Components
+    top: Ranking
+    bottom: Ranking
+
+
+def with_contexts(
+    found: Sequence[Located], corpus: Corpus, excerpts: Quoting, is_users: bool
+) -> list[Components]:
+    """All the axes of a result at once, since they share one allowance of excerpts."""
+    places = by_priority((one.top, one.bottom) for one in found)
+    quoted = quoted_tokens(corpus, places, excerpts, is_users)
+    return [
+        replace(axes, top=contexts_of(corpus, top, quoted), bottom=contexts_of(corpus, low, quoted))
+        for axes, top, low in found
+    ]
 
 
 class States:
@@ -62,8 +87,8 @@ class States:
         wanted = even_sample(self._chosen, MAX_ROTATED_ROWS)
         return self._chunks.gathered(wanted, partial(_unit_scores, self.mean, directions))
 
-    def axes(self, directions: Matrix, rotation: Rotation) -> Components:
-        """The rotated directions, each with its contexts."""
+    def axes(self, directions: Matrix, rotation: Rotation) -> Located:
+        """The rotated directions, and where each is extreme."""
         projection = directions @ rotation.transform
         mean, count = self.mean, projection.shape[1]
         squares = self._chunks.mean(self._chosen, lambda rows: scores(mean, projection, rows) ** 2)
@@ -72,7 +97,7 @@ class States:
             partial(Poles, count, HIGHEST, LOWEST),
             lambda poles, rows, places: poles.add(_unit_scores(mean, projection, rows), places),
         ).finish()
-        return Components(
+        axes = Components(
             model=self._origin.model,
             layer=self._origin.layer,
             mean=self.mean,
@@ -80,9 +105,10 @@ class States:
             variance=rotation.variance / len(rotation.loadings),
             spread=np.sqrt(squares),
             stability=rotation.stability,
-            top=contexts_of(self._corpus, top),
-            bottom=contexts_of(self._corpus, bottom),
+            top=(),
+            bottom=(),
         )
+        return Located(axes, top, bottom)
 
 
 def _centred_unit_rows(mean: Vector, rows: Matrix) -> Matrix:

@@ -46,8 +46,8 @@ class Components:
 
     @cached_property
     def basis(self) -> Basis:
-        """The axes as coordinates for the model, completed to d × d."""
-        return Basis.from_projection(self.projection)
+        """The axes as coordinates for the model, completed to d × d, with their labels."""
+        return Basis.from_projection(self.projection, self.labels)
 
     @property
     def fingerprint(self) -> str:

@@ -55,6 +55,7 @@ def layer(model: str, **arguments: Any) -> None:
 @flags.corpus_files
 @click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 65536]")
 @flags.window
+@flags.excerpts
 @click.option("--steps", type=int, help="Of varimax, for each layer.  [default: 20]")
 @flags.options(flags.model, flags.cluster, flags.names, flags.output)
 def lens(model: str, **arguments: Any) -> None:
@@ -67,7 +68,7 @@ def lens(model: str, **arguments: Any) -> None:
 @click.argument("text")
 @click.option("--axes", metavar="DIR", required=True, help="A result of lens, layer or table.")
 @click.option("--target", metavar="TOKEN", help="Split this token's logit, such as ' Paris'.")
-@click.option("--versus", metavar="TOKEN", help="Split the gap between the target and this token.")
+@click.option("--versus", metavar="TOKEN", help="To compare it with.  [default: the mean logit]")
 @click.option("--layer", type=int, help="To show and to split over.  [default: the last]")
 @click.option("--axis", type=int, help="To colour the tokens by.  [default: the leading one]")
 @click.option("--ablations", default=5, help="How many axes of an earlier layer to ablate.")
@@ -91,7 +92,7 @@ def explain(model: str, seed: int, **arguments: Any) -> None:
     "--model",
     multiple=True,
     metavar="PATH",
-    help="Once for both, or once for each.  [default: each result's own]",
+    help="Once for both, or once for each.  [default: each result's own, on the hub or here]",
 )
 @flags.options(flags.text, flags.backend, flags.output)
 def compare(first: str, **arguments: Any) -> None:

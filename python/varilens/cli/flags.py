@@ -93,8 +93,14 @@ text = options(
     click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 16384]"),
     window,
 )
+excerpts = click.option(
+    "--excerpts",
+    type=click.Choice(["few", "none", "all"]),
+    help="How much of the corpus the result quotes.  [default: few, up to a tenth]",
+)
 corpus = options(
     text,
+    excerpts,
     click.option("--keep-first", is_flag=True, help="Keep position 0 of each window."),
     click.option("--factors", default=60, help="The number of axes."),
 )

@@ -97,7 +97,7 @@ class Documents:
                 self.files.append(path)
                 self._in_folders.add(path)
             else:
-                self._skipped[path] = str(inside)
+                self._skipped[path] = path.name
         if len(self.files) == earlier:
             raise InputError(f"{found} holds no files that end in {', '.join(SUFFIXES)}")
 

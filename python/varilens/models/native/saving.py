@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def write_backend(
         folder, stored_tensors(weights, backend.family, backend.architecture, stock), dtype
     )
 
-    config = backend.config | {
+    config = _without_places(backend.config) | {
         "tie_word_embeddings": weights.tied,
         "dtype": dtype,
         "varilens": True,
@@ -67,8 +68,21 @@ def write_backend(
     save_record(folder / COORDINATES_FILE, "coordinates", coordinates)
     for name, contents in backend.side_files.items():
         (folder / name).parent.mkdir(exist_ok=True)
+        if name == "tokenizer_config.json":
+            settings = json.loads(contents)
+            if (kept := _without_places(settings)) != settings:
+                contents = json.dumps(kept, indent=2).encode()
         (folder / name).write_bytes(contents)
     return obstacles
+
+
+def _without_places(settings: dict[str, Any]) -> dict[str, Any]:
+    """transformers records where a model and its tokenizer's files were loaded from."""
+    return {
+        key: _without_places(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if not (isinstance(value, str) and key.endswith(("_path", "_file", "_dir")))
+    }
 
 
 def _obstacles(backend: NativeBackend) -> tuple[str, ...]:

@@ -36,6 +36,11 @@ class AxesStudy(Study):
     def _find_axes(self, layer: int, model: Model | None) -> Axes:
         """Refuses a layer that it has no axes for."""
 
+    @property
+    def _origin(self) -> tuple[str, str | None]:
+        name = self.provenance["source"]
+        return self._places.get(name, name), self.provenance.get("revision")
+
     @cached_property
     def _found_axes(self) -> dict[tuple[int, str | None], Axes]:
         return {}
@@ -63,7 +68,7 @@ class AxesStudy(Study):
         layer = whole_number(self._layers[0] if layer is None else layer, "layer", 0, deepest)
         key = layer, model.fingerprint if model and self._any_layer else None
         if key not in self._found_axes:
-            source, revision = self.provenance["source"], self.provenance.get("revision")
+            source, revision = self._origin
             found = self._find_axes(layer, model)
             self._found_axes[key] = replace(found, source=source, revision=revision)
         if model is not None:
@@ -87,11 +92,6 @@ class AxesStudy(Study):
             A `Steer`, for a model's `generate` or `logits`, or for `varilens.torch.steering`.
         """
         axes = self.at(layer, model)
-        if self._any_layer and model is None and axes.layer > 0:
-            warn(
-                "the mean and standard deviation are the table's, and a later layer's are "
-                f"often far larger; give model= to measure them at layer {axes.layer}"
-            )
         return axes.steer(axis, rule, value, positions=positions, keep_first=keep_first)
 
 
@@ -114,7 +114,7 @@ class GivenAxes:
         """The name and the revision of the model that they were found in."""
         if isinstance(self.holder, Axes):
             return self.holder.source, self.holder.revision
-        return self.holder.provenance["source"], self.holder.provenance.get("revision")
+        return self.holder._origin
 
     @property
     def any_layer(self) -> bool:

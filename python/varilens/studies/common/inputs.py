@@ -1,5 +1,6 @@
 """The inputs that several calls share: a model, its layers, prompts and labelled examples."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -27,6 +28,11 @@ def model_of(
     device: str | None = None,
 ) -> Model:
     """Load a name or a folder. A loaded model must already be what was asked for."""
+    if not isinstance(source, Model | str | os.PathLike):
+        raise InputError(
+            f"this needs a model's name, its folder or a Model, not a {type(source).__name__}; "
+            "for states use study_layer(rows, row_tokens=...), and for a PyTorch model from_torch"
+        )
     if not isinstance(source, Model):
         where: dict[str, Any] = {"backend": backend, "device": device}
         given = {name: value for name, value in where.items() if value is not None}

@@ -1,10 +1,12 @@
 """The record of how a result was made."""
 
+import os
 from typing import Any
 
 import numpy as np
 
-from varilens.core.notes import notes
+from varilens.core.notes import notes, without_places
+from varilens.core.paths import name_of
 from varilens.core.version import __version__
 
 _LONGEST_TEXT = 200
@@ -13,7 +15,7 @@ _LONGEST_TEXT = 200
 def provenance(source: str, revision: str | None = None, **options: object) -> dict[str, Any]:
     recorded = {key: _as_json(value) for key, value in options.items()}
     return {
-        "source": source,
+        "source": name_of(source),
         "revision": revision,
         **recorded,
         "read": notes(),
@@ -26,4 +28,8 @@ def _as_json(value: Any) -> Any:
         return list(map(_as_json, value))
     if isinstance(value, np.generic):
         value = value.item()
-    return value if isinstance(value, int | float | None) else str(value)[:_LONGEST_TEXT]
+    if isinstance(value, int | float | None):
+        return value
+    # A study is recorded as its kind, since its text tells of its own inputs.
+    text = name_of(value) if isinstance(value, os.PathLike) else getattr(value, "_kind", value)
+    return without_places(str(text))[:_LONGEST_TEXT]

@@ -1,4 +1,7 @@
-"""A study remembers the files that it was made from, so that saving it cannot destroy them."""
+"""A study remembers the files that it was made from, so that saving it cannot destroy them.
+
+That is held in memory alone. What it stores and shows has their names, and not their places.
+"""
 
 import functools
 import inspect
@@ -7,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ParamSpec, Protocol, TypeVar, get_args, get_origin, runtime_checkable
 
-from varilens.core.paths import existing_paths
+from varilens.core.notes import hiding_places
+from varilens.core.paths import PathLike, existing_paths, name_of
+from varilens.models.model import Model
 from varilens.studies.common.study import Study
 
 Arguments = ParamSpec("Arguments")
@@ -41,14 +46,25 @@ def remembering_inputs(call: Callable[Arguments, Result]) -> Callable[Arguments,
 
     @functools.wraps(call)
     def remembering(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        study = call(*arguments, **keywords)
         given = signature.bind(*arguments, **keywords).arguments
         if isinstance(corpus := given.get("corpus"), list | tuple):  # where a string is text
             given["corpus"] = [item for item in corpus if isinstance(item, os.PathLike)]
+        with hiding_places(_as_spelt([given.get(name) for name in (*paths, "start")])):
+            study = call(*arguments, **keywords)
+        source = _as_spelt(next(iter(given.values())))
+        vars(study)["_places"] = {name_of(one): str(Path(one).expanduser()) for one in source}
         vars(study)["_inputs"] = places([given.get(name) for name in paths])
         return study
 
     return remembering
+
+
+def _as_spelt(value: object) -> list[PathLike]:
+    """The paths in an argument, as they were spelt."""
+    if isinstance(value, list | tuple | set):
+        return [place for item in value for place in _as_spelt(item)]
+    value = value.name if isinstance(value, Model) else value
+    return [value] if isinstance(value, str | os.PathLike) and existing_paths(value) else []
 
 
 def _admits_path(annotation: object) -> bool:

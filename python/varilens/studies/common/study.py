@@ -4,7 +4,7 @@ import html
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -40,7 +40,8 @@ class Study(ABC):
 
     Attributes:
         provenance: The source, the options, the seed and the package's version; and under "read",
-            a line for each input that says what was read and what was left out.
+            a line for each input that says what was read and what was left out. Files and folders
+            are given by name, never by place.
     """
 
     provenance: dict[str, Any]
@@ -48,6 +49,7 @@ class Study(ABC):
     _kind: ClassVar[str]  # its key in loading.KINDS
     _inputs: ClassVar[Sequence[Path]] = ()  # the files that it read, which `save` will not replace
     _folder: ClassVar[Path | None] = None  # that it was loaded from
+    _places: ClassVar[Mapping[str, str]] = {}  # where its source is, by name; never stored
 
     @abstractmethod
     def _report(self, names: Names) -> Report: ...

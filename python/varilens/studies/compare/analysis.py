@@ -11,6 +11,7 @@ from varilens.core.arrays import Indices, Matrix, Vector, reciprocal
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
+from varilens.core.paths import name_of
 from varilens.core.products import gram, matmul
 from varilens.corpus.request import CorpusRequest, corpus_windows
 from varilens.corpus.states import Corpus, activations, find_outliers
@@ -85,7 +86,7 @@ def _side(model: Model, axes: Axes, correlations: Matrix, own: Indices, other: I
     partner, paired = np.full(count, -1), np.zeros(count)
     partner[own], paired[own] = other, correlations[own, other]
     return Side(
-        source=model.name,
+        source=name_of(model.name),
         layer=axes.layer,
         fingerprint=axes.fingerprint,
         labels=tuple(axes.labels),

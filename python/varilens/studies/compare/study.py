@@ -7,7 +7,7 @@ from typing import Any
 from varilens.core.checks import valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
-from varilens.core.paths import PathLike
+from varilens.core.paths import PathLike, existing_paths, name_of
 from varilens.core.threads import using_threads
 from varilens.corpus.documents import CorpusSource
 from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest
@@ -58,7 +58,8 @@ def compare(
         first: `Axes`; or a lens, layer or table, or its folder; likewise `second`.
         layer: One for both sides, or a pair. By default a lens gives the other side's only layer,
             or else its own that is nearest to two thirds of the model's depth.
-        model: One for both sides, or a pair. By default, each study's own is loaded again.
+        model: One for both sides, or a pair. By default, each study's own is loaded again. A saved
+            study finds it by name: on the hub, or in the current folder.
         corpus: As for `study_layer`, and likewise `tokens`, `window` and `seed`. By default the
             first model writes a text.
         backend: As for `load_model`, and likewise `device`.
@@ -83,16 +84,21 @@ def compare(
         for side, given in enumerate(opened):
             key: Any = given.origin if model is None else (sources[side], None)
             source, commit = key
-            if key not in loaded:
-                try:
+            try:
+                # Only a model from the hub has a commit. A folder's name must not be sought there.
+                if model is None and commit is None and not existing_paths(source):
+                    raise InputError(f"a result keeps only its name, and {source} is not here")
+                if key not in loaded:
                     loaded[key] = model_of(source, revision=commit, backend=backend, device=device)
-                except InputError as error:
-                    if model is not None:
-                        raise
-                    raise InputError(
-                        f"the model that these axes were found in cannot be loaded again ({error})"
-                        "; give it with --model (model=)"
-                    ) from None
+                if model is None:
+                    given.at(given.layers[0], loaded[key])  # another model may have its name
+            except InputError as error:
+                if model is not None:
+                    raise
+                raise InputError(
+                    f"the model that these axes were found in cannot be loaded again ({error})"
+                    "; give it with --model (model=)"
+                ) from None
             usual = _usual_layer(given, opened[1 - side], loaded[key])
             models.append(loaded[key])
             axes.append(given.at(usual if layer is None else layers[side], loaded[key]))
@@ -101,7 +107,7 @@ def compare(
     recorded = provenance(
         one.name,
         one.revision,
-        second_source=other.name,
+        second_source=name_of(other.name),
         second_revision=other.revision,
         corpus=request.corpus,
         tokens=tokens,

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varilens.axes.component_fit import States
+from varilens.axes.component_fit import States, with_contexts
+from varilens.axes.excerpts import Quoting
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, reciprocal, unit_rows
 from varilens.core.errors import InputError
@@ -52,6 +53,7 @@ class ConceptOptions:
     equal_sizes: bool
     focus: int | None
     seed: int
+    excerpts: Quoting
 
 
 def analyse_concept(
@@ -59,6 +61,7 @@ def analyse_concept(
     found: CorpusStates,
     options: ConceptOptions,
     last_layer: int,
+    is_users: bool,
     progress: bool,
 ) -> ConceptFindings:
     """Analyse the first concept. Any others are only read beside it, at the focus layer."""
@@ -72,7 +75,7 @@ def analyse_concept(
     width = next(iter(rows.values())).shape[1]
     wide = min(_WIDE * options.factors, width)
 
-    states, readings, references, fitted = {}, {}, {}, {}
+    states, located, readings, references, fitted = {}, {}, {}, {}, {}
     with progress_bar("reading the layers", len(chunks), progress) as bar:
         for layer, source in chunks.items():
             origin, tokens = main.states[layer].last, main.states[layer].tokens
@@ -81,7 +84,9 @@ def analyse_concept(
             reference = States(source, corpus, alike, origin) if matched else every
             references[layer] = reference.leading(min(options.factors, reference.rank))
             leading = every.leading(options.factors)
-            axes = every.axes(leading, rotate(every.sample(leading), "varimax", seed=options.seed))
+            rotation = rotate(every.sample(leading), "varimax", seed=options.seed)
+            located[layer] = every.axes(leading, rotation)
+            axes = located[layer].axes
             shuffled = arrows(labellings, rows[layer])  # labellings × d, the true arrow first
             readings[layer] = LayerReading(
                 axes=axes,
@@ -101,11 +106,17 @@ def analyse_concept(
     others = {c.name: (c.contrasted(focus), c.design) for c in concepts}
     if len(others) < len(concepts):
         raise InputError("two of the concepts' files have the same name; rename one")
+    subspace, inside = analyse_subspace(rows[focus], design, folds, states[focus], options.seed)
+    *by_layer, inner = with_contexts(
+        [*located.values(), inside], corpus, options.excerpts, is_users
+    )
     return ConceptFindings(
         name=main.name,
         concept=Concept(design.contrast, fitted, verdicts.recommended, main.chat),
         verdicts=verdicts,
-        layers=readings,
+        layers={
+            n: replace(readings[n], axes=one) for n, one in zip(located, by_layer, strict=True)
+        },
         chance=_chance(width, options.factors, wide, rng),
         wide_factors=wide,
         corpus=found.about,
@@ -118,7 +129,7 @@ def analyse_concept(
         within_pairs=within_pairs,
         shuffles=options.shuffles,
         focus=focus,
-        subspace=analyse_subspace(rows[focus], design, folds, states[focus], options.seed),
+        subspace=replace(subspace, axes=inner),
         overlap=analyse_overlap(others, options.seed) if len(others) > 1 else None,
     )
 

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from varilens.axes.axes import Axes
-from varilens.core.checks import valid_seed, whole_number
+from varilens.axes.excerpts import Quoting
+from varilens.core.checks import one_of, valid_seed, whole_number
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
@@ -63,6 +65,7 @@ def study_concept(
     corpus: CorpusSource | None = None,
     tokens: int = DEFAULT_TOKENS,
     window: int | None = None,
+    excerpts: Quoting = "few",
     keep_first: bool = False,
     factors: int = 60,
     shuffles: int = 500,
@@ -90,8 +93,8 @@ def study_concept(
         beside: Other concepts' examples, to read with this one in an oblique basis.
         layers: By default all from 1 on.
         focus: The layer to read closely. By default the recommended one.
-        corpus: As for `study_layer`, and likewise `tokens`, `window`, `keep_first`, `factors`,
-            `seed`, `threads` and `progress`.
+        corpus: As for `study_layer`, and likewise `tokens`, `window`, `excerpts`, `keep_first`,
+            `factors`, `seed`, `threads` and `progress`.
         shuffles: How many shuffled labellings make the null.
         within_pairs: Shuffle paired examples within their pairs. False is the paper's recipe.
         equal_sizes: Fit the conceptors whose gains are compared to equally many rows.
@@ -114,6 +117,7 @@ def study_concept(
     designs = [design_of(sets[0], contrast), *(design_of(other, None) for other in sets[1:])]
     whole_number(shuffles, "shuffles", 20, 20_000)
     seed = valid_seed(seed)
+    one_of(excerpts, "excerpts", get_args(Quoting))
     request = CorpusRequest(corpus, tokens, window, keep_first)
 
     with using_threads(threads), workers_at(cluster, device) as workers:
@@ -127,13 +131,17 @@ def study_concept(
             f"shuffling {count:,} examples {shuffles:,} times (see --shuffles)",
         )
         factors = whole_number(factors, "factors", 1, model.width - 1)
-        options = ConceptOptions(factors, shuffles, within_pairs, equal_sizes, focus, seed)
+        options = ConceptOptions(
+            factors, shuffles, within_pairs, equal_sizes, focus, seed, excerpts
+        )
         concepts = [
             _run_examples(model, one, design, depths, progress, main=one is sets[0])
             for one, design in zip(sets, designs, strict=True)
         ]
         with corpus_states(model, request, depths, seed, progress, workers=workers) as states:
-            findings = analyse_concept(concepts, states, options, model.layers, progress)
+            findings = analyse_concept(
+                concepts, states, options, model.layers, corpus is not None, progress
+            )
 
     settings = {"examples": [one.name for one in sets], "layers": depths, "chat": chat}
     recorded = provenance(model.name, model.revision, **settings, **vars(options), **vars(request))

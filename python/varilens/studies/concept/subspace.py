@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varilens.axes.component_fit import States
+from varilens.axes.component_fit import Located, States
 from varilens.conceptor.conceptor import Conceptor
 from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
 from varilens.rotation.rotate import rotate
@@ -16,7 +16,8 @@ _RANDOM = 1000
 
 def analyse_subspace(
     rows: Matrix, design: Design, folds: Indices, states: States, seed: int
-) -> Subspace:
+) -> tuple[Subspace, Located]:
+    """Its axes have no contexts yet."""
     positive, rng = design.positive, np.random.default_rng(seed)
     trains = [folds != fold for fold in range(FOLDS)]
     conceptors = [Conceptor.fit(rows[train]) for train in [*trains, slice(None)]]
@@ -34,19 +35,20 @@ def analyse_subspace(
         shares.append((cosines[-1] ** 2, on_span.max(), on_span[0]))
 
     arrow, whole = _unit_arrow(rows, positive), conceptors[-1]
-    labelled = states.axes(spans[-1], rotations[-1])
+    located = states.axes(spans[-1], rotations[-1])
     names = ("top rotated axis", "best eigenvector", "first eigenvector")
-    return Subspace(
-        labelled,
+    found = Subspace(
+        located.axes,
         whole.gains[:size],
         whole.trace_share(spans[-1].T),
-        arrow @ labelled.projection,
+        arrow @ located.axes.projection,
         arrow @ spans[-1],
-        cohens_d(rows @ labelled.projection, positive),
+        cohens_d(rows @ located.axes.projection, positive),
         {name: np.array([fold[name] for fold in by_fold]) for name in by_fold[0]},
         dict(zip(names, np.transpose(shares), strict=True)),
         np.array(cosines),
     )
+    return found, located
 
 
 def _unit_arrow(rows: Matrix, positive: Vector) -> Vector:

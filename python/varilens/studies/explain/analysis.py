@@ -61,6 +61,7 @@ def analyse_text(
             versus=found[1] if len(chosen) == 2 else None,
             likeliest=found[len(chosen) :],
             total=total,
+            mean_logit=float(gap.sides(final[None])[0, 1]) if gap.is_lone else None,
             contributions=contributions,
             parts=parts,
             ablations={int(axis): total - left for axis, left in zip(top, without, strict=True)},

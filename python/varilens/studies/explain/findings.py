@@ -57,12 +57,14 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
-    """A logit, or the gap between two, taken apart. The final norm's scale is held as it was.
+    """The gap between two logits, taken apart. The final norm's scale is held as it was.
 
     Attributes:
-        target: The token whose logit it is, less that of `versus` if there is one.
+        target: The token whose logit it is, less that of `versus`, or else less the mean logit.
         likeliest: The model's own first few choices.
-        total: The logit or the gap.
+        total: The gap.
+        mean_logit: Over the vocabulary. None with `versus`; and before format 3, where `total` is
+            the logit itself.
         contributions: What each axis adds by the direct path, in float64.
         parts: The rest, by name: "mean" and "biases", and where they apply "later blocks",
             "outside the axes" and "soft cap".
@@ -74,6 +76,7 @@ class Split:
     versus: Candidate | None
     likeliest: tuple[Candidate, ...]
     total: float
+    mean_logit: float | None
     contributions: Vector
     parts: dict[str, float]
     ablations: dict[int, float]
@@ -109,7 +112,7 @@ class ExplainFindings:
 
     @property
     def total(self) -> float:
-        """The target's logit, less that of `versus` if there is one."""
+        """The target's logit, less that of `versus`, or else less the mean logit."""
         return self._required_split().total
 
     def _required_split(self) -> Split:

@@ -57,6 +57,8 @@ def report(why: ExplainFindings, source: str) -> Report:
 
 def _about_target(why: ExplainFindings, split: Split) -> list[str]:
     versus = f" less that of {_with_rank(split.versus)}" if split.versus else ""
+    if split.mean_logit is not None:
+        versus = " less the mean logit"
     choices = ", ".join(f"{token_label(c.text)} {c.probability:.1%}" for c in split.likeliest)
     lines = [
         f"The logit of {_with_rank(split.target)}{versus} is {split.total:+z.3f}.",
@@ -69,8 +71,6 @@ def _about_target(why: ExplainFindings, split: Split) -> list[str]:
         lines.append(
             f"What an axis adds is its direct path, not its use by later blocks.{measured}"
         )
-    if not split.versus:
-        lines.append("Adding to every logit alike changes nothing; a gap (versus) leaves that out.")
     return lines
 
 
@@ -83,6 +83,7 @@ def _split_summary(why: ExplainFindings, split: Split) -> dict[str, Any]:
         "target": split.target,
         "versus": split.versus,
         "total": split.total,
+        "mean_logit": split.mean_logit,
         "from_axes": split.contributions.sum(),
         "remainder": why.remainder,
         "parts": split.parts,

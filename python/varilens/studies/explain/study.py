@@ -68,7 +68,8 @@ def explain(
         axes: `Axes` of this model; or a lens, layer or table, or its folder. Names in the
             folder's names.csv, or typed into its axes.csv, are shown.
         target: The token whose logit is split: its text, with any leading space, or its id.
-        versus: Another token. The gap between the two logits is split instead.
+        versus: Another token, to compare the target with. By default it is compared with the mean
+            logit, since a shift of every logit predicts nothing.
         layer: The one to show first and to split over. By default the last that has axes; a
             table's are read at every layer.
         axis: The one that colours the tokens. By default, that which adds most to the target, or
@@ -108,7 +109,7 @@ def explain(
         if axis is not None:
             axis = whole_number(axis, "axis", 0, len(found[layer].labels) - 1)
         findings = analyse_text(model, ids, found, layer, axis, target, versus, ablations, progress)
-    options = {"axes": getattr(axes, "_kind", axes), "target": target, "versus": versus}
+    options = {"axes": axes, "target": target, "versus": versus}
     return Explanation(
         provenance=provenance(model.name, model.revision, **options, layer=layer), **vars(findings)
     )

@@ -36,7 +36,7 @@ def _token_of(model: Model, texts: Sequence[str], asked: str | int, what: str) -
     if len(ids) == 1 and texts[ids[0]] == asked:
         return ids[0]
     if asked in texts:  # SentencePiece puts a space before whatever it encodes
-        return texts.index(asked)
+        return _as_tokenized(model, texts, asked, what)
     if len(ids) == 1 and texts[ids[0]].strip().casefold() == asked.strip().casefold():
         return ids[0]
     pieces = " | ".join(token_label(texts[index]) for index in ids[:12]) + " | …" * (len(ids) > 12)
@@ -47,6 +47,17 @@ def _token_of(model: Model, texts: Sequence[str], asked: str | int, what: str) -
     else:
         cure = "give one that the model has"
     raise InputError(f"{what} {asked!r:.60} is not one token, but reads as {pieces or '∅'}; {cure}")
+
+
+def _as_tokenized(model: Model, texts: Sequence[str], asked: str, what: str) -> int:
+    """A raw byte and an ordinary piece may be spelt alike. The tokenizer gives only one of them."""
+    twins = [index for index, text in enumerate(texts) if text == asked]
+    if len(twins) == 1:
+        return twins[0]
+    for before in "\n0(":  # each ends a word, and seldom joins what follows
+        if (last := plain_ids(model, before + asked)[-1]) in twins:
+            return last
+    raise InputError(f"{what} {asked!r} spells the tokens {twins}; give one of those ids")
 
 
 def warn_of_missing_space(
@@ -60,7 +71,7 @@ def warn_of_missing_space(
 
 
 class Gap:
-    """One token's logit less any other's, as a function of last states, in float64.
+    """One token's logit less another's or the mean, as a function of last states, in float64.
 
     Once the final norm's scale is known it is linear in the state, so it splits into a sum.
     """
@@ -74,13 +85,24 @@ class Gap:
                 "leave out the target, to see which axes are active"
             )
         columns = readout.table[:, tokens].astype(np.float64)
-        self.readout, self.reading = readout, matmul(readout.mixing, columns)  # width × tokens
-        bias = 0 if readout.bias is None else readout.bias[tokens]
+        every_bias = np.zeros(readout.table.shape[1]) if readout.bias is None else readout.bias
+        bias, self.is_lone = every_bias[tokens], len(tokens) == 1
+        if self.is_lone:
+            columns = np.column_stack([columns, readout.table.mean(axis=1, dtype=np.float64)])
+            bias = np.append(bias, every_bias.mean(dtype=np.float64))
+        self.readout, self.reading = readout, matmul(readout.mixing, columns)  # width × 2
         self.biases = readout.shift @ columns + bias
-        self.signs = np.array([1.0, -1.0])[: len(tokens)]
+        self.signs, self._dtype = np.array([1.0, -1.0]), backend_of(model).dtype
 
     def __call__(self, finals: Matrix) -> Vector:
-        return self.readout.capped(self._uncapped(finals)) @ self.signs
+        return self.sides(finals) @ self.signs
+
+    def sides(self, finals: Matrix) -> Matrix:
+        """States × 2: the target's logit, and what it is compared with."""
+        both = self.readout.capped(self._uncapped(finals))
+        if self.is_lone and self.readout.cap:  # a cap does not commute with the mean
+            both[:, 1] = self.readout.logits(finals, self._dtype).mean(axis=1, dtype=np.float64)
+        return both
 
     def split(
         self, axes: Axes, state: Vector, final: Vector, is_last: bool
@@ -95,8 +117,8 @@ class Gap:
             outside = state - axes.center - matmul(scores, axes.directions)[0]
             parts["outside the axes"] = outside @ direction
         if self.readout.cap:
-            uncapped = self._uncapped(final[None])[0]
-            parts["soft cap"] = (self.readout.capped(uncapped) - uncapped) @ self.signs
+            both = self.sides(final[None]) - self._uncapped(final[None])
+            parts["soft cap"] = both[0] @ self.signs
         contributions = scores[0] * matmul(axes.directions, direction[:, None])[:, 0]
         return contributions, {name: float(value) for name, value in parts.items()}
 

@@ -1,9 +1,9 @@
 """A layer's leading components, rotated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from varilens.axes.component_fit import States
+from varilens.axes.component_fit import Located, States
 from varilens.axes.components import Components
 from varilens.core.arrays import Matrix, Vector
 from varilens.rotation.indices import Simplicity, simplicity
@@ -36,12 +36,16 @@ class LayerFindings:
 
 
 def analyse_layer(
-    states: States, factors: int, rotate: Callable[[Matrix], Rotation], corpus: str
+    states: States,
+    factors: int,
+    rotate: Callable[[Matrix], Rotation],
+    corpus: str,
+    quote: Callable[[Sequence[Located]], list[Components]],
 ) -> LayerFindings:
     directions = states.leading(factors)
     rotation = rotate(states.sample(directions))
     return LayerFindings(
-        axes=states.axes(directions, rotation),
+        axes=quote([states.axes(directions, rotation)])[0],
         rotation=rotation,
         corpus=corpus,
         rows=states.count,

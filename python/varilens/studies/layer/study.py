@@ -3,17 +3,19 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from varilens.axes.axes import Axes
-from varilens.axes.component_fit import States
+from varilens.axes.component_fit import States, with_contexts
+from varilens.axes.excerpts import Quoting
 from varilens.core.arrays import MAX_WIDTH
 from varilens.core.basis import Basis
-from varilens.core.checks import whole_number
+from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes, note
 from varilens.core.paths import PathLike
@@ -75,6 +77,7 @@ def study_layer(
     corpus: CorpusSource | None = None,
     tokens: int = DEFAULT_TOKENS,
     window: int | None = None,
+    excerpts: Quoting = "few",
     keep_first: bool = False,
     row_tokens: PathLike | Iterable[str] | None = None,
     factors: int = 60,
@@ -104,6 +107,8 @@ def study_layer(
             default the model writes its own.
         tokens: How many to take from the corpus.
         window: How many the model reads at a time; 128 by default, or of a chat its first 1,024.
+        excerpts: How much of the corpus the result quotes: "few" is up to a tenth of the tokens
+            read, "none" leaves only single tokens, and "all" is for text that anyone may see.
         keep_first: Keep position 0 of each window, as the paper does, and with it the outliers:
             states over 10 times the median length.
         row_tokens: The token of each given state, in order: a list, or a file of them.
@@ -123,11 +128,12 @@ def study_layer(
         >>> scores.shape == (len(tokens), 5)
         True
     """
+    one_of(excerpts, "excerpts", get_args(Quoting))
     whole_number(factors, "factors", 1, MAX_WIDTH)
     search = search_of(
         method, oblique, normalize, starts, seed, tol, max_iter, start, progress, keep_ones
     )
-    recorded = {"layer": layer, "factors": factors, **search.recorded(start)}
+    recorded = {"layer": layer, "factors": factors, "excerpts": excerpts, **search.recorded(start)}
     if row_tokens is not None:
         refuse_model_options(
             "given rows", revision=revision, backend=backend, device=device, cluster=cluster
@@ -135,7 +141,8 @@ def study_layer(
         rows, text = _given_rows(model, layer, row_tokens, keep_first)
         with using_threads(threads):
             states = States(chunks_of(rows), text, text.kept, rows)
-            findings = analyse_layer(states, factors, search.run, "the given rows")
+            quote = partial(with_contexts, corpus=text, excerpts=excerpts, is_users=True)
+            findings = analyse_layer(states, factors, search.run, "the given rows", quote)
         return LayerStudy(provenance=provenance("the given rows", **recorded), **vars(findings))
 
     if not isinstance(model, Model | str | os.PathLike) or str(model).endswith(".npy"):
@@ -149,7 +156,9 @@ def study_layer(
             model, request, [layer], search.seed, progress, workers=workers
         ) as found:
             states = States(found.chunks[layer], found.text, found.text.kept, origin)
-            findings = analyse_layer(states, factors, search.run, found.about)
+            is_users = corpus is not None
+            quote = partial(with_contexts, corpus=found.text, excerpts=excerpts, is_users=is_users)
+            findings = analyse_layer(states, factors, search.run, found.about, quote)
     recorded = provenance(model.name, model.revision, **recorded, **vars(request))
     return LayerStudy(provenance=recorded, **vars(findings))
 

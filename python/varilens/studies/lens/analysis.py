@@ -1,11 +1,13 @@
 """A lens, one layer at a time. Each finished layer is cached, so that a killed run goes on."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from varilens.axes.contexts import excerpt_ids, first_occurrences
+from varilens.axes.excerpts import Quoting, by_priority, quoted_tokens
 from varilens.axes.lens_fit import Earlier, Fit, fit_layer, scoring
 from varilens.core.accumulators import Kurtosis, Poles
 from varilens.core.arrays import Vector, row_blocks, unit_rows
@@ -31,6 +33,7 @@ TOKENS_PER_AXIS = 10  # with fewer, most axes fit single tokens of the corpus
 _HELD_OUT_EVERY, _RUN = 8, 128  # one run of tokens in eight: neighbours are too alike to be a test
 _HIGHEST, _LOWEST, _PROMOTED = 16, 6, 10
 _NULL_DIRECTIONS, _NULL_QUANTILE = 512, 0.99
+_Cached = tuple[LensLayer, tuple[Ranking, Ranking]]
 
 
 def require_enough(tokens: int, width: int, source: str) -> None:
@@ -47,13 +50,21 @@ def held_out_rows(count: int) -> Vector:
 
 
 def analyse_lens(
-    model: Model, states: CorpusStates, steps: int, seed: int, progress: bool
+    model: Model,
+    states: CorpusStates,
+    steps: int,
+    seed: int,
+    excerpts: Quoting,
+    is_users: bool,
+    progress: bool,
 ) -> LensFindings:
     text, readout = states.text, readout_of(model)
     held = held_out_rows(len(text.ids))
     settings = [list(states.chunks), steps, seed, thread_count(), __version__]
     key = cache.key_of("lens", *states_key(model), text.ids, text.window, text.kept, settings)
     layers: dict[int, LensLayer] = {}
+    # Places are cached, but never stored in a result: with their tokens they would spell the text.
+    poles: dict[int, tuple[Ranking, Ranking]] = {}
     earlier = None
     with (
         cache.open_entry(key, f"lens of {model.name}, {len(text.ids):,} tokens") as folder,
@@ -63,11 +74,12 @@ def analyse_lens(
             path = folder / f"layer{layer}.safetensors"
             usable = text.kept & ~find_outliers(chunks, text)
             with suppress(InputError):  # absent or damaged
-                layers[layer] = load_record(path, "lens-layer", LensLayer)
+                layers[layer], poles[layer] = load_record(path, "lens-fit", _Cached)
             if layer not in layers:
                 fit = fit_layer(chunks, usable & ~held, model.width, earlier, steps, seed)
                 kurtosis, null = kurtosis_and_null(chunks, usable & held, fit, seed)
-                top, bottom = extremes(chunks, text, usable, fit)
+                poles[layer] = extremes(chunks, text, usable, fit)
+                top, bottom = _excerpts(text, poles[layer], np.zeros(len(text.ids), bool))
                 promotes, suppresses = promoted_tokens(fit, readout) if readout else (None, None)
                 layers[layer] = LensLayer(
                     layer=layer,
@@ -87,11 +99,17 @@ def analyse_lens(
                     steps=fit.steps,
                 )
                 cache.make_room(folder, 2 * fit.projection.nbytes)
-                save_record(path, "lens-layer", layers[layer], overwrite=True)
+                save_record(
+                    path, "lens-fit", (layers[layer], poles[layer]), _Cached, overwrite=True
+                )
             earlier = Earlier(chunks, usable & ~held, layers[layer].mean, layers[layer].projection)
             bar.update()
     if most := max(found.outliers for found in layers.values()):
         note(f"the layers: left out up to {most:,} states of each as outliers, {OUTLIER_RULE}")
+    quoted = quoted_tokens(text, by_priority(poles.values()), excerpts, is_users)
+    for layer, found in layers.items():
+        top, bottom = _excerpts(text, poles[layer], quoted)
+        layers[layer] = replace(found, top=top, bottom=bottom)
     vocabulary = tuple(text.vocabulary)
     return LensFindings(
         model.fingerprint, basis_name(model.basis), states.about, vocabulary, layers
@@ -113,15 +131,18 @@ def kurtosis_and_null(chunks: Chunks, held: Vector, fit: Fit, seed: int) -> tupl
     return np.where(fit.live, axes, 0), float(np.quantile(null, _NULL_QUANTILE))
 
 
-def extremes(chunks: Chunks, text: Corpus, chosen: Vector, fit: Fit) -> list[Excerpts]:
+def extremes(chunks: Chunks, text: Corpus, chosen: Vector, fit: Fit) -> tuple[Ranking, Ranking]:
     """Each axis's highest and lowest places. A repeated line is shown only once."""
     score = scoring(fit.whitening.mean, fit.projection)
-    poles = chunks.accumulated(
+    return chunks.accumulated(
         first_occurrences(text, chosen),
         partial(Poles, len(fit.live), _HIGHEST, _LOWEST),
         lambda total, rows, places: total.add(score(rows), places),
     ).finish()
-    return [Excerpts(excerpt_ids(text, pole.ids), pole.values) for pole in poles]
+
+
+def _excerpts(text: Corpus, poles: tuple[Ranking, Ranking], quoted: Vector) -> list[Excerpts]:
+    return [Excerpts(excerpt_ids(text, pole.ids, quoted), pole.values) for pole in poles]
 
 
 def promoted_tokens(fit: Fit, readout: Readout) -> tuple[Ranking, Ranking]:

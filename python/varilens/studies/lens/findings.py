@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from varilens.axes.axes import caption
 from varilens.axes.contexts import Context, context_writer
 from varilens.axes.labels import labels_of
 from varilens.core.arrays import Indices, Matrix, Vector, read_only
@@ -25,7 +26,7 @@ class Excerpts:
 
     Attributes:
         ids: Axes × places × 14 token ids: ten before the token, itself, and three after it. Beyond
-            the ends of its window they are −1.
+            the ends of its window, or of what the lens quotes, they are −1.
         scores: Axes × places, in standard deviations.
     """
 
@@ -81,8 +82,10 @@ class LensLayer:
 
     @cached_property
     def basis(self) -> Basis:
-        """The axes as coordinates for the model, d × d."""
-        return Basis(self.projection)
+        """The axes as coordinates for the model, d × d, with their labels."""
+        tokens = vars(self).get("_tokens")  # its lens lends them
+        labels = () if tokens is None else map(caption, _labels_of(self, tokens), self.noise)
+        return Basis(self.projection, tuple(labels))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -93,6 +96,11 @@ class LensLayer:
     def noise(self) -> Vector:
         """Whether each axis is no sparser on held-out text than the null, or is not live."""
         return ~self.live | (self.kurtosis <= self.null_kurtosis)
+
+
+def _labels_of(layer: LensLayer, tokens: tuple[str, ...]) -> list[str]:
+    promoted = None if layer.promotes is None else layer.promotes.ids
+    return labels_of(tokens, layer.top.ids, layer.top.scores, promoted, layer.noise)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +121,10 @@ class LensFindings:
     tokens: tuple[str, ...]
     layers: dict[int, LensLayer]
 
+    def __post_init__(self) -> None:
+        for found in self.layers.values():
+            vars(found)["_tokens"] = self.tokens
+
     def label(self, axis: int, layer: int) -> str:
         """Name an axis by the tokens that it is highest on, and those that it promotes.
 
@@ -122,8 +134,7 @@ class LensFindings:
         """
         found, axis = self._at(layer), self._axis(axis)
         if layer not in self._labels:
-            top, promoted = found.top, None if found.promotes is None else found.promotes.ids
-            self._labels[layer] = labels_of(self.tokens, top.ids, top.scores, promoted, found.noise)
+            self._labels[layer] = _labels_of(found, self.tokens)
         return self._labels[layer][axis]
 
     def contexts(self, axis: int, layer: int, end: End = "top") -> list[Context]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from varilens.axes.axes import Axes
+from varilens.axes.excerpts import Quoting
 from varilens.axes.lens_fit import rotated_rows
 from varilens.axes.sparse_rotation import STEPS
-from varilens.core.checks import valid_seed, whole_number
+from varilens.core.checks import one_of, valid_seed, whole_number
 from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
@@ -70,6 +72,7 @@ def study_lens(
     corpus: CorpusSource | None = None,
     tokens: int | None = None,
     window: int | None = None,
+    excerpts: Quoting = "few",
     steps: int = STEPS,
     seed: int = 0,
     revision: str | None = None,
@@ -91,6 +94,8 @@ def study_lens(
         tokens: How many to take from the corpus: 65,536 by default, or 16 for each axis if that is
             more. An eighth is held out. At least 10 for each axis are needed.
         window: How many the model reads at a time; 128 by default, or of a chat its first 1,024.
+        excerpts: How much of the corpus the result quotes: "few" is up to a tenth of the tokens
+            read, "none" leaves only single tokens, and "all" is for text that anyone may see.
         steps: The most steps of varimax for each layer, which starts from the answer for the one
             before. The first takes twice as many.
         seed: Of the model's own text, the search and the null.
@@ -109,6 +114,7 @@ def study_lens(
         True
     """
     steps, seed = whole_number(steps, "steps", 1, 10**6), valid_seed(seed)
+    one_of(excerpts, "excerpts", get_args(Quoting))
     request = CorpusRequest(corpus, _DEFAULT_TOKENS, window, keep_first=False)
     if request.corpus is not None:
         Documents(request.corpus)  # to fail before the model loads
@@ -128,7 +134,9 @@ def study_lens(
             require_enough(usable, width, "the corpus gives")
 
         with corpus_states(model, request, chosen, seed, progress, check, workers) as states:
-            findings = analyse_lens(model, states, steps, seed, progress)
+            findings = analyse_lens(
+                model, states, steps, seed, excerpts, corpus is not None, progress
+            )
     options = {"corpus": request.corpus, "tokens": request.tokens, "window": window}
     return LensStudy(
         provenance=provenance(
@@ -136,6 +144,7 @@ def study_lens(
             model.revision,
             layers=chosen,
             **options,
+            excerpts=excerpts,
             steps=steps,
             seed=seed,
             longest_window=int(np.bincount(states.text.window).max()),

@@ -248,7 +248,7 @@ def _on_demand(source: Model | PathLike, revision: str | None) -> Model:
 
 
 def _note_inputs(model: Model, axes: Axes, source: BasisSource) -> str | None:
-    """Say what was read. Returns the axes' model: this one's fingerprint, "another" or None."""
+    """Say what was read. Returns the axes' model: this one's fingerprint, or None."""
     name = source if isinstance(source, str | os.PathLike) else f"a {type(source).__name__}"
     note(
         f"{model.name}: {model.layers} blocks of width {model.width}, in {backend_of(model).dtype}"
@@ -260,8 +260,8 @@ def _note_inputs(model: Model, axes: Axes, source: BasisSource) -> str | None:
         return None
     if belongs:
         return model.fingerprint
-    warn(
+    raise InputError(
         f"the axes of {name} were found in another model than {model.name}, so their labels and "
-        "names do not describe it; find this model's own axes"
+        "names do not describe it; find this model's own axes, or give their bare matrix as a file "
+        "or as Basis(axes.basis.matrix)"
     )
-    return "another"

@@ -8,7 +8,7 @@ from typing import Any
 from varilens.core.checks import real_number, valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes
-from varilens.core.paths import PathLike
+from varilens.core.paths import PathLike, name_of
 from varilens.core.threads import using_threads
 from varilens.models.chat import Chat
 from varilens.models.model import Model
@@ -218,7 +218,9 @@ def steer(
     }
     settings |= asked.generation if task is None else {"seed": seed}
     if judge is not None:
-        settings["judge"] = getattr(judge, "__name__", "a function") if callable(judge) else judge
+        settings["judge"] = (
+            getattr(judge, "__name__", "a function") if callable(judge) else name_of(judge)
+        )
     return SteerStudy(provenance=provenance(model.name, model.revision, **settings), **vars(found))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from varilens.core.checks import valid_seed
 from varilens.core.errors import InputError
 from varilens.core.notes import collecting_notes, note
-from varilens.core.paths import PathLike
+from varilens.core.paths import PathLike, name_of
 from varilens.core.rows import check_same_place
 from varilens.core.threads import using_threads
 from varilens.readers.control_vectors import read_vector
@@ -77,4 +77,5 @@ def study_vector(
                 )
             readings[layer] = read_on(found, arrow, seed)
     source = str(vector) if isinstance(vector, str | os.PathLike) else "the vector"
-    return VectorStudy(readings, provenance(source, model=given.origin[0], seed=seed))
+    model = given.origin[0]
+    return VectorStudy(readings, provenance(source, model=model and name_of(model), seed=seed))
