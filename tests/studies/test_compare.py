@@ -21,23 +21,23 @@ def with_projection(lens, projection):
     return replace(lens, layers={2: found})
 
 
-def test_reordered_axes_are_shared_and_mixed_ones_are_each_sides_own(lens, corpus, rng):
+def test_reordered_axes_are_shared_and_mixed_ones_are_each_sides_own(gpt2, lens, corpus, rng):
     projection = lens.layers[2].projection
     order, signs = rng.permutation(tiny.WIDTH), rng.choice([-1, 1], tiny.WIDTH)
     mixed = projection.copy()
     mixed[:, :8] = mixed[:, :8] @ np.kron(np.kron(*[[[1, 1], [1, -1]]] * 2), [[1, 1], [1, -1]])
     first, second = (with_projection(lens, p) for p in (projection, mixed[:, order] * signs))
-    found = vl.compare(first, second, corpus=corpus)
+    found = vl.compare(first, second, model=gpt2, corpus=corpus)
     assert sorted((a, order[b], round(r * signs[b], 3)) for a, b, r in found.shared) == [
         (axis, axis, 1) for axis in range(8, tiny.WIDTH)
     ]
     assert sorted(found.only_first) == sorted(order[found.only_second]) == list(range(8))
 
 
-def test_randomly_rotated_axes_stay_near_the_null(lens, corpus):
+def test_randomly_rotated_axes_stay_near_the_null(gpt2, lens, corpus):
     projection = lens.layers[2].projection
     turned = with_projection(lens, projection @ vl.Basis.random(tiny.WIDTH, seed=7).matrix)
-    found = vl.compare(lens, turned, corpus=corpus)
+    found = vl.compare(lens, turned, model=gpt2, corpus=corpus)
     assert found.shifted_null < 0.2 < 0.5 < found.rotated_null
     assert len(found.shared) <= 3
 

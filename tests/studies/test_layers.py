@@ -104,8 +104,13 @@ def test_contexts_stay_in_their_window_and_do_not_repeat(rng):
     ids = np.concatenate([np.tile([0, 1, 2], 50), np.arange(3, 63)])
     text = Corpus(ids, np.arange(210) // 3, np.ones(210, bool), [f"<{n}>" for n in range(63)])
     rows = vl.Rows(rng.normal(size=(63, 5))[ids])
+    states = component_fit.States(chunks_of(rows), text, text.kept, rows)
     axes = analyse_layer(
-        component_fit.States(chunks_of(rows), text, text.kept, rows), 2, vl.rotate, ""
+        states,
+        2,
+        vl.rotate,
+        "",
+        lambda found: component_fit.with_contexts(found, text, "all", True),
     ).axes
     for contexts in axes.top:
         assert len({c.token for c in contexts}) == 14
@@ -120,10 +125,10 @@ def test_nothing_about_an_axis_is_learned_from_held_out_rows(rng):
         vl.Rows(rng.normal(size=(300, 16)) ** 3),
     )
     states = component_fit.States(chunks_of(corpus), text, text.kept, corpus)
-    plain = subspace.analyse_subspace(rows, design, folds, states, 0).held_out
+    plain = subspace.analyse_subspace(rows, design, folds, states, 0)[0].held_out
     # Had the first fold's rows chosen or signed anything, negating them would not just negate d.
     rows[folds == 0] *= -1
-    negated = subspace.analyse_subspace(rows, design, folds, states, 0).held_out
+    negated = subspace.analyse_subspace(rows, design, folds, states, 0)[0].held_out
     for name in (name for name in plain if "random" not in name):
         assert negated[name][0] == pytest.approx(-plain[name][0]), name
     assert negated["arrow"][1] != pytest.approx(plain["arrow"][1])
