@@ -53,7 +53,7 @@ RESULTS = {
     "Wiring": "head neuron axis",
     "Explanation": "tokens layers layer split contributions remainder total",
     "ExplainedLayer": "scores labels",
-    "Split": "parts ablations",
+    "Split": "mean_logit parts ablations",
     "ConceptStudy": "concept verdicts basis",
     "Verdicts": "decodable prominent recommended",
     "Concept": "contrast layer chat steer",
