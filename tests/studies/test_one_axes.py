@@ -65,9 +65,9 @@ def test_steer(gpt2, lens):
     assert str(found) != str(vl.steer(gpt2, axes=lens, layer=2, **options))
 
 
-def test_compare(lens, corpus):
+def test_compare(gpt2, lens, corpus):
     def figures(*sides, **options):
-        summary = vl.compare(*sides, corpus=corpus, tokens=1000, **options).summary
+        summary = vl.compare(*sides, model=gpt2, corpus=corpus, tokens=1000, **options).summary
         return summary | {"provenance": None}
 
     assert figures(lens.at(LAYER), lens.at(2)) == figures(lens, lens, layer=[LAYER, 2])
