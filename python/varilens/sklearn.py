@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
+from varilens.core.outliers import without_outliers
 from varilens.core.products import gram, matmul
+from varilens.core.rows import Rows
 from varilens.rotation.extraction import principal_axes
 from varilens.rotation.labels import labelled, labels_of, order_by_label, unless_default
 from varilens.rotation.methods import Method
@@ -83,12 +85,15 @@ class RotatedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Find the principal components and rotate them.
 
         Args:
-            X: Samples × features. A sparse matrix is never made dense.
+            X: Samples × features. A sparse matrix is never made dense. Outliers among a model's
+                `Rows` are left out.
             y: Ignored.
 
         Returns:
             This estimator, fitted.
         """
+        if isinstance(X, Rows):
+            X = without_outliers(X)
         data = validate_data(self, X, ensure_min_samples=2, **_ACCEPTED)
         by_feature = one_of(self.simple, "simple", get_args(SimpleSide)) == "features"
         self.mean_ = np.asarray(data.mean(axis=0, dtype=np.float64)).ravel()

@@ -280,8 +280,9 @@ def test_the_fingerprint_does_not_depend_on_precision(case, load, folder_of):
 def test_other_settings_have_their_own_cached_states(case, entries, load, folder_of, tmp_path):
     other = vl.load_model(edited(folder_of(case), tmp_path / "copy", **entries))
     assert states_key(other) != states_key(load(case))
+    assert other.fingerprint != load(case).fingerprint
     # Format 1 left Mistral's window out of the fingerprint.
-    assert (other.fingerprint == load(case).fingerprint) == (case == "mistral")
+    assert (other.fingerprint[:16] == load(case).fingerprint[:16]) == (case == "mistral")
 
 
 def assert_same_links(wiring, other):

@@ -246,16 +246,18 @@ def test_bfloat16(gpt2, opt_folder):
 def test_adapters_and_changed_weights_have_their_own_cache_keys(folder, request):
     stock = stock_of(request.getfixturevalue(folder))
     plain = vl.from_torch(stock)
+    base = plain.fingerprint
     keys, logits = [states_key(plain)], plain.logits(IDS)
     config = LoraConfig(target_modules=["v_proj"], init_lora_weights=False, task_type="CAUSAL_LM")
     wrapped = get_peft_model(stock, config)
     model = vl.from_torch(wrapped)
-    assert model.fingerprint == plain.fingerprint
+    assert model.fingerprint != base
     assert_allclose(model.logits(IDS), output_of(wrapped.eval()).logits[0], atol=1e-5)
     assert np.abs(model.logits(IDS) - logits).max() > 0.01
     keys.append(states_key(model))
     with wrapped.disable_adapter():
         assert_array_equal(model.logits(IDS), logits)
+        assert model.fingerprint == base
         keys.append(states_key(model))
     model.generate(BATCH, 2)
     assert states_key(model) == keys[1]

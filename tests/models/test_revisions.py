@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 from huggingface_hub import constants
+from transformers import AutoModelForCausalLM
 
 import varilens as vl
 from tests import tiny
@@ -30,6 +31,9 @@ def hub(tmp_path, monkeypatch):
             commit = REFS.get(asked, asked)
             path = tmp_path / commit / file
             body = path.read_bytes() if path.is_file() else b""
+            if (tmp_path / f"busy-{file}").exists():
+                self.send_error(429)
+                return b""
             self.send_response(200 if body else 404)
             if commit not in REFS.values():
                 self.send_header("X-Error-Code", "RevisionNotFound")
@@ -112,3 +116,19 @@ def test_a_revision_that_cannot_apply_is_refused(hub):
             vl.study_table(source, factors=3, revision=asked)
     with pytest.raises(vl.InputError, match="loaded already"):
         vl.study_layer(model, 1, device="cpu")
+
+
+def test_a_busy_hub_is_not_an_absent_file(hub, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    (hub / "busy-generation_config.json").touch()
+    with pytest.raises(vl.InputError, match=r"answered 429 when asked for generation_config"):
+        vl.load_model(NAME)
+
+
+def test_a_borrowed_model_knows_its_revision(hub):
+    for commit in (EARLY, LATE):
+        vl.load_model(NAME, revision=commit)
+    for commit in (EARLY, LATE):
+        stock = AutoModelForCausalLM.from_pretrained(hub / commit)
+        stock.name_or_path = NAME
+        assert vl.from_torch(stock).revision == commit

@@ -86,10 +86,12 @@ def test_every_way_to_generate(model, way, positions):
 def test_a_reused_static_cache(llama, positions):
     peer, steer = peer_of(llama.name), arrow(llama, positions=positions)
     cache = StaticCache(config=peer.config, max_cache_len=16)
+    wanted = llama.logits(IDS, steer=steer if positions == "all" else None)
     with steering(peer, steer):
         for _ in range(2):
             logits = peer(torch.tensor([IDS]), **{CACHE: cache}).logits
-            assert_allclose(logits[0], llama.logits(IDS, steer=steer), atol=1e-3)
+            assert_allclose(logits[0], wanted, atol=1e-3)
+            peer(torch.tensor([[7]]), **{CACHE: cache})
             cache.reset()
 
 
@@ -133,7 +135,7 @@ def test_only_another_models_arrow_gets_a_warning(gpt2, llama, dtype, on_disk):
         if not on_disk:
             peer.name_or_path = ""
         with steering(peer, arrow(own)):
-            pass
+            peer(torch.tensor([IDS]))
         foreign = vl.Steer("add", vl.Rows(np.ones(tiny.WIDTH), None, other.fingerprint, 1))
         with pytest.warns(vl.VarilensWarning, match="different model"), steering(peer, foreign):
-            pass
+            peer(torch.tensor([IDS]))

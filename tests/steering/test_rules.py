@@ -60,8 +60,8 @@ def test_difference_takes_boolean_combinations(rng):
     assert_allclose(found, h + 2 * h @ (toward.matrix - away.matrix), atol=1e-10)
 
 
-def test_difference_warns_of_centred_conceptors(rng):
-    with pytest.warns(vl.VarilensWarning, match="leaves out the mean"):
+def test_difference_refuses_centred_conceptors(rng):
+    with pytest.raises(vl.InputError, match="leaves out the mean"):
         vl.Steer("difference", tuple(map(vl.Conceptor.fit, classes(rng))), layer=0)
 
 
@@ -137,15 +137,14 @@ def test_only_the_chosen_positions_change(gpt2, positions, steered):
 def test_a_position_out_of_reach_is_not_silent(gpt2):
     steer = vl.Steer("add", np.ones(gpt2.width), layer=2, positions=[7])
     gpt2.generate(IDS, 4, steer=steer)
-    with pytest.warns(vl.VarilensWarning, match="position 7 is out of reach"):
+    with pytest.raises(vl.InputError, match="position 7 is out of reach"):
         gpt2.generate(IDS, 3, steer=steer)
-    with pytest.warns(vl.VarilensWarning, match="position -6 is out of reach"):
+    with pytest.raises(vl.InputError, match="position -6 is out of reach"):
         gpt2.logits(IDS, steer=replace(steer, positions=[-6]))
 
 
 @pytest.mark.parametrize("rule", ["difference", "affine", "erase"])
 @pytest.mark.parametrize("positions", POSITIONS, ids=str)
-@pytest.mark.filterwarnings("ignore:position 6 is out of reach")
 def test_every_basis_and_backend_agrees(model, oblique, rule, positions):
     steer, prompts = steer_from(model, rule, positions=positions), [IDS, IDS[1:]]
     logits, written = model.logits(IDS, steer=steer), model.generate(prompts, 6, steer=steer)

@@ -12,6 +12,7 @@ from varilens.core.basis import Basis, to_trained
 from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.display import visible
 from varilens.core.errors import InputError
+from varilens.core.identity import same_model
 from varilens.core.products import matmul
 from varilens.core.rows import Rows, as_rows, check_same_place
 from varilens.models.internals import is_native, native_backend
@@ -171,7 +172,7 @@ class Axes:
     def belongs_to(self, model: Model) -> bool | None:
         """Whether they were found in this model, in any basis. None if they tell of no model."""
         if self.model is not None:
-            return self.model == model.fingerprint
+            return same_model(self.model, model.fingerprint)
         if self.fits_table is None:
             return None
         # The stored table spares a wider copy.

@@ -11,6 +11,7 @@ from varilens.conceptor.spectrum import Spectrum
 from varilens.core.accumulators import Moments
 from varilens.core.arrays import Matrix, Vector
 from varilens.core.errors import InputError
+from varilens.core.outliers import without_outliers
 from varilens.core.rows import Rows, check_same_place
 
 _RIDGE_IN_MEAN_VARIANCES = 1 / 0.09  # a wider aperture lets in what the two classes share
@@ -25,6 +26,7 @@ class ClassMoments:
         mean: Of length d.
         triangle: The lower triangle of their covariance, row by row.
         model: The fingerprint of their model, if known; likewise `layer`.
+        outliers: How many more were left out, if known.
     """
 
     count: int
@@ -32,6 +34,7 @@ class ClassMoments:
     triangle: Vector
     model: str | None
     layer: int | None
+    outliers: int | None = None
 
     @property
     def covariance(self) -> Matrix:
@@ -40,9 +43,12 @@ class ClassMoments:
 
 
 def moments_of(rows: Rows) -> ClassMoments:
-    """The moments of some states, with their model and layer."""
-    moments = Moments().add(rows.trained())
-    return ClassMoments(moments.count, moments.mean, moments.triangle, rows.model, rows.layer)
+    """The moments of some states, less any outliers, with their model and layer."""
+    moments = Moments().add(without_outliers(rows).trained())
+    outliers = len(rows) - moments.count
+    return ClassMoments(
+        moments.count, moments.mean, moments.triangle, rows.model, rows.layer, outliers
+    )
 
 
 def pooled(classes: Sequence[ClassMoments]) -> ClassMoments:
@@ -77,7 +83,14 @@ def _uncentred(moments: ClassMoments, ridge: float) -> Conceptor:
     spectrum = Spectrum(directions[kept], energies[kept] / (energies[kept] + ridge))
     origin = np.zeros_like(moments.mean)
     return Conceptor(
-        spectrum, origin, moments.count, ridge**-0.5, None, moments.model, moments.layer
+        spectrum,
+        origin,
+        moments.count,
+        ridge**-0.5,
+        None,
+        moments.model,
+        moments.layer,
+        moments.outliers,
     )
 
 

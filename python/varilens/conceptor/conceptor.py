@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varilens.conceptor.spectrum import Spectrum, conjunction
-from varilens.core.accumulators import Moments
 from varilens.core.arrays import Matrix, Vector, row_span, unit_rows
 from varilens.core.basis import Basis, compose, to_trained
 from varilens.core.checks import real_number
 from varilens.core.errors import InputError, warn
+from varilens.core.outliers import UsualMoments, are_states
 from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows, check_same_place
 from varilens.store.destination import Destination
@@ -37,6 +37,7 @@ class Conceptor:
         basis: The coordinates that it is shown in. None is the trained ones.
         model: The fingerprint of the model that its rows came from, if known.
         layer: The layer that they came from, if known.
+        outliers: How many more states were left out of its fit. None if that is not known.
     """
 
     spectrum: Spectrum
@@ -46,6 +47,7 @@ class Conceptor:
     basis: Basis | None = None
     model: str | None = None
     layer: int | None = None
+    outliers: int | None = None
 
     @classmethod
     def fit(
@@ -57,6 +59,9 @@ class Conceptor:
         basis: Basis | None = None,
     ) -> "Conceptor":
         """Fit a conceptor to rows. For more than fit in memory, use `ConceptorFitter`.
+
+        Of a model's `Rows`, those over 10 times the median length are left out, and counted in
+        `outliers`. A plain array is fitted whole.
 
         Args:
             rows: Rows × d.
@@ -297,14 +302,15 @@ class Conceptor:
 
     def __repr__(self) -> str:
         size = "empty" if self.is_empty else f"quota {self.quota:.3g}"
+        rows = f"{self.count} rows" + (f", {self.outliers} left out" if self.outliers else "")
         return (
-            f"Conceptor(width {self.width}, {size}, {self.count} rows, layer {self.layer}, "
+            f"Conceptor(width {self.width}, {size}, {rows}, layer {self.layer}, "
             f"{self.basis or 'trained basis'})"
         )
 
 
 class ConceptorFitter:
-    """Accumulates batches of rows for a conceptor, in bounded memory.
+    """Accumulates batches of rows for a conceptor, keeping little but the length of each.
 
     However the rows are split among batches and fitters, the result is that of `Conceptor.fit`.
 
@@ -320,9 +326,9 @@ class ConceptorFitter:
     """
 
     def __init__(self, basis: Basis | None = None) -> None:
-        self._moments = Moments(factored=True)
+        self._moments = UsualMoments()
         self._given_basis = basis
-        self._origin = Rows(np.zeros(0), basis)  # only to hold the rows' basis, model and layer
+        self._origin = Rows(np.zeros(0), basis)  # the first row, for its basis, model and layer
 
     def add(self, rows: Rows | ArrayLike) -> "ConceptorFitter":
         """Take in a batch.
@@ -334,12 +340,9 @@ class ConceptorFitter:
             This fitter.
         """
         given = as_rows(rows, self._given_basis)
-        check_same_place(self._origin, given, layers=True)
-        first = not self._moments.count
+        self._join(given)
         # Fitting in the trained coordinates gives equation 7 without forming the metric.
-        self._moments.add(to_trained(given.values, given.basis))
-        if first:
-            self._origin = replace(given, values=np.zeros(0))
+        self._moments.add(to_trained(given.values, given.basis), states=are_states(given))
         return self
 
     def merge(self, other: "ConceptorFitter") -> "ConceptorFitter":
@@ -351,9 +354,8 @@ class ConceptorFitter:
         Returns:
             This fitter.
         """
-        check_same_place(self._origin, other._origin, layers=True)
-        if other._moments.count and not self._moments.count:
-            self._origin = other._origin
+        if other._origin.values.size:
+            self._join(other._origin)
         self._moments.merge(other._moments)
         return self
 
@@ -367,7 +369,7 @@ class ConceptorFitter:
         Returns:
             A conceptor of width d, in the basis of the first batch.
         """
-        moments, origin = self._moments, self._origin
+        (moments, outliers), origin = self._moments.so_far(), self._origin
         needed = 2 if center else 1
         if moments.count < needed:
             raise InputError(f"a conceptor needs at least {needed} rows, not {moments.count}")
@@ -378,8 +380,22 @@ class ConceptorFitter:
             raise InputError("the rows are all identical, so there is no variation to fit")
         spectrum, aperture = _spectrum_of(factor, aperture)
         return Conceptor(
-            spectrum, mean, moments.count, aperture, origin.basis, origin.model, origin.layer
+            spectrum,
+            mean,
+            moments.count,
+            aperture,
+            origin.basis,
+            origin.model,
+            origin.layer,
+            outliers,
         )
+
+    def _join(self, rows: Rows) -> None:
+        check_same_place(self._origin, rows, layers=True)
+        if not self._origin.values.size:
+            self._origin = replace(rows, values=rows.values[:1].copy())
+        elif (width := self._origin.shape[1]) != rows.shape[1]:
+            raise InputError(f"these rows have width {rows.shape[1]}, and the earlier ones {width}")
 
 
 def _spectrum_of(factor: Matrix, aperture: float | None) -> tuple[Spectrum, float]:

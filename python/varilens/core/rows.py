@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from varilens.core.arrays import Matrix, as_matrix
 from varilens.core.basis import Basis, compose, to_trained
 from varilens.core.errors import InputError
+from varilens.core.identity import same_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,7 +160,7 @@ def as_rows(rows: Any, basis: Basis | None = None) -> Rows:
 
 def check_same_place(first: Any, second: Any, *, layers: bool) -> None:
     """Refuse to mix two things that are known to come from different models, or layers."""
-    if first.model and second.model and first.model != second.model:
+    if first.model and second.model and not same_model(first.model, second.model):
         raise InputError(
             f"these come from different models ({first.model} and {second.model}), "
             "whose coordinates have nothing to do with each other"

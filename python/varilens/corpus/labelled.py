@@ -11,9 +11,9 @@ from varilens.core.accumulators import Moments
 from varilens.core.arrays import Indices, Matrix, Vector, row_lengths, shared_opening
 from varilens.core.basis import to_trained
 from varilens.core.memory import require_memory
+from varilens.core.outliers import OUTLIER_RATIO
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
-from varilens.corpus.states import OUTLIER_RATIO
 from varilens.models.batching import run_batches
 from varilens.models.internals import backend_of
 from varilens.models.model import Model

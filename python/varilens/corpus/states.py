@@ -14,6 +14,7 @@ import numpy as np
 from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.basis import to_trained
 from varilens.core.errors import InputError
+from varilens.core.outliers import OUTLIER_RATIO
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.corpus.chunks import Chunks, LocalChunks
@@ -27,9 +28,6 @@ from varilens.store.records import load_record, save_record
 # A shard has about this many tokens for each square root of the corpus's. So both the shards and
 # their number grow slowly: 8 of 2,000 tokens by default, and 2,000 of 500,000 for a billion.
 _SHARD_SCALE = 16
-# A few states this long would decide the mean, and through it every axis.
-OUTLIER_RATIO = 10
-OUTLIER_RULE = f"over {OUTLIER_RATIO} times the median length"
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix
-from varilens.core.errors import InputError, warn
+from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.progress import progress_bar
 from varilens.models.interface import Backend, Edits, batches, last_rows
-from varilens.steering.positions import out_of_reach
+from varilens.steering.positions import out_of_reach, why_unsteered
 from varilens.steering.steer import Change
 
 Pooling = Literal["last", "mean", "none"]
@@ -65,15 +65,18 @@ def batch_edits(changes: Mapping[int, Sequence[Change]], prompt_lengths: Indices
     return {layer: partial(edit, steps) for layer, steps in changes.items()}
 
 
-def warn_of_missing_positions(
+def require_positions(
     changes: Mapping[int, Sequence[Change]], prompt_length: int, tokens_read: int
 ) -> None:
-    asked = [change.positions for steps in changes.values() for change in steps]
-    if missing := [n for one in asked for n in out_of_reach(one, prompt_length, tokens_read)]:
-        warn(
-            f"position {missing[0]} is out of reach after a prompt of {prompt_length:,} tokens, "
-            "so nothing is steered there"
-        )
+    """Refuse steering that would not happen."""
+    for change in (change for steps in changes.values() for change in steps):
+        if missing := out_of_reach(change.positions, prompt_length, tokens_read):
+            raise InputError(
+                f"position {missing[0]} is out of reach after a prompt of {prompt_length:,} "
+                "tokens, so nothing would be steered there; choose another, or a longer text"
+            )
+        if not change.chosen(np.arange(tokens_read), prompt_length).any():
+            raise InputError(f"nothing would be steered: {why_unsteered(change.positions)}")
 
 
 def pooled_states(

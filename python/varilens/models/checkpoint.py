@@ -4,6 +4,7 @@ import json
 import math
 import mmap
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 from safetensors import SafetensorError, safe_open
+from xxhash import xxh3_128
 
 from varilens.core.arrays import Matrix, row_blocks
 from varilens.core.errors import InputError
@@ -21,6 +23,7 @@ from varilens.models.hub import Repository, UnreachableError
 from varilens.store.shards import CODES, INDEX, WEIGHTS, drafted
 
 CONFIG = "config.json"
+_ADAPTER = "adapter_config.json"
 _FLOATS = {code: name for name, code in CODES.items()}
 _POPULATE = getattr(mmap, "MAP_POPULATE", 0)  # all pages at once, which is quicker; only on Linux
 
@@ -44,6 +47,7 @@ class Checkpoint:
         self.hub = Repository(self.name, revision)  # unused if there is a folder
         config = self.find(CONFIG)
         if config is None:
+            self.require_no_adapter()
             raise InputError(f"{source} is not a model: it has no {CONFIG}")
         self.revision = self.hub.revision
         self.config = _read_json(config)
@@ -128,6 +132,24 @@ class Checkpoint:
                 self._require_finite(stored.key, matrix[block])
             self._finite.add(stored.key)
         return matrix
+
+    def checksum(self) -> str:
+        """Of every tensor as it is stored, however they are divided among files."""
+        total = xxh3_128()
+        for key in sorted(self.shards):
+            stored = self._locate(key, None)
+            total.update(f"{key}{stored.shape}{stored.dtype}".encode())
+            total.update(stored.mapped().view(np.uint8).data)
+        return total.hexdigest()
+
+    def require_no_adapter(self) -> None:
+        """Refuse weights with an adapter beside them, which they may or may not include."""
+        with suppress(UnreachableError):
+            if self.find(_ADAPTER):
+                raise InputError(
+                    f"{self.name} holds an adapter ({_ADAPTER}); load it yourself with peft or "
+                    "transformers, and give it to vl.from_torch, or merge it and save it elsewhere"
+                )
 
     def _mapped(self, stored: "_Stored") -> Matrix:
         """One mapping serves a whole shard, since each holds a file open."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from varilens.core.basis import Basis
 from varilens.models.checkpoint import Checkpoint
+from varilens.models.fingerprints import extended
 from varilens.store.records import load_record
 
 COORDINATES_FILE = "coordinates.safetensors"
@@ -20,6 +21,12 @@ class Coordinates:
     fingerprint: str
     mean_free: bool
     config: Any  # the model's real config, since config.json may only name REBASED_TYPE
+    checksum: str | None = None  # of the weights as they were saved; formats 1 and 2 have none
+
+    def fingerprint_in(self, checkpoint: Checkpoint) -> str:
+        """The stored fingerprint, unless the weights have changed since."""
+        found = self.checksum and checkpoint.checksum()
+        return self.fingerprint if found == self.checksum else extended(str(found), None)
 
 
 def read_coordinates(checkpoint: Checkpoint) -> Coordinates | None:

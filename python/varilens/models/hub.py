@@ -6,6 +6,8 @@ from pathlib import Path
 
 from varilens.core.errors import InputError
 
+_BUSY = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600)}
+
 
 class UnreachableError(InputError):
     """The file is not in the cache, and the hub could not be asked whether it exists."""
@@ -67,6 +69,12 @@ class Repository:
                 return None  # how a mirror says that there is no such file
             elif isinstance(cause, errors.RevisionNotFoundError):
                 raise self._unknown_revision() from None
+            elif cause.response.status_code in _BUSY:  # which says nothing about the file
+                raise InputError(
+                    f"huggingface.co answered {cause.response.status_code} when asked for {file} "
+                    f"of {self.name}; wait and run it again, or set HF_HUB_OFFLINE=1 to use only "
+                    "the cached files"
+                ) from None
             if self.asked:
                 raise UnreachableError(
                     f"revision {self.asked!r} of {self.name} has no {file} in the cache, and "

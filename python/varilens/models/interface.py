@@ -127,6 +127,11 @@ class Backend(ABC):
         return None
 
     @property
+    def padding_token(self) -> int | None:
+        """An encoder's, whose every state would be changed by padding."""
+        return None
+
+    @property
     def variant(self) -> str:
         """For cache keys: whatever decides the states, beyond the fingerprint and the precision."""
         return ""

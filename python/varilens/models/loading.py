@@ -1,6 +1,7 @@
 """A model from the hub, from a folder or from PyTorch."""
 
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from typing import get_args
 
@@ -15,7 +16,7 @@ from varilens.models.families.registry import describe
 from varilens.models.interface import BackendName, RunningPrecision
 from varilens.models.model import Model
 from varilens.models.native.backend import NativeBackend
-from varilens.models.native.tensors import digest, load_weights, parameter_count
+from varilens.models.native.tensors import fingerprint_of, load_weights, parameter_count
 from varilens.models.tokenizer import Tokenizer
 from varilens.models.tokenizer_files import SETTINGS_FILES
 
@@ -26,7 +27,7 @@ _SIDE_FILES = (*SETTINGS_FILES, _GENERATION, "chat_template.jinja", "chat_templa
 
 def load_model(
     source: PathLike,
-    dtype: RunningPrecision = "float64",
+    dtype: RunningPrecision | None = None,
     *,
     revision: str | None = None,
     backend: BackendName = "auto",
@@ -36,8 +37,8 @@ def load_model(
 
     Args:
         source: A name on the Hugging Face hub, or a folder, such as one that `Model.save` wrote.
-        dtype: The precision of the whole pass. On the native backend, weights that are stored in
-            fewer bits stay so.
+        dtype: The precision of the whole pass: by default float64, or float32 on "mps", which
+            lacks it. On the native backend, weights that are stored in fewer bits stay so.
         revision: A branch, tag or commit on the hub, such as a training checkpoint.
         backend: "native" is our own pass, and the only one that can be rebased. "torch" is
             PyTorch. "auto" is native where it can be, and otherwise PyTorch.
@@ -52,6 +53,7 @@ def load_model(
         >>> model.embeddings.shape[1] == model.width
         True
     """
+    dtype = dtype or ("float32" if str(device).startswith("mps") else "float64")
     one_of(dtype, "dtype", get_args(RunningPrecision))
     one_of(backend, "backend", get_args(BackendName))
     on_cpu = device is None or str(device) == "cpu"
@@ -85,7 +87,8 @@ def from_torch(model: object, tokenizer: object = None) -> Model:
         tokenizer: Its `transformers` tokenizer. Without one, texts must be token ids.
 
     Returns:
-        A model that runs the given one, and so follows any later change to its weights.
+        A model that runs the given one, and so follows any later change to its weights, as does
+        its fingerprint.
 
     Example:
         >>> from transformers import AutoModelForCausalLM
@@ -95,7 +98,8 @@ def from_torch(model: object, tokenizer: object = None) -> Model:
     """
     require_torch()
     from varilens.models.pytorch.backend import TorchBackend
-    from varilens.models.pytorch.hashing import commit_of, fingerprint_of
+    from varilens.models.pytorch.hashing import current_fingerprint
+    from varilens.models.pytorch.origin import commit_of
     from varilens.models.pytorch.parts import parts_of
 
     parts = parts_of(model)
@@ -104,11 +108,14 @@ def from_torch(model: object, tokenizer: object = None) -> Model:
         raise _rebased(name)
     ours = None if tokenizer is None else Tokenizer.from_transformers(tokenizer)
     backend = TorchBackend(parts)
-    return Model(name, commit_of(parts.stock), fingerprint_of(parts), None, backend, ours)
+    return Model(
+        name, commit_of(parts.stock), partial(current_fingerprint, parts), None, backend, ours
+    )
 
 
 def load_native(checkpoint: Checkpoint, dtype: RunningPrecision) -> Model:
     """From an `OnDemandCheckpoint`, each block is read whenever it is used, and none is kept."""
+    checkpoint.require_no_adapter()
     saved = read_coordinates(checkpoint)
     config = saved.config if saved else checkpoint.config
     generation = checkpoint.json(_GENERATION) if checkpoint.optional(_GENERATION) else None
@@ -133,7 +140,9 @@ def load_native(checkpoint: Checkpoint, dtype: RunningPrecision) -> Model:
         mean_free=saved.mean_free if saved else False,
         reloaded=saved is not None,
     )
-    fingerprint = saved.fingerprint if saved else digest(weights, family, architecture)
+    fingerprint = (
+        saved.fingerprint_in(checkpoint) if saved else fingerprint_of(weights, family, architecture)
+    )
     return Model(
         checkpoint.name, checkpoint.revision, fingerprint, backend.basis, backend, tokenizer
     )
@@ -146,12 +155,12 @@ def _load_torch(
         raise _rebased(checkpoint.name)
     require_torch()
     from varilens.models.pytorch.backend import TorchBackend
-    from varilens.models.pytorch.hashing import native_fingerprint, sampled_fingerprint
+    from varilens.models.pytorch.hashing import general_fingerprint, native_fingerprint
     from varilens.models.pytorch.opening import open_model
     from varilens.models.pytorch.parts import parts_of
 
     parts = parts_of(open_model(checkpoint, dtype, device))
-    fingerprint = native_fingerprint(checkpoint) or sampled_fingerprint(parts)
+    fingerprint = native_fingerprint(checkpoint) or general_fingerprint(parts)
     backend, tokenizer = TorchBackend(parts, fell_back), Tokenizer.load(checkpoint)
     return Model(checkpoint.name, checkpoint.revision, fingerprint, None, backend, tokenizer)
 

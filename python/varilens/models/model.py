@@ -1,6 +1,6 @@
 """The public face of a language model, whichever backend runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from varilens.core.paths import PathLike
 from varilens.core.progress import progress_bar
 from varilens.core.rows import Rows
 from varilens.models.arguments import Ids, Text, as_batch, valid_ids, valid_layers
-from varilens.models.batching import Pooling, batch_edits, pooled_states, warn_of_missing_positions
+from varilens.models.batching import Pooling, batch_edits, pooled_states, require_positions
 from varilens.models.chat import Chat, Purpose, chat_ids, is_chat
 from varilens.models.generation import continue_prompts, sample_token
 from varilens.models.interface import Backend, Precision
@@ -51,16 +51,20 @@ class Model:
     Attributes:
         name: The hub name or the folder that it was loaded from.
         revision: The commit on the hub, or None for a folder.
-        fingerprint: A hash of the trained weights. It stays the same in every basis.
         basis: Takes the trained coordinates to this model's; None if they are the same.
     """
 
     name: str
     revision: str | None
-    fingerprint: str
+    _identity: str | Callable[[], str]  # a function, if the weights may change
     basis: Basis | None
     _backend: Backend
     _tokenizer: Tokenizer | None
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all the trained weights. It is the same in every basis and on each backend."""
+        return self._identity if isinstance(self._identity, str) else self._identity()
 
     @property
     def width(self) -> int:
@@ -126,7 +130,7 @@ class Model:
         """
         ids = self._ids(text, "the text")
         changes = self._changes(steer)
-        warn_of_missing_positions(changes, len(ids), len(ids))
+        require_positions(changes, len(ids), len(ids))
         edits = batch_edits(changes, np.array([len(ids)]))
         logits = self._backend.logits(ids, edits, last)
         return logits[0] if last else logits
@@ -188,7 +192,8 @@ class Model:
         batch, _ = as_batch(texts)
         sequences = self._batch_ids(batch)
         states = pooled_states(self._backend, sequences, layers, pooling, keep_first, progress)
-        rows = {n: Rows(states.pop(n), self.basis, self.fingerprint, n) for n in layers}
+        fingerprint = self.fingerprint
+        rows = {n: Rows(states.pop(n), self.basis, fingerprint, n) for n in layers}
         return rows if isinstance(layer, Sequence | np.ndarray) else rows[layers[0]]
 
     @overload
@@ -256,7 +261,7 @@ class Model:
             None if top_k is None else whole_number(top_k, "top_k", 1, 10**9),
         )
         changes, shortest = self._changes(steer), min(map(len, sequences))
-        warn_of_missing_positions(changes, shortest, shortest + count - 1)
+        require_positions(changes, shortest, shortest + count - 1)
         with progress_bar("writing", count * len(sequences), progress) as bar:
             written = continue_prompts(
                 self._backend, sequences, count, choose, valid_seed(seed), changes, bar.update
@@ -300,7 +305,7 @@ class Model:
             basis, final_gain_apart=final_gain_apart, mean_free=mean_free
         )
         fingerprint = f"{self.fingerprint}-mean-free" if mean_free else self.fingerprint
-        model = replace(self, fingerprint=fingerprint, basis=backend.basis, _backend=backend)
+        model = replace(self, _identity=fingerprint, basis=backend.basis, _backend=backend)
         return model._with_ordinary_norm() if naive else model
 
     def save(
@@ -343,7 +348,7 @@ class Model:
 
     def _with_ordinary_norm(self) -> "Model":
         backend = replace(self._native("change its norm"), naive=True)
-        return replace(self, fingerprint=f"{self.fingerprint}-naive", _backend=backend)
+        return replace(self, _identity=f"{self.fingerprint}-naive", _backend=backend)
 
     def _write(self, folder: Path, dtype: str | None) -> tuple[str, ...]:
         obstacles = write_backend(self._native("be saved"), self.fingerprint, folder, dtype)
@@ -368,7 +373,13 @@ class Model:
     def _ids(self, text: Text, what: str, room: int = 0) -> Indices:
         if is_chat(text):
             text = self._chat_ids(text, what, "write" if room else "read")
-        return valid_ids(text, what, self._backend.sizes, self.encode, room)
+        ids = valid_ids(text, what, self._backend.sizes, self.encode, room)
+        if not isinstance(text, str) and self._backend.padding_token in (ids[0], ids[-1]):
+            raise InputError(
+                f"{what} is padded, and ids come with no mask to hide the padding; give the text "
+                "itself, or tokenize it with padding=False"
+            )
+        return ids
 
     def _batch_ids(self, texts: Sequence[Text], room: int = 0) -> list[Indices]:
         return [self._ids(text, f"text {number}", room) for number, text in enumerate(texts, 1)]
@@ -376,7 +387,8 @@ class Model:
     def _changes(self, steer: Steering) -> dict[int, list[Change]]:
         """Each steered layer's changes, in this model's coordinates."""
         steers = [steer] if isinstance(steer, Steer) else list(steer or ())
+        if not steers:
+            return {}
         changes = edits_of(steers, self.basis, self.fingerprint, self.width, self._backend.dtype)
-        if changes:
-            valid_layers(changes.keys(), self._backend.sizes)
+        valid_layers(changes.keys(), self._backend.sizes)
         return changes

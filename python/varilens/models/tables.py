@@ -1,12 +1,14 @@
 """A model's token table, which can be read even from families that varilens cannot run."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from varilens.core.arrays import Matrix
 from varilens.core.basis import Basis, to_trained
-from varilens.core.errors import InputError, warn
+from varilens.core.errors import InputError
+from varilens.core.notes import note
 from varilens.core.paths import PathLike
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.coordinates import read_coordinates
@@ -26,6 +28,8 @@ _TABLE_NAMES = (
     "tokens_embed",
     "embeddings",
 )
+# The parts of a multimodal model that may have tables of their own.
+_NOT_TEXT = re.compile(r"talker|token2wav|code2wav|audio|speech|vision|visual|depth_decoder")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,7 @@ class TokenTable:
 def load_table(source: PathLike, revision: str | None = None) -> TokenTable:
     """A model's input table, without reading its other tensors."""
     checkpoint = Checkpoint(source, revision)
+    checkpoint.require_no_adapter()
     name = _table_name(checkpoint)
     saved = read_coordinates(checkpoint)
     values = checkpoint.tensor(name, np.float64 if saved else np.float32)
@@ -57,9 +62,10 @@ def _table_name(checkpoint: Checkpoint) -> str:
         for family in known_families().values()
     ]
     candidates = dict.fromkeys([*_TABLE_NAMES, *of_families])
+    of_text = sorted((key for key in checkpoint.shards if not _NOT_TEXT.search(key)), key=len)
     for candidate in candidates:
-        if name := checkpoint.resolve(f"{candidate}.weight"):
-            return name
+        if names := [key for key in of_text if f".{key}".endswith(f".{candidate}.weight")]:
+            return names[0]
     tied = settings_of(checkpoint.config).get("tie_word_embeddings", True)
     if tied and (name := checkpoint.resolve("lm_head.weight")):
         return name
@@ -73,7 +79,7 @@ def _token_table(
     values: Matrix, basis: Basis | None, tokenizer: Tokenizer | None, revision: str | None
 ) -> TokenTable:
     if tokenizer is None:
-        warn("the model has no tokenizer, so its tokens are shown by row number")
+        note("the model has no tokenizer, so its tokens are shown by row number")
     # An added token may have the same text as one in the vocabulary: tell them apart by row.
     tokens = told_apart(row_texts(tokenizer, len(values)), ())
     return TokenTable(

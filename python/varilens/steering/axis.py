@@ -6,6 +6,7 @@ from typing import Protocol
 from varilens.core.arrays import Vector
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError
+from varilens.core.identity import same_model
 
 
 def basis_name(basis: Basis | None) -> str:
@@ -44,7 +45,7 @@ class Axis:
 
 def check_owner(axes: Owned, model: str | None, basis: Basis | None, width: int) -> None:
     """Refuse a model that the axes do not belong to. Its fingerprint may be unknown."""
-    if width != axes.width or (model and axes.model and model != axes.model):
+    if width != axes.width or (model and axes.model and not same_model(model, axes.model)):
         raise InputError(
             f"these axes belong to another model or revision ({axes.model or 'unknown'}, of "
             f"width {axes.width}) than this one ({model or 'unknown'}, of width {width}); "

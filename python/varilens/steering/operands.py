@@ -9,7 +9,8 @@ import numpy as np
 from varilens.conceptor.classes import ClassMoments, contrasting_conceptors, moments_of
 from varilens.conceptor.conceptor import Conceptor
 from varilens.conceptor.erasure import Eraser, fit_eraser
-from varilens.core.errors import InputError, warn
+from varilens.core.errors import InputError
+from varilens.core.outliers import without_outliers
 from varilens.core.rows import Rows, as_rows, check_same_place
 from varilens.steering.axis import Axis
 
@@ -57,7 +58,7 @@ def two_conceptors(rule: str, by: Any) -> tuple[Conceptor, Conceptor]:
         raise InputError(f'the rule "{rule}" takes two conceptors or two sets of rows')
     _check_alike(toward, away, away.width)
     if toward.trained_center.any() or away.trained_center.any():
-        warn(
+        raise InputError(
             "a centred conceptor leaves out the mean, which is where a concept mostly lies; "
             f'for "{rule}", give each class\'s rows, or fit with center=False'
         )
@@ -69,7 +70,7 @@ def conceptor_and_mean(rule: str, by: Any) -> tuple[Conceptor, Rows]:
     fitted = target if isinstance(target, Conceptor) else Conceptor.fit(target)
     if isinstance(source, Conceptor):
         source = Rows(source.trained_center, None, source.model, source.layer)
-    rows = as_rows(source)
+    rows = without_outliers(as_rows(source))
     _check_alike(fitted, rows, rows.shape[1])
     return fitted, replace(rows, values=rows.values.mean(0, np.float64, keepdims=True))
 

@@ -27,3 +27,12 @@ def out_of_reach(asked: Positions, prompt_length: int, tokens_read: int) -> list
     """The listed positions that a text does not have."""
     listed = () if isinstance(asked, str) else asked
     return [n for n in listed if not -prompt_length <= n < tokens_read]
+
+
+def why_unsteered(asked: str | Sequence[int]) -> str:
+    """The cause and the cure, for positions that no token had."""
+    if asked == "new":
+        return 'no generated token is read; generate two or more, or use positions="last"'
+    if asked == "all":
+        return "the text has only position 0; give a longer one, or keep_first=True"
+    return f"some text has no position {asked[0]}; choose another, or give longer texts"

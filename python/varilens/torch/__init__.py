@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 from unittest.mock import patch
 
@@ -14,6 +14,7 @@ from varilens.core.errors import InputError
 from varilens.models.pytorch.parts import parts_of, visiting
 from varilens.steering.affine import Affine
 from varilens.steering.steer import Steer, edits_of
+from varilens.torch.coverage import Coverage
 from varilens.torch.positions import PositionTracker
 from varilens.torch.provenance import check_sources
 
@@ -28,7 +29,8 @@ def steering(
 
     Position 0 is each text's first real token, whatever its padding. "New" positions are those
     that `generate` adds to its prompt; outside `generate`, those that follow a filled cache,
-    and a pass with no such cache is all prompt.
+    and a pass with no such cache is all prompt. A compiled model runs uncompiled in the block.
+    If the block ends and a position that was asked for was never steered, that is an error.
     Steering that is known to come from another model gets a warning; an axis of one is refused.
 
     Args:
@@ -49,30 +51,53 @@ def steering(
     if max(changes, default=0) > len(blocks):
         raise InputError(f"layer must be from 0 to {len(blocks)}, not {max(changes)}")
     check_sources(parts, steers)
-    tracker = PositionTracker(parts.virtual_tokens)
+    tracker, unvisited = PositionTracker(parts), set[int]()
+    coverage = {layer: list(map(Coverage, steps)) for layer, steps in changes.items()}
 
     @cache  # a conceptor's matrices are large, and `generate` would copy them for every token
     def maps_on(layer: int, dtype: Any, device: Any) -> list[tuple[Any, ...]]:
         return [_as_tensors(change.map, dtype, device) for change in changes[layer]]
 
-    def steered(layer: int, stream: Any) -> Any:
+    def steered(layer: int, whole: Any) -> Any:
+        unvisited.discard(layer)
+        stream = parts.without_inner_padding(whole, *tracker.shape)
         wide = torch.promote_types(stream.dtype, torch.float32)
-        maps = maps_on(layer, wide, stream.device)
-        for change, (keep, read, write, shift) in zip(changes[layer], maps, strict=True):
+        places = tracker.places(stream.device)
+        steps = zip(changes[layer], maps_on(layer, wide, stream.device), strict=True)
+        for change, (keep, read, write, shift) in steps:
             rows = stream.to(wide)
             changed = (keep * rows + rows @ read @ write + shift).to(stream.dtype)
-            stream = torch.where(tracker.chosen(change, stream), changed, stream)
-        return stream
+            stream = torch.where(change.chosen(*places)[..., None], changed, stream)
+        for each in coverage[layer]:
+            each.add(*places, tracker.shape)
+        return torch.cat([stream, whole[:, stream.shape[1] :]], 1)
+
+    forward = stack.forward
+
+    @wraps(forward)
+    def checked_forward(*arguments: Any, **keywords: Any) -> Any:
+        tracker.begin_pass(forward, arguments, keywords)
+        unvisited.update(changes)
+        output = forward(*arguments, **keywords)
+        if not stack.training:  # LayerDrop skips blocks on purpose
+            parts.require_visited(unvisited)
+        return output
 
     with ExitStack() as undo:
         # Patched, since `generate` takes no hooks, and peft skips those of `forward`.
-        undo.enter_context(patch.object(stack, "forward", tracker.watching_forward(stack.forward)))
+        undo.enter_context(patch.object(stack, "forward", checked_forward))
+        for outer in {stock, stock.base_model} - {stack}:
+            watched = tracker.watching_outer(outer.forward)
+            undo.enter_context(patch.object(outer, "forward", watched))
         if hasattr(stock, "generate"):
             watched = tracker.watching_generate(stock.generate)
             undo.enter_context(patch.object(stock, "generate", watched))
         # Ahead of other hooks, so that recorded hidden states are the steered ones.
         undo.enter_context(visiting(blocks, changes, steered, first=True))
         yield
+    for steps in coverage.values():
+        for each in steps:
+            each.require_complete()
 
 
 def _as_tensors(change: Affine, dtype: Any, device: Any) -> tuple[Any, ...]:

@@ -2,23 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
-from weakref import WeakKeyDictionary
 
 from varilens.core.errors import InputError, warn
+from varilens.core.identity import same_model
 from varilens.models.families.registry import known_families
-from varilens.models.pytorch.hashing import (
-    HeldTensors,
-    cached_checkpoint,
-    native_fingerprint,
-    sampled_fingerprint,
-)
+from varilens.models.pytorch.hashing import current_fingerprint, native_fingerprint
+from varilens.models.pytorch.origin import cached_checkpoint
 from varilens.models.pytorch.parts import Parts
 from varilens.steering.axis import Axis
 from varilens.steering.steer import Steer, sources_of
 
-_FINGERPRINT = re.compile(r"[0-9a-f]{16}(-.+)?")  # `Rows` may also bear a name of the user's own
-_found: WeakKeyDictionary[Any, dict[str, str | None]] = WeakKeyDictionary()
+# `Rows` may also bear a name of the user's own.
+_FINGERPRINT = re.compile(r"[0-9a-f]{16}([.-].+)?")
 
 
 def check_sources(parts: Parts, steers: Iterable[Steer]) -> None:
@@ -39,17 +34,13 @@ def check_sources(parts: Parts, steers: Iterable[Steer]) -> None:
 
 def _differs(parts: Parts, source: str) -> bool:
     model = parts.stock
-    if source == sampled_fingerprint(parts):
+    if same_model(source, current_fingerprint(parts)):
         return False
-    if model.config.model_type not in known_families():
+    quantised = getattr(model, "is_quantized", False)
+    altered = quantised or model.dtype.itemsize < 4 or getattr(model.config, "varilens", False)
+    if not altered or model.config.model_type not in known_families():
         return True
-    found = _found.setdefault(model, {})
-    for place, checkpoint_of in (("memory", HeldTensors), ("disk", cached_checkpoint)):
-        if place not in found:
-            checkpoint = checkpoint_of(model)
-            found[place] = native_fingerprint(checkpoint) if checkpoint else None
-        if found[place] == source:
-            return False
     # Rounding or rebasing changes the weights in memory, so then only the checkpoint can tell.
-    exact = model.dtype.itemsize >= 4 and not getattr(model.config, "varilens", False)
-    return found["disk"] is not None or (exact and found["memory"] is not None)
+    checkpoint = cached_checkpoint(model)
+    original = checkpoint and native_fingerprint(checkpoint)
+    return bool(original) and not (quantised and same_model(source, str(original)))

@@ -85,7 +85,7 @@ class NativeBackend(Backend):
         # Weights keep their fingerprint when they are rebased or saved, though both round them.
         rounded = self.basis or self.reloaded
         variant = digest(self.weights, self.family, self.architecture) if rounded else ""
-        windows = self.architecture.windows  # Mistral's is not in its fingerprint
+        windows = self.architecture.windows  # Mistral's is not in an older fingerprint
         return f"{variant}{windows}" if any(windows) else variant
 
     @property

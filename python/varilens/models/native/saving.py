@@ -10,7 +10,7 @@ import numpy as np
 
 from varilens.core.checks import one_of
 from varilens.core.errors import InputError
-from varilens.models.checkpoint import CONFIG
+from varilens.models.checkpoint import CONFIG, DraftCheckpoint
 from varilens.models.coordinates import COORDINATES_FILE, REBASED_TYPE, Coordinates
 from varilens.models.families.description import Norm
 from varilens.models.interface import PRECISIONS
@@ -64,7 +64,8 @@ def write_backend(
     config.pop("torch_dtype", None)
     shown = config if stock else {"model_type": REBASED_TYPE, "varilens": True}
     (folder / CONFIG).write_text(json.dumps(shown, indent=2), encoding="utf-8")
-    coordinates = Coordinates(backend.basis, fingerprint, backend.mean_free, config)
+    checksum = DraftCheckpoint(folder).checksum()
+    coordinates = Coordinates(backend.basis, fingerprint, backend.mean_free, config, checksum)
     save_record(folder / COORDINATES_FILE, "coordinates", coordinates)
     for name, contents in backend.side_files.items():
         (folder / name).parent.mkdir(exist_ok=True)

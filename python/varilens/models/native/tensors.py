@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
+from xxhash import xxh3_128
 
 from varilens.core.arrays import Matrix, Vector
+from varilens.core.errors import UnsupportedError
 from varilens.models.checkpoint import Checkpoint
 from varilens.models.families.description import Architecture, Family, Norm
+from varilens.models.fingerprints import extended, remembered
 from varilens.models.native.weights import Affine, Block, BlocksOnDemand, Linear, Sublayer, Weights
 
 _FINAL_TURN, _AFTER_TURN = "final_turn", "after_turn"  # our own tensors, which no family has
@@ -132,6 +135,10 @@ class _Reader:
         if not self.checkpoint.resolve(outputs) and self.checkpoint.resolve(_COMMON_HEAD):
             outputs = _COMMON_HEAD
         if not self.a.tied:
+            if not self.checkpoint.resolve(outputs):
+                raise UnsupportedError(
+                    f"{self.checkpoint.name} lacks the tensor {outputs}, its head"
+                )
             return self.required(inputs, *shape), self.required(outputs, *shape)
         head = self.optional(outputs, *shape)
         if head is None:
@@ -227,16 +234,30 @@ def stored_tensors(weights: Weights, family: Family, a: Architecture, stock: boo
         yield from of_block(_stored_block(family, a, index), weights.blocks[index])
 
 
+def fingerprint_of(weights: Weights, family: Family, a: Architecture) -> str:
+    """The identity of weights that are in the coordinates in which they were trained."""
+    stem = remembered(
+        lambda: _hashed(hashlib.sha256(), weights, family, a)[:16],
+        lambda: digest(weights, family, a),
+        4 * parameter_count(family, a),
+    )
+    return extended(stem, [int(window or 0) for window in a.windows])
+
+
 def digest(weights: Weights, family: Family, a: Architecture) -> str:
-    """A hash of the settings and of every weight as float32, whatever the precision in use."""
-    total = hashlib.sha256(json.dumps(_hashed_settings(family, a)).encode())
+    """A fast hash of the settings and of every weight as float32, whatever the precision in use."""
+    return _hashed(xxh3_128(), weights, family, a)
+
+
+def _hashed(total: Any, weights: Weights, family: Family, a: Architecture) -> str:
+    total.update(json.dumps(_hashed_settings(family, a)).encode())
     for name, tensor in stored_tensors(weights, family, a, stock=False):
         # In a held model's memory order, and a few rows at a time, so that little is copied.
         transposed = family.conv1d and name.startswith(family.names.blocks)
         rows = np.atleast_2d(tensor.T if transposed or tensor.flags.f_contiguous else tensor)
         for first in range(0, len(rows), 256):
             total.update(np.ascontiguousarray(rows[first : first + 256], np.float32).data)
-    return total.hexdigest()[:16]
+    return total.hexdigest()
 
 
 def _hashed_settings(family: Family, a: Architecture) -> list[Any]:

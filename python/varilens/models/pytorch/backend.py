@@ -1,5 +1,6 @@
 """Any `transformers` model as a `Backend`, on its own device and in its own precision."""
 
+import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -62,11 +63,16 @@ class TorchBackend(Backend):
 
     @property
     def bytes_per_position(self) -> int:
+        # Gemma 4's blocks differ in these sizes, and its config refuses to give one for all.
+        config, blocks = self.parts.config, len(self.parts.blocks)
+        mixed = getattr(config, "is_heterogeneous", False)
+        configs = config.per_layer_config if mixed else [config] * blocks
+        return 2 * sum(map(_key_width, configs)) * self.parts.table.element_size()
+
+    @property
+    def padding_token(self) -> int | None:
         config = self.parts.config
-        heads = getattr(config, "num_attention_heads", None) or 1
-        groups = getattr(config, "num_key_value_heads", None) or heads
-        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-        return 2 * len(self.parts.blocks) * groups * head_size * self.parts.table.element_size()
+        return getattr(config, "pad_token_id", None) if is_encoder(config) else None
 
     @property
     def readout(self) -> Readout | None:
@@ -78,7 +84,9 @@ class TorchBackend(Backend):
 
     @property
     def variant(self) -> str:
-        return f"torch {input_device(self.parts).type} {state_digest(self.parts)}"
+        # A hook may do anything to the stream, so then no cached state can be trusted.
+        state = uuid.uuid4().hex if _has_users_hooks(self.parts) else state_digest(self.parts)
+        return f"torch {input_device(self.parts).type} {state}"
 
     @property
     def remarks(self) -> list[str]:
@@ -142,6 +150,20 @@ class TorchBackend(Backend):
             cure = f"give a model that AutoModelForCausalLM loads whole, or {cure}"
         name = type(self.parts.stock).__name__
         raise InputError(f"{name} {self._headless}, so it {consequence}; {cure}")
+
+
+def _key_width(config: Any) -> int:
+    heads = getattr(config, "num_attention_heads", None) or 1
+    groups = getattr(config, "num_key_value_heads", None) or heads
+    return groups * (getattr(config, "head_dim", None) or config.hidden_size // heads)
+
+
+def _has_users_hooks(parts: Parts) -> bool:
+    return any(
+        not str(getattr(hook, "__module__", "")).startswith(("transformers.", "peft."))
+        for module in parts.runner.modules()
+        for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
+    )
 
 
 def _context(parts: Parts) -> int:

@@ -65,7 +65,7 @@ class TorchDecoder:
             edits,
             last=True,
             past=past,
-            cache=None if self.parts.virtual_tokens else group.cache,  # each pass adds them anew
+            cache=None if self.parts.reads_whole_texts else group.cache,
         )[:, 0]
 
 

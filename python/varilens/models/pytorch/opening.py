@@ -37,8 +37,8 @@ def open_model(
         size = _fetch_weights(checkpoint) * getattr(torch, dtype).itemsize
         require_memory(size, f"{checkpoint.name} in {dtype}")
         checkpoint.optional("generation_config.json")
-        writes = _has_lm_head(config) and not classifier
-        kind = transformers.AutoModelForCausalLM if writes else transformers.AutoModel
+        writes = None if classifier else _class_with_head(config)
+        kind = writes or transformers.AutoModel
         if classifier:
             kind = transformers.AutoModelForSequenceClassification
         # The faster products of a mixture of experts have no float64.
@@ -76,9 +76,7 @@ def _require_plain(checkpoint: Checkpoint) -> None:
         )
     if option := next(_risky_options(config), None):
         raise InputError(f"{checkpoint.name} sets {option} in its config; {_CURE}")
-    folder = Path(checkpoint.find(CONFIG) or "").parent
-    if (folder / "adapter_config.json").exists():
-        raise InputError(f"{checkpoint.name} holds an adapter; {_CURE}")
+    checkpoint.require_no_adapter()
 
 
 def _risky_options(config: dict[str, Any]) -> Iterator[str]:
@@ -91,6 +89,8 @@ def _risky_options(config: dict[str, Any]) -> Iterator[str]:
 
 
 def _usable_device(device: str, dtype: RunningPrecision) -> Any:
+    if dtype == "float64" and str(device).startswith("mps"):
+        raise InputError("the device 'mps' has no float64; give dtype='float32'")
     try:
         probe = torch.zeros(1, dtype=getattr(torch, dtype), device=device)
         probe.cpu()
@@ -115,15 +115,17 @@ def _fetch_weights(checkpoint: Checkpoint) -> int:
     return entries
 
 
-def _has_lm_head(config: Any) -> bool:
-    """Whether to load a language-model head. A classifier's table was not trained as one."""
-    names = config.architectures or ()
+def _class_with_head(config: Any) -> Any:
+    """What loads its language-model head, or None. A classifier's table was not trained as one."""
     endings = ("ForCausalLM", "ForConditionalGeneration", "Model")
-    return (
-        type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        and not is_encoder(config.get_text_config())
-        and all(name.endswith(endings) for name in names)
-    )
+    names = config.architectures or ()
+    if is_encoder(config.get_text_config()) or not all(name.endswith(endings) for name in names):
+        return None
+    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return transformers.AutoModelForCausalLM
+    if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return None
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Where the blocks of a `transformers` model are, and how to reach the stream between them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ from varilens.core.errors import InputError
 
 # Given a layer and its stream, batch × tokens × width, returns the stream to go on with.
 Visit = Callable[[int, Any], Any]
+_PAD_THEMSELVES = ("longformer", "big_bird")  # on the right, to a whole number of windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,36 @@ class Parts:
         """How many prompt tuning puts before every text."""
         adapter = getattr(self.runner, "active_peft_config", None)
         return getattr(adapter, "num_virtual_tokens", None) or 0
+
+    @property
+    def reads_whole_texts(self) -> bool:
+        """Whether a pass cannot go on from a cache.
+
+        Prompt tuning adds its tokens to each pass, and activated LoRA looks for its own in each.
+        """
+        adapters = getattr(self.runner, "peft_config", {}).values()
+        activated = any(getattr(each, "alora_invocation_tokens", None) for each in adapters)
+        return activated or self.virtual_tokens > 0
+
+    def require_visited(self, unvisited: Collection[int]) -> None:
+        """Refuse a pass that did not call the hooks of these layers, if there are any."""
+        if unvisited:
+            raise InputError(
+                f"{type(self.stock).__name__} ran without calling the hook at layer "
+                f"{min(unvisited)}, so that layer was neither read nor steered; use a model that "
+                "calls every block, and is not traced or exported"
+            )
+
+    def without_inner_padding(self, stream: Any, texts: int, *lengths: int) -> Any:
+        """A stream as texts × tokens × width, with one of these lengths. Any other is refused."""
+        if self.config.model_type in _PAD_THEMSELVES:
+            stream = stream[:, : max(lengths)]
+        if tuple(stream.shape) not in {(texts, n, self.config.hidden_size) for n in lengths}:
+            raise InputError(
+                f"the stream of {type(self.stock).__name__} has shape {tuple(stream.shape)}, not "
+                "texts × tokens × width; take its hidden states yourself, and give them as rows"
+            )
+        return stream
 
 
 def parts_of(model: Any) -> Parts:
@@ -98,7 +129,8 @@ def visiting(blocks: Any, layers: Iterable[int], visit: Visit, *, first: bool) -
             return (visit(layer, output[0]), *output[1:])
         return visit(layer, output)
 
-    with ExitStack() as undo:
+    # Code that was compiled before these hooks were added would never call them.
+    with torch.compiler.set_stance("force_eager"), ExitStack() as undo:
         for layer in layers:
             if layer == 0:
                 hook = blocks[0].register_forward_pre_hook(before, with_kwargs=True, prepend=first)

@@ -38,13 +38,13 @@ def read_states(
         stream = edit(layer, stream)
         if layer in layers:
             keep(layer, stream[:, -ids.shape[1] :])
-        if layer == deepest:
+        # peft would leave the hooks of activated LoRA behind, if its pass were cut short.
+        if layer == deepest and not parts.reads_whole_texts:
             raise _StopPassError
         return stream
 
     with suppress(_StopPassError):
         _run(parts, ids, {*layers, *edits}, visit, {"use_cache": False})
-        raise InputError(f"{type(parts.stock).__name__} never ran block {deepest}")
 
 
 def read_logits(
@@ -98,9 +98,10 @@ def as_array(tensor: Any) -> Matrix:
 def finite_array(tensor: Any, what: str) -> Matrix:
     array = as_array(tensor)
     if not np.isfinite(array).all():
+        # Wider floats have range enough, and not every device has float64.
+        cure = ", or run it in bfloat16 or float32" if tensor.dtype == torch.float16 else ""
         raise InputError(
-            f"the model gave NaN or infinity in {what}; check its weights and any steering, or "
-            f"run it in a precision of wider range than {tensor.dtype}"
+            f"the model gave NaN or infinity in {what}; check its weights and any steering{cure}"
         )
     return array
 
@@ -108,14 +109,8 @@ def finite_array(tensor: Any, what: str) -> Matrix:
 def _editor(parts: Parts, ids: Indices, owners: Indices, past: int, edits: Edits) -> Visit:
     texts, tokens = ids.shape
     width = parts.config.hidden_size
-    shapes = {(texts, tokens, width), (texts, parts.virtual_tokens + tokens, width)}
 
     def edit(layer: int, stream: Any) -> Any:
-        if tuple(stream.shape) not in shapes:
-            raise InputError(
-                f"the stream of {type(parts.stock).__name__} has shape {tuple(stream.shape)}, not "
-                "texts × tokens × width; take its hidden states yourself, and give them as rows"
-            )
         if layer not in edits:
             return stream
         rows = as_array(stream[:, -tokens:]).reshape(-1, width)
@@ -130,8 +125,16 @@ def _run(
     parts: Parts, ids: Indices, layers: Collection[int], visit: Visit, options: dict[str, Any]
 ) -> Any:
     tokens = torch.tensor(ids, device=input_device(parts))
-    with _in_eval_mode(parts), visiting(parts.blocks, layers, visit, first=False):
-        return parts.runner(
+    (texts, length), unvisited = ids.shape, set(layers)
+
+    def visit_texts(layer: int, stream: Any) -> Any:
+        unvisited.discard(layer)
+        own = parts.without_inner_padding(stream, texts, length, parts.virtual_tokens + length)
+        visited = visit(layer, own)
+        return stream if visited is own else torch.cat([visited, stream[:, own.shape[1] :]], 1)
+
+    with _in_eval_mode(parts), visiting(parts.blocks, layers, visit_texts, first=False):
+        output = parts.runner(
             input_ids=tokens,
             # Nothing is padded, and models differ on whether a mask covers their cache.
             attention_mask=torch.ones_like(tokens) if parts.virtual_tokens else None,
@@ -140,6 +143,8 @@ def _run(
             output_attentions=False,
             **options,
         )
+    parts.require_visited(unvisited)
+    return output
 
 
 def input_device(parts: Parts) -> Any:

@@ -9,9 +9,9 @@ from varilens.axes.axes import Axes
 from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.basis import to_trained
 from varilens.core.errors import InputError
+from varilens.core.outliers import OUTLIER_RATIO
 from varilens.core.progress import progress_bar
 from varilens.core.ranking import ranked
-from varilens.corpus.states import OUTLIER_RATIO
 from varilens.models.interface import batches, last_rows
 from varilens.models.internals import backend_of, token_texts
 from varilens.models.model import Model

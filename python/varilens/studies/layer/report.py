@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from varilens.axes.components import Components
-from varilens.corpus.states import OUTLIER_RULE
+from varilens.core.outliers import OUTLIER_RULE
 from varilens.report import rotation_figures as figures
 from varilens.report import rotation_sections as matrix
 from varilens.report.contexts import context_axes, context_tables

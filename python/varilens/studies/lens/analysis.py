@@ -13,6 +13,7 @@ from varilens.core.accumulators import Kurtosis, Poles
 from varilens.core.arrays import Vector, row_blocks, unit_rows
 from varilens.core.errors import InputError
 from varilens.core.notes import note
+from varilens.core.outliers import OUTLIER_RULE
 from varilens.core.products import matmul
 from varilens.core.progress import progress_bar
 from varilens.core.ranking import Ranking, ranked, stacked
@@ -20,7 +21,7 @@ from varilens.core.threads import thread_count
 from varilens.core.version import __version__
 from varilens.corpus.chunks import Chunks
 from varilens.corpus.request import CorpusStates
-from varilens.corpus.states import OUTLIER_RULE, Corpus, find_outliers
+from varilens.corpus.states import Corpus, find_outliers
 from varilens.models.interface import Readout
 from varilens.models.internals import readout_of, states_key
 from varilens.models.model import Model
