@@ -121,7 +121,7 @@ def test_hidden_states_are_steered_and_the_model_is_left_alone(model, layer):
 def test_a_peft_wrapper(llama, task):
     config = LoraConfig(target_modules=["q_proj", "down_proj"], task_type=task)
     peer, steer = get_peft_model(peer_of(llama.name), config), arrow(llama, positions="new")
-    with steering(peer, steer):
+    with pytest.warns(vl.VarilensWarning, match="different model"), steering(peer, steer):
         found = peer.generate(input_ids=torch.tensor([IDS]), use_cache=False, **GREEDY)
     assert_allclose(found.logits[-1][0].detach(), last_logits(llama, steer), atol=1e-3)
 

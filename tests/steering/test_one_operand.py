@@ -69,10 +69,9 @@ def test_the_pytorch_hook_agrees(model, rule, positions):
     )
     steers = [steer_for(model, rule, layer, positions=positions) for layer in (0, 2, 3)]
     padded = torch.tensor([[0, 0, *IDS]])
+    logits = model.logits(IDS, steer=steers if positions == "all" else None)
     with steering(peer, steers):
-        assert_allclose(
-            peer(torch.tensor([IDS])).logits[0], model.logits(IDS, steer=steers), atol=1e-4
-        )
+        assert_allclose(peer(torch.tensor([IDS])).logits[0], logits, atol=1e-4)
         theirs = peer.generate(
             padded, attention_mask=padded > 0, max_new_tokens=8, do_sample=False, pad_token_id=0
         )

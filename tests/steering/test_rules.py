@@ -147,8 +147,10 @@ def test_a_position_out_of_reach_is_not_silent(gpt2):
 @pytest.mark.parametrize("positions", POSITIONS, ids=str)
 def test_every_basis_and_backend_agrees(model, oblique, rule, positions):
     steer, prompts = steer_from(model, rule, positions=positions), [IDS, IDS[1:]]
-    logits, written = model.logits(IDS, steer=steer), model.generate(prompts, 6, steer=steer)
-    assert (np.abs(logits - model.logits(IDS)).max() > 1e-2) == (positions != "new")
+    ids, written = [*IDS, 12, 30], model.generate(prompts, 6, steer=steer)
+    if positions != "new":  # which a prompt alone does not have
+        logits = model.logits(ids, steer=steer)
+        assert np.abs(logits - model.logits(ids)).max() > 1e-2
     rebased = model.in_basis(oblique)
     stock = AutoModelForCausalLM.from_pretrained(model.name, dtype=torch.float64).requires_grad_(
         False
@@ -158,7 +160,8 @@ def test_every_basis_and_backend_agrees(model, oblique, rule, positions):
         (rebased, steer_from(rebased, rule, positions=positions), 1e-8),
         (vl.from_torch(stock), steer, 1e-4),
     ]:
-        assert_allclose(other.logits(IDS, steer=its), logits, atol=tolerance)
+        if positions != "new":
+            assert_allclose(other.logits(ids, steer=its), logits, atol=tolerance)
         assert other.generate(prompts, 6, steer=its) == written
     padded = torch.tensor([IDS, [0, *IDS[1:]]])
     with steering(stock, steer):

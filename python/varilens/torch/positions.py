@@ -69,7 +69,7 @@ class PositionTracker:
         tokens = given["inputs_embeds"] if given.get("input_ids") is None else given["input_ids"]
         self.shape = (len(tokens), tokens.shape[1])
         self._past = _cached_columns(given)
-        masks = [given.get("attention_mask"), self._outer_mask]
+        masks: list[Any] = [given.get("attention_mask"), self._outer_mask]
         if isinstance(masks[0], Mapping):  # one for each kind of attention
             masks[0] = masks[0].get("full_attention", next(iter(masks[0].values()), None))
             masks.append(self._prompt_mask)
