@@ -124,7 +124,9 @@ def test_a_circle_is_found(closing):
 
 
 def test_no_package_uses_the_private_names_of_another():
-    assert sorted(foreign_private_names(FILES)) == []
+    # PyTorch has no public way to list a module's hooks.
+    hooks = {("models/pytorch/backend.py", f"_forward{kind}_hooks") for kind in ("", "_pre")}
+    assert sorted(foreign_private_names(FILES) - hooks) == []
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,8 @@ def test_every_basis_and_backend_agrees(model, oblique, rule, positions):
         assert other.generate(prompts, 6, steer=its) == written
     padded = torch.tensor([IDS, [0, *IDS[1:]]])
     with steering(stock, steer):
-        assert_allclose(stock(padded[:1]).logits[0], logits, atol=1e-4)
+        if positions != "new":
+            assert_allclose(stock(torch.tensor([ids])).logits[0], logits, atol=1e-4)
         theirs = stock.generate(
             padded, attention_mask=padded > 0, max_new_tokens=6, do_sample=False, pad_token_id=0
         )

@@ -168,12 +168,12 @@ def _tensors(root: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
 
 
 def _offloaded(module: Any, name: str) -> Any:
-    if hasattr(module, "_hf_hook"):
-        from accelerate.utils import align_module_device  # whose hook that is
+    with suppress(ImportError):  # without accelerate, nothing has been offloaded
+        from accelerate.utils import align_module_device, has_offloaded_params
 
-        with align_module_device(module, "cpu"):
-            if not (tensor := getattr(module, name).detach()).is_meta:
-                return tensor
+        if has_offloaded_params(module):
+            with align_module_device(module, "cpu"):
+                return getattr(module, name).detach()
     raise InputError(
         f"the {name} of a {type(module).__name__} is on the meta device, where it cannot be read; "
         "load the model's weights, or offload them with device_map"
