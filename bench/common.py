@@ -114,6 +114,12 @@ def unit_table(name: str) -> Matrix:
     return unit_rows(load_table(MODELS[name]).values)
 
 
+def extrapolated(run: Iterator[Step], steps: int) -> float:
+    """The seconds of a baseline whose steps all cost alike."""
+    next(run)  # untimed, as it touches fresh memory
+    return timed(lambda: list(itertools.islice(run, _TIMED_STEPS)))[0] * steps / _TIMED_STEPS
+
+
 def long_baseline(name: str, steps: int, run: Callable[[], Iterator[Step]]) -> tuple[float, float]:
     """Its final criterion, from the one full run that is kept, and its extrapolated time."""
     path = BASELINES / f"{name}.json"

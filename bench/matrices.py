@@ -4,11 +4,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub import hf_hub_download
+from safetensors import safe_open
 
 import varilens as vl
 from bench import common
-from varilens.core.arrays import Matrix
-from varilens.corpus.documents import sample_windows
+from varilens.core.arrays import Matrix, unit_rows
+from varilens.corpus.windows import sample_windows
 
 _LAYER, _WINDOW = 8, 128
 
@@ -16,6 +18,13 @@ _LAYER, _WINDOW = 8, 128
 def harman() -> Matrix:
     """Four factors of Harman's 24 tests."""
     return np.loadtxt(common.SHARED / "rotation-cases/inputs/harman24_ml4.csv", delimiter=",")
+
+
+def stored(model: str, name: str) -> Matrix:
+    """A model's matrix that has `name` in its own, with rows of unit length."""
+    with safe_open(hf_hub_download(model, "model.safetensors"), "np") as file:
+        (key,) = (key for key in file.keys() if name in key)  # noqa: SIM118 (it is not a dict)
+        return unit_rows(file.get_tensor(key).astype(np.float32))
 
 
 def components(rows: int, factors: int) -> Matrix:

@@ -20,6 +20,9 @@ from varilens.core.arrays import Matrix
 
 TABLES = {
     **{name: partial(common.unit_table, name) for name in common.MODELS},
+    "minilm": partial(matrices.stored, "sentence-transformers/all-MiniLM-L6-v2", "word_embeddings"),
+    "pythia-70m-head": partial(matrices.stored, common.MODELS["pythia-70m"], "embed_out"),
+    "components": partial(matrices.components, 10_000, 300),
     "activations": matrices.whitened_activations,
 }
 SMALLER = {
@@ -31,19 +34,24 @@ OPTIONS = {
     "--avx2": {"action": "store_true", "help": "hold both sides to AVX2"},
     "--slow": {"action": "store_true", "help": "run statsmodels on 10000x300 too"},
 }
+# Of full runs of which only the end was kept.
+_FINAL_INDEX = {"minilm": 0.064192, "pythia-70m-head": 0.00951185}
 _AVX2 = {"VARILENS_KERNELS": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
 
 
 def against_the_paper(name: str) -> list[Any]:
     table = TABLES[name]()
     baseline = partial(reference.varimax_by_svd, reference.unit_rows(table))
-    theirs, slow = common.long_baseline(f"{name}-varimax", 600, baseline)
-    seconds, fit = common.timed(partial(vl.rotate, table))
     index = -4 / len(table)  # from the criterion to the sum of variances of squared loadings
+    if name in _FINAL_INDEX:
+        theirs, slow = _FINAL_INDEX[name] / index, common.extrapolated(baseline(), 600)
+    else:
+        theirs, slow = common.long_baseline(f"{name}-varimax", 600, baseline)
+    seconds, fit = common.timed(partial(vl.rotate, table))
     return [
         "{}, {:,} × {:,}".format(name, *table.shape),
-        *(f"{theirs * index:.6f}", slow),
-        *(f"{fit.criterion * index:.6f}", fit.iterations, seconds),
+        *(f"{theirs * index:.6g}", slow),
+        *(f"{fit.criterion * index:.6g}", fit.iterations, seconds),
         slow / seconds,
     ]
 

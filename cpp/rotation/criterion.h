@@ -59,6 +59,10 @@ class Criterion {
   // Roughly the curvature met in turning each column. It scales steps and stopping rules.
   virtual Row<double> stiffness(const ColumnSums& sums, Index rows) const = 0;
 
+  // The same for a turn that keeps the angles between oblique axes, which may meet far less.
+  // Empty if it is not known.
+  virtual Row<double> turning_stiffness(const ColumnSums&, Index /*rows*/) const { return {}; }
+
   // Whether −LᵀG is near enough positive definite for its polar factor to be a good step.
   virtual bool suits_polar_steps(Index /*rows*/) const { return false; }
 

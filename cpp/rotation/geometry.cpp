@@ -5,6 +5,9 @@
 
 namespace varilens {
 
+// With fewer axes, L-BFGS soon learns for itself how much easier turning is than shearing.
+constexpr Index kManyAxes = 128;
+
 template <class S>
 void Point<S>::measure() {
   constexpr double kLopsided = 100;  // the mean stiffness over the median
@@ -83,13 +86,13 @@ void Geometry<S>::move(const Point<S>& from, const Matrix<S>& step, Point<S>& to
 }
 
 template <class S>
-void Geometry<S>::set_preconditioner(const Point<S>& point, Matrix<S>& weights) const {
+Preconditioner<S> Geometry<S>::preconditioner(const Point<S>& point) const {
   const Index k = point.transform.rows();
   // The floor keeps an almost empty column from taking all of each step.
   const Row<S> stiffness =
       (point.evaluation.stiffness + 0.01 * point.ordinary_scale / double(k) + 1e-30)
           .template cast<S>();
-  weights.resize(k, k);
+  Matrix<S> weights(k, k), skew_weights;
   for (Index j = 0; j < k; ++j) {
     if (family_ == Family::kOblique) {
       weights.row(j).setConstant(1 / stiffness[j]);
@@ -97,6 +100,13 @@ void Geometry<S>::set_preconditioner(const Point<S>& point, Matrix<S>& weights) 
       weights.row(j) = 2 / (stiffness + stiffness[j]);
     }
   }
+  if (family_ == Family::kOblique && k >= kManyAxes && point.evaluation.turning_stiffness.size()) {
+    const Row<S> turning =
+        point.evaluation.turning_stiffness.template cast<S>() + S(0.1) * stiffness;
+    skew_weights.resize(k, k);
+    for (Index j = 0; j < k; ++j) skew_weights.row(j) = 1 / (turning + turning[j]);
+  }
+  return {std::move(weights), std::move(skew_weights)};
 }
 
 template struct Point<float>;

@@ -29,6 +29,19 @@ struct Point {
   void measure();
 };
 
+// From a gradient to a step, by the curvature that is expected.
+template <class S>
+struct Preconditioner {
+  Matrix<S> weights;       // of each entry
+  Matrix<S> skew_weights;  // more for the part of an oblique step that only rotates; may be empty
+
+  Matrix<S> operator()(const Matrix<S>& gradient) const {
+    Matrix<S> step = gradient.cwiseProduct(weights);
+    if (skew_weights.size()) step += (gradient - gradient.transpose()).cwiseProduct(skew_weights);
+    return step;
+  }
+};
+
 template <class S>
 class Geometry {
  public:
@@ -38,8 +51,7 @@ class Geometry {
   void settle(Point<S>& point);
   void move(const Point<S>& from, const Matrix<S>& step, Point<S>& to);
 
-  // One over the curvature expected along each entry of a step.
-  void set_preconditioner(const Point<S>& point, Matrix<S>& weights) const;
+  Preconditioner<S> preconditioner(const Point<S>& point) const;
 
   // For kKeepOnes, makes the ones direction an eigenvector on both sides, with this eigenvalue.
   void constrain(Matrix<S>& matrix, S on_ones) const;

@@ -106,6 +106,7 @@ void DensePass<S>::evaluate(const Matrix<S>& transform, Evaluation<S>& result) {
   result.value = total.value;
   result.cubes = sums.cubes;
   result.stiffness = problem_.criterion.stiffness(sums, problem_.table.rows);
+  result.turning_stiffness = problem_.criterion.turning_stiffness(sums, problem_.table.rows);
 }
 
 template class DensePass<float>;

@@ -21,6 +21,7 @@ struct Evaluation {
   double value = 0;
   Matrix<S> cross;  // LᵀG: the gradient with respect to E, where L becomes L(I + E)
   Row<double> stiffness, cubes;
+  Row<double> turning_stiffness;  // if the criterion knows it: see Criterion
 };
 
 template <class S>

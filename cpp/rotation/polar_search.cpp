@@ -9,10 +9,13 @@ namespace {
 
 constexpr Index kPlainSteps = 5;  // the first steps are too long to extrapolate
 constexpr double kShift = 0.01;   // as a fraction of the median stiffness
+constexpr float kMostMomentum = 0.95f;
+// An axis this many times as stiff as the median holds a dominant direction. It overshoots, and
+// with momentum would swing ever wider, so it takes half steps.
+constexpr double kDominant = 30;
 
-// Reseeding pays only once the other axes have nearly settled, and new axes need time to settle
-// too.
-constexpr Index kFirstReseeding = 30, kReseedingGap = 20, kStepsToSettle = 35;
+// Reseeding pays only once the other axes have nearly settled, and new axes need time to settle.
+constexpr Index kFirstReseeding = 18, kReseedingGap = 11, kStepsToSettle = 20;
 constexpr Index kJoltSteps = 3;  // after a reseeding; momentum would repeat their jump
 
 // The criterion falls in bursts, as axes find better clusters, so an early plateau may not last.
@@ -31,7 +34,10 @@ void set_turn(const Geometry<float>& geometry, const Point<float>& point, Matrix
   turn.resize(k, k);
   each_run(team, k, k, [&](Index first, Index count) {
     turn.middleRows(first, count) = evaluation.cross.middleRows(first, count) * float(-1 / largest);
-    turn.diagonal().segment(first, count).array() += float(shift / largest);
+    for (Index j = first; j < first + count; ++j) {
+      const double own = evaluation.stiffness[j];
+      turn(j, j) += float((own > kDominant * point.median_stiffness ? own : shift) / largest);
+    }
   });
   geometry.constrain(turn, 1);
   approach_polar_factor(team, turn);
@@ -66,7 +72,7 @@ void polar_search(Geometry<float>& geometry, Point<float>& best, Trail& trail, R
     multiply(team, view(current.transform), view(turn), view(landing));
     // Momentum stays near 1, because it carries the axes out of shallow local optima. The
     // quasi-Newton search that follows converges on the minimum.
-    const float momentum = float(step) / float(step + 1);
+    const float momentum = std::min(float(step) / float(step + 1), kMostMomentum);
     each_run(team, k, k, [&](Index first, Index count) {
       const auto part = [&](Matrix<float>& matrix) { return matrix.middleRows(first, count); };
       if (step >= steady_from) part(velocity) = part(landing) - part(last_landing);

@@ -47,9 +47,12 @@ class Quartic : public CriterionOf<Quartic> {
   }
 
   Row<double> stiffness(const ColumnSums& sums, Index rows) const override {
+    return turning_stiffness(sums, rows).max(sums.times_gradient.abs());
+  }
+
+  Row<double> turning_stiffness(const ColumnSums& sums, Index rows) const override {
     // The spread of the squares, kept above zero for a column whose entries are all one size.
-    const Row<double> spread = sums.fourth_powers - 0.99 * sums.squares.square() / double(rows);
-    return (std::abs(w_.weight) * spread).max(sums.times_gradient.abs());
+    return std::abs(w_.weight) * (sums.fourth_powers - 0.99 * sums.squares.square() / double(rows));
   }
 
   bool suits_polar_steps(Index rows) const override {

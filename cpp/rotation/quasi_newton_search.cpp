@@ -59,16 +59,17 @@ class Memory {
     return had_any;
   }
 
-  void set_direction(const Matrix<S>& gradient, const Matrix<S>& guess, Matrix<S>& direction) {
+  void set_direction(const Matrix<S>& gradient, const Preconditioner<S>& guess,
+                     Matrix<S>& direction) {
     direction = -gradient;
     for (Pair& pair : pairs_) {
       pair.weight = dot(pair.step, direction) / pair.curvature;
       direction -= S(pair.weight) * pair.change;
     }
-    direction.array() *= guess.array();
+    direction = guess(direction);
     if (pairs_.empty()) return;
     const Pair& last = pairs_.front();
-    direction *= S(last.curvature / (last.change.array().square() * guess.array()).sum());
+    direction *= S(last.curvature / dot(last.change, guess(last.change)));
     for (auto pair = pairs_.rbegin(); pair != pairs_.rend(); ++pair) {
       direction += S(pair->weight - dot(pair->change, direction) / pair->curvature) * pair->step;
     }
@@ -134,12 +135,11 @@ void quasi_newton_search(Geometry<S>& geometry, Point<S>& point, Trail& trail) {
   trail.earliest_plateau = std::max(trail.earliest_plateau, trail.steps() + 2);
   Memory<S> memory(point.transform.rows());
   LineSearch<S> line(geometry);
-  Matrix<S> guess, direction;
+  Matrix<S> direction;
   Futility futility;
   while (true) {
     geometry.team().check();
-    geometry.set_preconditioner(point, guess);
-    memory.set_direction(point.gradient, guess, direction);
+    memory.set_direction(point.gradient, geometry.preconditioner(point), direction);
     if (!line.run(point, direction)) {
       if (memory.forget()) continue;
       trail.stop = Stop::kPrecision;

@@ -6,8 +6,10 @@
 namespace varilens {
 namespace {
 
-constexpr double kUnexplained = 0.4;  // the part of the rows from which seeds are taken
+constexpr double kUnexplained = 0.9;  // the part of the rows from which seeds are taken
 constexpr double kMostReplaced = 0.1;
+constexpr Index kSeedsPerAxis = 2;  // many, since few lead to a cluster that is worth an axis
+constexpr double kBetter = 1.5;  // than the axis that it replaces, which a candidate must promise
 constexpr int kPowerSteps = 3;
 constexpr double kSoftening = 0.3;  // times the median stiffness
 // Cosines above which a candidate repeats another, or an axis.
@@ -67,12 +69,13 @@ std::vector<Index> Reseeding::operator()(Point<float>& point) {
   const Row<double>& stiffness = point.evaluation.stiffness;
   std::vector<Index> weakest = ascending(stiffness);
   if (problem_.criterion.orthogonal_quartic()->general) std::erase(weakest, 0);
-  const Candidates found = grow(unexplained_rows(k / 2), point);
+  const Candidates found = grow(unexplained_rows(kSeedsPerAxis * k), point);
 
   std::vector<Index> chosen;
   for (const Index n : ascending(-found.gains)) {
     const Index axis = weakest[chosen.size()];
-    if (!(found.gains[n] > stiffness[axis]) || double(chosen.size()) >= kMostReplaced * k) break;
+    if (!(found.gains[n] > kBetter * stiffness[axis]) || double(chosen.size()) >= kMostReplaced * k)
+      break;
     const auto direction = found.directions.row(n);
     const bool repeats = std::any_of(chosen.begin(), chosen.end(), [&](Index other) {
       return std::abs(direction.dot(found.directions.row(other))) > kLikeCandidate;

@@ -40,13 +40,13 @@ struct Trail {
     }
     if (ends_at(point.value(), point.gradient_norm, point.median_stiffness, point.scale))
       return true;
-    if (needs_float64(point)) stop = Stop::kPrecision;
+    if (std::is_same_v<S, float> && is_beyond_float(point)) stop = Stop::kPrecision;
     return stop == Stop::kPrecision;
   }
   // Whether to leave the rest to float64: lower precision cannot resolve most of the columns.
   template <class S>
-  static bool needs_float64(const Point<S>& point) {
-    return std::is_same_v<S, float> && point.scale > 1e6 * point.median_stiffness;
+  static bool is_beyond_float(const Point<S>& point) {
+    return point.scale > 1e6 * point.median_stiffness;
   }
   bool has_steps() const { return steps() < rules.max_steps; }
   Index steps() const { return Index(values.size()) - 1; }

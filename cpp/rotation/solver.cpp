@@ -32,7 +32,8 @@ bool Trail::ends_at(double value, double gradient_norm, double stiffness, double
 namespace {
 
 constexpr double kRoughPlateau = 1e-7;  // times columns²: the plateau that ends a rough stage
-constexpr Index kWideTable = 128;       // with fewer columns, integer products are no faster
+constexpr Index kWindowAfterReseeding = 10;
+constexpr Index kWideTable = 128;  // with fewer columns, integer products are no faster
 
 // SplitMix64 and Box–Muller: the standard library's distributions differ between platforms.
 Matrix<double> gaussian(Index k, std::uint64_t state) {
@@ -93,7 +94,12 @@ void run_stage(Geometry<S> geometry, Solution& solution, const Search& search) {
 class Stages {
  public:
   Stages(Team team, const Problem& problem, const Plan& plan, Solution& solution)
-      : team_(team), problem_(problem), plan_(plan), solution_(solution), trail_(solution.trail) {}
+      : team_(team),
+        problem_(problem),
+        plan_(plan),
+        solution_(solution),
+        trail_(solution.trail),
+        rules_(plan.rules) {}
 
   void run() {
     if (plan_.large && suits_working_set(problem_.table, problem_.criterion)) {
@@ -107,7 +113,7 @@ class Stages {
   }
 
  private:
-  bool to_plateau() const { return plan_.rules.plateau > 0; }
+  bool to_plateau() const { return rules_.plateau > 0; }
   bool suits_polar_steps() const {
     return problem_.criterion.suits_polar_steps(problem_.table.rows);
   }
@@ -115,7 +121,7 @@ class Stages {
   template <class Search>
   void rough_stage(Pass<float>& pass, const Search& search) {
     const Index k = problem_.table.cols;
-    trail_.rules = plan_.rules;
+    trail_.rules = rules_;
     if (!to_plateau()) trail_.rules.plateau = kRoughPlateau * double(k * k);
     if (trail_.values.empty() || (trail_.has_steps() && trail_.stop != Stop::kGradient)) {
       run_stage(Geometry<float>(team_, pass, plan_.family), solution_, search);
@@ -131,6 +137,8 @@ class Stages {
   void search_working_set() {
     SparsePass pass(team_, problem_);
     if (suits_polar_steps()) {
+      // Reseeding has made the bursts that a longer window would wait for.
+      rules_.window = std::min(rules_.window, kWindowAfterReseeding);
       polar_stage(pass, Reseeding(team_, problem_, pass));
       pass.drop_anchors();
     }
@@ -143,11 +151,10 @@ class Stages {
     bool confirmed = false;
     run_stage(Geometry<double>(team_, pass, plan_.family), solution_,
               [&](Geometry<double>& geometry, Point<double>& point, Trail&) {
-                Matrix<double> weights;
-                geometry.set_preconditioner(point, weights);
-                const double promised = (point.gradient.array().square() * weights.array()).sum();
-                confirmed = !point.lopsided() && trail_.stop != Stop::kLimit &&
-                            promised <= plan_.rules.plateau * point.median_stiffness;
+                const Matrix<double> step = geometry.preconditioner(point)(point.gradient);
+                const double promised = step.cwiseProduct(point.gradient).sum();
+                confirmed = !Trail::is_beyond_float(point) && trail_.stop != Stop::kLimit &&
+                            promised <= rules_.plateau * point.median_stiffness;
               });
     if (confirmed) trail_.stop = Stop::kPlateau;
     return confirmed || trail_.stop == Stop::kGradient || !trail_.has_steps();
@@ -165,7 +172,7 @@ class Stages {
   }
 
   void search_in_float64() {
-    trail_.rules = plan_.rules;
+    trail_.rules = rules_;
     DensePass<double> pass(team_, problem_);
     run_stage(Geometry<double>(team_, pass, plan_.family), solution_,
               [&](Geometry<double>& geometry, Point<double>& point, Trail& trail) {
@@ -185,6 +192,7 @@ class Stages {
   const Plan& plan_;
   Solution& solution_;
   Trail& trail_;
+  Rules rules_;
 };
 
 // Shares the starts among `outer`, and has `search` take each to its solution.

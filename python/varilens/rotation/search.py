@@ -15,7 +15,7 @@ from varilens.core.threads import thread_count
 from varilens.native import kernels
 from varilens.native.structures import Family, Outcome, Plan, Rules
 from varilens.rotation.basin_hopping import basin_hop
-from varilens.rotation.criteria import Criterion, Geomin, native_criterion
+from varilens.rotation.criteria import Criterion, Geomin, Oblimin, Quartimin, native_criterion
 from varilens.rotation.normalization import Normalization, search_scales
 from varilens.rotation.numpy_criteria import NumPyCriterion
 from varilens.rotation.numpy_objective import NumPyObjective
@@ -28,7 +28,7 @@ _HOPS_BUDGET = 2e7  # but no more hops than can take one step each for this
 _WIDE = 128  # from this many columns, short steps from the identity find only poor optima
 _OUTLIER_LENGTH = 6  # times the median length
 _DOMINANT = 10  # outliers dominate if they multiply the sum of fourth powers by this
-_MOST_EXPLORING = 150  # steps
+_EXPLORING, _EXPLORING_WIDE = 100, 62  # polar steps; a wide table needs fewer, as it is reseeded
 _DEFAULT_TOL = 1e-10
 _ROUGH_TOL = 1e-3
 _PLATEAU = 8e-7  # Rules.plateau is this times columns²
@@ -60,6 +60,9 @@ def search(
         starts = _default_starts(loadings, criterion) if first_start is None else 1
     starts = whole_number(starts, "starts", 1, 100_000)
     rules = _stopping_rules(loadings, family == "oblique", tol, max_iter)
+    if family == "oblique" and columns >= _WIDE and isinstance(criterion, Oblimin | Quartimin):
+        # Its preconditioner makes a step gain twice as much as another criterion's.
+        rules = rules._replace(window=max(rules.window // 2, 10))
     working_set = rows * columns / 5  # bytes: one bit a loading, and half as much again to rebuild
     require_memory(
         8 * columns**2 * (32 + 3 * threads + 3 * starts) + working_set,
@@ -189,7 +192,7 @@ def _stopping_rules(
         gradient=_DEFAULT_TOL if tol is None else real_number(tol, "tol", 0),
         plateau=plateau if large and tol is None else 0,
         window=window,
-        exploring_steps=min(10 * window, _MOST_EXPLORING),
+        exploring_steps=_EXPLORING_WIDE if columns >= _WIDE else _EXPLORING,
         max_steps=whole_number(max_iter, "max_iter", 1, 10**9),
     )
 
