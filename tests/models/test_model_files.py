@@ -191,7 +191,7 @@ def test_a_cut_download_is_one_clear_error(hub, file):
 
 def test_bfloat16_is_saved_and_read_by_a_fresh_interpreter(tmp_path):
     """This process has already taught NumPy the type, so it could not tell."""
-    source, copy = tiny.write(tmp_path, *tiny.llama()), tmp_path / "copy"
+    source, copy = tiny.write(tmp_path / "source", *tiny.llama()), tmp_path / "copy"
     for call in (
         f"vl.load_model({str(source)!r}).save({str(copy)!r}, dtype='bfloat16')",
         f"vl.load_model({str(copy)!r})",

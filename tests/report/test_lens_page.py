@@ -154,7 +154,7 @@ def test_names_are_kept(page, gpt2_folder, corpus, tmp_path):
     page.keyboard.press("Enter")
     expect(heading).to_contain_text(f"Layer 1, axis 5: {name}")
 
-    with pytest.warns(UserWarning, match="is kept as"):
+    with pytest.warns(UserWarning, match="is kept in .* as axes-named.csv"):
         vl.load(out).save(out, overwrite=True)
     assert named(out / "axes.csv") == []
     assert run(*command, "--overwrite", "--names", out / "axes-named.csv").exit_code == 0

@@ -19,7 +19,7 @@ _LAYER, _RIDGE = 8, 1e-8
 
 def run(experiment: Experiment) -> None:
     promax, varimax = experiment.table("promax").basis, experiment.table("varimax").basis
-    texts, labels, _, _ = zip(*read_examples("sentiment").rows, strict=True)
+    texts, labels, *_ = zip(*read_examples("sentiment").rows, strict=True)
     rows = np.asarray(load_model(experiment.model).residuals(texts, _LAYER))
     is_neutral = np.array(labels) == "neutral"
     fitting, neutral = rows[~is_neutral], rows[is_neutral]
