@@ -23,7 +23,8 @@ def main(path: Path) -> None:
         batches = torch.from_numpy(task["windows"]).long().split(8)
         outputs = [model(ids, output_hidden_states=True, use_cache=False) for ids in batches]
     lens = ICALens(model_id="gpt2", icalens_preprocessing="none")
-    for layer, fitted, held in zip(layers, task["fitted"], task["held"], strict=True):
+    fitted, held = task["fitted"], task["held"]
+    for layer in layers:
         rows = torch.cat([one.hidden_states[layer].flatten(0, 1) for one in outputs]).numpy()
         lens.fit(rows[fitted], layer=layer, max_iter=COMMAND_STEPS, device="cpu")
         np.save(path.with_name(f"scores{layer}.npy"), lens.transform(rows[held], layer=layer))

@@ -1,148 +1,116 @@
-"""The time and memory of a lens of GPT-2, against scikit-learn's FastICA and against icalens.
+"""Whole `lens` commands from an empty cache, against PyTorch's reading alone and against icalens.
 
 icalens pins its own transformers, so install it in another environment and give `--icalens`.
 """
 
 import json
-import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 import varilens as vl
 from bench import common
-from bench.lens_evidence import methods
-from bench.lens_evidence.baselines import fastica
 from bench.lens_evidence.dictionary import Dictionary
-from bench.lens_evidence.states import BOOKS, LAYER, TOKENS, model_of
-from varilens.axes.lens_fit import Earlier, fit_layer
-from varilens.axes.sparse_rotation import STEPS
-from varilens.core.accumulators import Kurtosis
-from varilens.core.arrays import Matrix, Vector
-from varilens.corpus.request import CorpusRequest, CorpusStates, corpus_states
-from varilens.corpus.states import find_outliers
+from bench.lens_evidence.sparsity import kurtosis, matches
+from varilens.corpus.request import CorpusRequest, corpus_windows
 from varilens.studies.lens.analysis import held_out_rows
+from varilens.studies.lens.study import LensStudy
 
-ALL, FEW = range(13), range(1, 4)
-_TIMED_STEPS = 20
+TEXT = common.SHARED / "text"
+BOOKS, TOKENS, WINDOW = TEXT / "books", 65_536, 128
+_TIMED_BATCHES, _BATCH = 4, 8
 OPTIONS = {"--icalens": {"type": Path, "metavar": "PYTHON", "help": "a Python that has icalens"}}
 
 
-@contextmanager
-def whole_command(layers: Sequence[int]) -> Iterator[tuple[float, Path, CorpusStates]]:
-    """Run it with an empty cache, and print its row. Gives its time, folder and cached states."""
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, VARILENS_CACHE=folder):
-        span, out = f"{layers[0]}-{layers[-1]}", Path(folder) / "lens"
-        flags = ["--layers", span, "--corpus", BOOKS, "--tokens", TOKENS, "--out", out]
-        seconds, peak = common.command("lens", "gpt2", *flags)
-        common.print_table(
-            ["Whole command", "Seconds", "Peak, GB"], [[f"layers {span}", seconds, peak]]
+def lens(model: str, *flags: Any) -> tuple[float, float, float, LensStudy]:
+    """Seconds, the peak of memory and the cache's size in GB, and the result."""
+    with tempfile.TemporaryDirectory() as folder:
+        out, cache = Path(folder, "lens"), Path(folder, "cache")
+        run = common.command(
+            "lens", model, *flags, "--quiet", "--out", out, VARILENS_CACHE=str(cache)
         )
-        request = CorpusRequest(BOOKS, TOKENS, None, keep_first=False)
-        with corpus_states(model_of("gpt2"), request, layers, 0, progress=False) as states:
-            yield seconds, out, states
+        return *run, sum(path.stat().st_size for path in cache.rglob("*")) / 1e9, vl.load(out)
 
 
-def split(states: CorpusStates, layer: int) -> tuple[Vector, Vector]:
-    """The rows that a lens fits, and those that it holds out."""
-    usable = states.text.kept & ~find_outliers(states.chunks[layer], states.text)
-    held = held_out_rows(len(usable))
-    return usable & ~held, usable & held
+def torch_seconds() -> float:
+    """To read as many tokens in float32, with no head: extrapolated from a few batches."""
+    import torch
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("gpt2", dtype=torch.float32).eval()
+    batches = torch.randint(50_000, (1 + _TIMED_BATCHES, _BATCH, WINDOW))
+    with torch.inference_mode():
+        times = [common.timed(lambda x=x: model(x, use_cache=False))[0] for x in batches]
+    return float(np.median(times[1:])) * TOKENS / (_BATCH * WINDOW)
 
 
-def rows_of(states: CorpusStates, layer: int) -> list[Matrix]:
-    chunks = states.chunks[layer]
-    return [chunks.gathered(part, np.asarray) for part in split(states, layer)]
+def against_torch(jobs: list[str]) -> Iterator[list[Any]]:
+    for job, flags in {"corpus": ["--corpus", BOOKS], "own-text": []}.items():
+        if job in jobs:
+            before, (ours, peak, disk, _) = torch_seconds(), lens("gpt2", *flags)
+            theirs = (before + torch_seconds()) / 2
+            yield [job, ours, peak, disk, theirs, ours / theirs]
 
 
-def median_kurtosis(scores: Matrix) -> float:
-    return float(np.median(Kurtosis(scores.mean(axis=0)).add(scores).finish()))
-
-
-def fit_every_layer(states: CorpusStates) -> dict[int, Dictionary]:
-    """As `study_lens` does, without contexts and labels, which FastICA does not make either."""
-    found, earlier = {}, None
-    for layer, chunks in states.chunks.items():
-        fitted, _ = split(states, layer)
-        fit = fit_layer(chunks, fitted, model_of("gpt2").width, earlier, STEPS, seed=0)
-        earlier = Earlier(chunks, fitted, fit.whitening.mean, fit.projection)
-        found[layer] = Dictionary.of_basis(fit.whitening.mean, fit.projection)
-    return found
-
-
-def full_fastica(fitted: Matrix, held: Matrix) -> dict[str, Any]:
-    """The one full run, which is kept."""
-    path = common.BASELINES / "gpt2-fastica.json"
-    if not path.exists():
-        found = methods.fitted("gpt2", "FastICA")  # the evidence's, which is on the same states
-        kurtosis = median_kurtosis(found.scores(held))
-        path.write_text(
-            json.dumps({"rows": len(fitted), "steps": int(found.steps), "kurtosis": kurtosis})
-        )
-    if (kept := json.loads(path.read_text()))["rows"] != len(fitted):
-        raise SystemExit(f"{path} is a run on other states; delete it to have it made again")
-    return kept
-
-
-def against_fastica(states: CorpusStates) -> Iterator[list[Any]]:
-    ours, lens = common.timed(lambda: fit_every_layer(states))
-    fitted, held = rows_of(states, LAYER)
-    yield ["lens", ours, median_kurtosis(lens[LAYER].scores(held)), ""]
-    full = full_fastica(fitted, held)
-    first, _ = common.timed(lambda: fastica(fitted, 0, max_iter=1), repeats=2)
-    short, early = common.timed(lambda: fastica(fitted, 0, max_iter=1 + _TIMED_STEPS))
-    whole = first + (short - first) / (early.steps - 1) * (full["steps"] - 1)
-    for name, seconds, kurtosis in (
-        (f"FastICA's default, {full['steps']} steps", whole, full["kurtosis"]),
-        (f"FastICA stopped at {early.steps} steps", short, median_kurtosis(early.scores(held))),
-    ):
-        total = seconds * len(lens)
-        yield [f"{name} (extrapolated from layer {LAYER})", total, kurtosis, f"{total / ours:.1f}×"]
-
-
-def against_icalens(
-    python: Path, ours: float, out: Path, states: CorpusStates
-) -> Iterator[list[Any]]:
-    lens, task = vl.load(out), out.parent / "task.npz"
-    fitted, held = zip(*(split(states, layer) for layer in FEW), strict=True)
-    windows = states.text.ids.reshape(states.text.window[-1] + 1, -1)
-    np.savez(task, windows=windows, layers=FEW, fitted=fitted, held=held)
-    peer = [python, Path(__file__).with_name("icalens_peer.py"), task]
-    theirs, _ = common.timed(lambda: subprocess.run(peer, check=True, stdout=subprocess.DEVNULL))
-    our_scores = [
-        (rows_of(states, n)[1] - lens.layers[n].mean) @ lens.layers[n].projection for n in FEW
+def streamed() -> Iterator[list[Any]]:
+    """Two lenses of Pythia-70m's layer 3, on different documents of the same kinds."""
+    name = common.MODELS["pythia-70m"]
+    texts = [
+        json.loads(line)["text"] for path in sorted(TEXT.glob("masc/*")) for line in path.open()
     ]
-    their_scores = [np.load(task.with_name(f"scores{n}.npy")) for n in FEW]
-    yield ["varilens lens", ours, *map(median_kurtosis, our_scores), ""]
-    yield ["icalens", theirs, *map(median_kurtosis, their_scores), f"{theirs / ours:.1f}×"]
+    texts += [path.read_text("utf-8") for path in sorted(BOOKS.glob("*.txt"))]
+    model = vl.load_model(name, "float32")
+    held = corpus_windows(model, CorpusRequest(texts[9::20], 16_384, None, False), 0, False)[0]
+    rows = model.residuals(held.ids, 3, "none").values
+    rows = rows[(lengths := np.linalg.norm(rows, axis=1)) < 10 * np.median(lengths)]
+    texts = [text for number, text in enumerate(texts) if number % 20 != 9]
+    with tempfile.TemporaryDirectory() as folder:
+        parts = [Path(folder, f"{name}.jsonl") for name in ("even", "odd", "all")]
+        for path, some in zip(parts, (texts[::2], texts[1::2], texts), strict=True):
+            path.write_text("\n".join(map(json.dumps, some)))
+        for tokens, paths in ((TOKENS, parts[:2]), (325_000, parts[:2]), (650_000, parts[2:])):
+            runs = [lens(name, "--layers", 3, "--corpus", x, "--tokens", tokens) for x in paths]
+            layers = [run[-1].layers[3] for run in runs]
+            fits = [Dictionary.of_basis(one.mean, one.projection) for one in layers]
+            sizes = matches(*fits, rows) if fits[1:] else None
+            stability = ["", ""] if sizes is None else [np.median(sizes), int((sizes >= 0.8).sum())]
+            yield [layers[0].rows, *runs[0][:3], np.median(kurtosis(fits[0], rows)), *stability]
+
+
+def against_icalens(python: Path) -> Iterator[list[Any]]:
+    layers, model = [1, 2, 3], vl.load_model("gpt2", "float32")
+    ours, _, _, found = lens("gpt2", "--layers", "1-3", "--corpus", BOOKS)
+    windows = corpus_windows(model, CorpusRequest(BOOKS, TOKENS, None, False), 0, False)[0]
+    kept, held = windows.kept(), held_out_rows(windows.tokens)
+    with tempfile.TemporaryDirectory() as folder:
+        task = Path(folder, "task.npz")
+        np.savez(task, windows=windows.ids, layers=layers, fitted=kept & ~held, held=kept & held)
+        peer = [python, Path(__file__).with_name("icalens_peer.py"), task]
+        theirs, _ = common.timed(lambda: subprocess.run(peer, check=True, capture_output=True))
+        scores = [np.load(task.with_name(f"scores{layer}.npy")) for layer in layers]
+    same = Dictionary.of_basis(np.zeros(model.width), np.eye(model.width))
+    yield ["varilens", ours, *(np.median(found.layers[n].kurtosis) for n in layers), ""]
+    yield ["icalens", theirs, *(np.median(kurtosis(same, x)) for x in scores), theirs / ours]
 
 
 def main() -> None:
-    arguments = common.command_line(__doc__, ["all-layers", "few-layers"], OPTIONS)
+    arguments = common.command_line(__doc__, ["corpus", "own-text", "streamed", "icalens"], OPTIONS)
     common.announce()
-    if "all-layers" in arguments.jobs:
-        with whole_command(ALL) as (_, _, states):
-            if common.has_peer("sklearn", "FastICA"):
-                columns = [
-                    "Fit of every layer",
-                    "Seconds",
-                    f"Kurtosis at {LAYER}",
-                    "Ours is faster",
-                ]
-                common.print_table(columns, against_fastica(states))
-    if "few-layers" in arguments.jobs:
-        with whole_command(FEW) as run:
-            if arguments.icalens is None:
-                common.skip("icalens", "--icalens was not given")
-                return
-            columns = ["From text", "Seconds", *(f"Kurtosis at {n}" for n in FEW), "Ours is faster"]
-            common.print_table(columns, against_icalens(arguments.icalens, *run))
+    costs = ["Seconds", "Peak, GB", "Cache, GB"]
+    common.print_table(
+        ["GPT-2", *costs, "PyTorch's seconds", "Ratio"], against_torch(arguments.jobs)
+    )
+    if "streamed" in arguments.jobs:
+        common.print_table(["Rows", *costs, "Kurtosis", "Median r", "r ≥ 0.8"], streamed())
+    if "icalens" in arguments.jobs and arguments.icalens is None:
+        common.skip("icalens", "--icalens was not given")
+    elif "icalens" in arguments.jobs:
+        heads = ["Layers 1 to 3", "Seconds", "Kurtosis at 1", "At 2", "At 3", "Ratio"]
+        common.print_table(heads, against_icalens(arguments.icalens))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "narrow.h"
 #include "parallel.h"
+#include "rounded_matrix.h"
 
 namespace varilens {
 
@@ -49,9 +49,15 @@ View<S> strided_view(py::handle object, Index rows = kAny, Index cols = kAny) {
   return view;
 }
 
-// A matrix of the type S, or of a narrower one.
+// A matrix of the type S, or of a narrower one; or for float, a RoundedMatrix.
 template <class S>
 Weight weight_of(py::handle object, Index rows = kAny, Index cols = kAny) {
+  if (std::is_same_v<S, float> && py::isinstance<RoundedMatrix>(object)) {
+    const auto* matrix = object.cast<const RoundedMatrix*>();
+    require((rows == kAny || rows == matrix->rows) && (cols == kAny || cols == matrix->cols),
+            "the arrays' shapes do not match");
+    return RoundedView{matrix, matrix->rows, matrix->cols};
+  }
   if (holds<Float16>(object)) return strided_view<const Float16>(object, rows, cols);
   if (holds<Bfloat16>(object)) return strided_view<const Bfloat16>(object, rows, cols);
   if (holds<float>(object)) return strided_view<const float>(object, rows, cols);

@@ -1,6 +1,6 @@
 #include "arrays.h"
+#include "integer_products.h"
 #include "product.h"
-#include "rotation/integer_products.h"
 
 namespace varilens {
 namespace {
@@ -14,6 +14,14 @@ py::array matmul(py::handle a, py::handle b, int threads) {
     Call(threads).run([&](Team team) { multiply_weight(team, left, right, out); });
     return result;
   });
+}
+
+std::shared_ptr<RoundedMatrix> rounded(py::handle matrix, int bits, int threads) {
+  const Weight weight = weight_of<double>(matrix);
+  require(rows_of(weight) > 0 && cols_of(weight) > 0, "the matrix is empty");
+  std::shared_ptr<RoundedMatrix> result;
+  Call(threads).run([&](Team team) { result = round_matrix(team, weight, bits); });
+  return result;
 }
 
 // The builds that this CPU can run, best first.
@@ -53,6 +61,9 @@ PYBIND11_MODULE(VARILENS_MODULE, module) {
   module.def("description", &varilens::description);
   module.def("instruction_sets", &varilens::instruction_sets);
   module.def("processors", &varilens::processors);
+  pybind11::class_<varilens::RoundedMatrix, std::shared_ptr<varilens::RoundedMatrix>>(
+      module, "RoundedMatrix", pybind11::module_local());
+  module.def("rounded", &varilens::rounded);
   module.def("matmul", &varilens::matmul);
   varilens::bind_rotation(module);
   varilens::bind_transformer(module);

@@ -1,5 +1,7 @@
 #include "arrays.h"
+#include "rotation/hinge.h"
 #include "rotation/inverse.h"
+#include "rotation/polar.h"
 #include "rotation/solver.h"
 #include "rotation/sparse_pass.h"
 
@@ -188,6 +190,33 @@ py::array inverse(py::handle given, int threads) {
   });
 }
 
+// To a few percent. It is for a matrix of any condition, which `orthonormalized` is not.
+py::array rough_polar_factor(py::handle given, int threads) {
+  Matrix<float> matrix = row_view<const float>(given).matrix();
+  require(matrix.rows() == matrix.cols() && matrix.rows() > 0, "the matrix is not square");
+  Call(threads).run([&](Team team) { approach_polar_factor(team, matrix); });
+  return to_numpy(matrix);
+}
+
+py::array orthonormalized(py::handle given, double tolerance, int threads) {
+  return with_precision(given, [&]<class S>(S) -> py::array {
+    Matrix<S> matrix = row_view<const S>(given).matrix();
+    require(matrix.rows() == matrix.cols() && matrix.rows() > 0, "the matrix is not square");
+    Call(threads).run([&](Team team) { orthonormalize(team, matrix, tolerance); });
+    return to_numpy(matrix);
+  });
+}
+
+py::tuple hinge(py::handle given_rows, py::handle given_axes, float threshold, int threads) {
+  const auto rows = row_view<const float>(given_rows);
+  const Weight axes = weight_of<float>(given_axes, rows.cols);
+  require(rows.cols > 0 && cols_of(axes) > 0, "the matrix is empty");
+  HingeSums sums;
+  Call(threads).run([&](Team team) { sums = hinge_sums(team, rows, axes, threshold); });
+  return py::make_tuple(to_numpy(sums.pulls),
+                        py::array_t<double>(sums.counts.size(), sums.counts.data()));
+}
+
 // Returns the solutions and the exception, if any, that cut them short.
 template <class Solve>
 py::tuple solutions_of(Call& call, py::handle progress, const Solve& solve) {
@@ -251,6 +280,9 @@ void bind_rotation(py::module_& module) {
   module.def("gram", &gram_of);
   module.def("evaluate", &evaluate);
   module.def("evaluate_sparsely", &evaluate_sparsely);
+  module.def("hinge_sums", &hinge);
+  module.def("rough_polar_factor", &rough_polar_factor);
+  module.def("orthonormalized", &orthonormalized);
   module.def("inverse", &inverse);
   module.def("rotate", &rotate);
   module.def("rotate_by", &rotate_by);

@@ -23,9 +23,24 @@ struct Float16 {
   }
 };
 
-// The right operand of a product, in any of the types that a checkpoint may hold.
-using Weight =
-    std::variant<View<const double>, View<const float>, View<const Float16>, View<const Bfloat16>>;
+class RoundedMatrix;
+
+struct RoundedView {
+  const RoundedMatrix* matrix;
+  Index rows, cols;
+};
+
+// The right operand of a product, in any of the types that a checkpoint may hold, or in integers.
+using Weight = std::variant<View<const double>, View<const float>, View<const Float16>,
+                            View<const Bfloat16>, RoundedView>;
+
+// For std::visit: the overloads of several lambdas.
+template <class... Lambdas>
+struct Cases : Lambdas... {
+  using Lambdas::operator()...;
+};
+template <class... Lambdas>
+Cases(Lambdas...) -> Cases<Lambdas...>;
 
 inline Index rows_of(const Weight& weight) {
   return std::visit([](auto view) { return view.rows; }, weight);

@@ -1,5 +1,7 @@
 #include "product.h"
 
+#include "rounded_matrix.h"
+
 namespace varilens {
 namespace {
 
@@ -135,13 +137,7 @@ void multiply(Input<S> a, const Panels<S>& b, View<S> c, Write write) {
   for (Index k = 0; k < a.cols; k += kDepth) {
     const bool add = k || write == Write::kAdd;
     multiply_tiles(a.middle_cols(k, std::min(kDepth, a.cols - k)), b.from_row(k),
-                   [=](Index i, Index j, Vector<S> sums) {
-                     S* to = c.data + i * c.row_stride + j;
-                     if (j + kLanes<S> <= c.cols) return store(to, add ? load(to) + sums : sums);
-                     S edge[kLanes<S>];
-                     store(edge, sums);
-                     for (Index n = 0; n < c.cols - j; ++n) to[n] = add ? to[n] + edge[n] : edge[n];
-                   });
+                   [=](Index i, Index j, Vector<S> sums) { store_within(c, i, j, add, sums); });
   }
 }
 
@@ -152,12 +148,15 @@ void multiply(Team team, Input<S> a, Input<S> b, View<S> c, Write write, Shape s
 
 template <class S>
 void multiply_weight(Team team, Input<S> a, const Weight& b, View<S> c, Write write) {
-  std::visit(
-      [&]<class W>(View<const W> weight) {
-        if constexpr (sizeof(W) <= sizeof(S))
-          multiply_in_tasks(team, a, weight, c, write, Shape::kFull);
-      },
-      b);
+  std::visit(Cases{[&]<class W>(View<const W> weight) {
+                     if constexpr (sizeof(W) <= sizeof(S))
+                       multiply_in_tasks(team, a, weight, c, write, Shape::kFull);
+                   },
+                   [&](RoundedView weight) {
+                     if constexpr (std::is_same_v<S, float>)
+                       weight.matrix->multiply(team, a, c, write);
+                   }},
+             b);
 }
 
 #define VARILENS_PRODUCTS(S)                                                       \

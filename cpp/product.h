@@ -12,6 +12,17 @@ enum class Write { kAssign, kAdd };
 // kLower promises that b is zero above its diagonal, which halves the work.
 enum class Shape { kFull, kLower };
 
+// Writes or adds a vector at (i, j), but for any of it that lies beyond the last column.
+template <class S>
+[[gnu::always_inline]] inline void store_within(View<S> c, Index i, Index j, bool add,
+                                                Vector<S> values) {
+  S* to = c.data + i * c.row_stride + j;
+  if (j + kLanes<S> <= c.cols) return store(to, add ? load(to) + values : values);
+  S edge[kLanes<S>];
+  store(edge, values);
+  for (Index n = 0; n < c.cols - j; ++n) to[n] = add ? to[n] + edge[n] : edge[n];
+}
+
 // c = a·b, or c += a·b.
 template <class S>
 void multiply(Team team, Input<S> a, Input<S> b, View<S> c, Write write = Write::kAssign,

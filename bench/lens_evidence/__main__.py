@@ -1,7 +1,7 @@
 """Print the tables of docs/lens-evidence.md. Fits are kept in the folder $LENS_EVIDENCE."""
 
 from bench import common
-from bench.lens_evidence import defaults, interventions, probing, reconstruction, sparsity
+from bench.lens_evidence import interventions, probing, reconstruction, sparsity
 from bench.lens_evidence.keeping import FOLDER
 from bench.lens_evidence.methods import METHODS
 from bench.lens_evidence.states import LAYER, MODELS
@@ -20,17 +20,14 @@ OPTIONS = {
 
 
 def main() -> None:
-    arguments = common.command_line(__doc__, [*TABLES, "defaults"], OPTIONS)
+    arguments = common.command_line(__doc__, TABLES, OPTIONS)
     methods = [one for one in arguments.methods if one != "SAE" or common.has_peer("sparsify", one)]
     print(f"Fits are kept in {FOLDER}. CPU s is the process's CPU time, on one thread.")
     for job in arguments.jobs:
-        for name in ["gpt2"] if job == "defaults" else arguments.models:
+        for name in arguments.models:
             print(f"\n### {job}: {name}, layer {LAYER}", flush=True)
-            if job == "defaults":
-                common.print_table(defaults.COLUMNS, defaults.results(name))
-            else:
-                columns, results = TABLES[job]
-                common.print_table(["Method", *columns], results(name, methods))
+            columns, results = TABLES[job]
+            common.print_table(["Method", *columns], results(name, methods))
 
 
 if __name__ == "__main__":

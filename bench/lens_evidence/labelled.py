@@ -20,9 +20,6 @@ SENTENCES = {
     "yelp": (["uci_sentiment/yelp_labelled.txt"], 0),
     "amazon": (["uci_sentiment/amazon_cells_labelled.txt"], 0),
     "subjectivity": (["subjectivity/objective.txt", "subjectivity/subjective.txt"], 0),
-    "imdb": (["uci_sentiment/imdb_labelled.txt"], 0),
-    "more amazon": (["uci_sentiment/amazon_cells_labelled.txt"], 1),
-    "more subjectivity": (["subjectivity/objective.txt", "subjectivity/subjective.txt"], 1),
 }
 # The same, and the words that go before.
 WORDS = {
@@ -30,10 +27,8 @@ WORDS = {
     "tense": ("present-past", 0, "They"),
     "case": ("capitalize", 0, "the word"),
     "capital": ("country-capital", 0, "They went to"),
-    "more case": ("capitalize", 1, "the word"),
 }
 SCORED = ["yelp", "amazon", "subjectivity", "number", "tense", "case", "capital"]
-FOR_DEFAULTS = ["imdb", "more amazon", "more subjectivity", "more case"]
 
 
 class Sample(NamedTuple):

@@ -13,10 +13,9 @@ from bench.lens_evidence import baselines
 from bench.lens_evidence.autoencoder import autoencoder
 from bench.lens_evidence.dictionary import Dictionary
 from bench.lens_evidence.keeping import kept
-from bench.lens_evidence.states import BOOKS, LAYER, books, model_of
-from varilens.axes.lens_fit import Earlier, fit_layer
-from varilens.axes.sparse_rotation import STEPS
-from varilens.core.arrays import Vector
+from bench.lens_evidence.states import books
+from varilens.axes.lens_fit import STEPS, fit_layer
+from varilens.core.arrays import Matrix
 
 Part = Literal["all", "first", "second"]
 BASELINES = {
@@ -27,7 +26,6 @@ BASELINES = {
     "SAE": autoencoder,
 }
 METHODS = ["lens", *BASELINES]
-_FIRST_LAYER = {"gpt2": 0, "pythia-160m": LAYER - 2}
 
 
 @cache
@@ -36,16 +34,8 @@ def fitted(name: str, method: str, part: Part = "all", seed: int = 0) -> Diction
         states = books(name)
         early = np.arange(len(states.rows)) < len(states.rows) // 2
         chosen = states.fitted & {"all": True, "first": early, "second": ~early}[part]
-        if method != "lens":
-            rows = states.rows[chosen]
-            return lambda: BASELINES[method](rows, seed)
-        if part == "all" and seed == 0:
-            earlier = layer_before(name)
-            return lambda: lens(name, chosen, earlier, STEPS)
-        # The seed does not move a lens's start, so start it from a random basis, as FastICA is.
-        start = baselines.random_whitened(states.rows[chosen], seed)
-        earlier = Earlier(states.chunks, chosen, start.mean, start.encoder)
-        return lambda: lens(name, chosen, earlier, 2 * STEPS)
+        rows = states.rows[chosen]
+        return lambda: (BASELINES | {"lens": lens})[method](rows, seed)
 
     return timed_fit(f"{name}-{method}-{part}-{seed}", prepare)
 
@@ -62,16 +52,7 @@ def timed_fit(key: str, prepare: Callable[[], Callable[[], Dictionary]]) -> Dict
     return Dictionary(**kept(key, compute))
 
 
-def lens(name: str, chosen: Vector, earlier: Earlier, steps: int) -> Dictionary:
-    fit = fit_layer(books(name).chunks, chosen, model_of(name).width, earlier, steps, seed=0)
-    return Dictionary.of_basis(fit.whitening.mean, fit.projection, fit.steps)
-
-
-def layer_before(name: str) -> Earlier:
-    def compute() -> dict[str, Any]:
-        layers = range(_FIRST_LAYER[name], LAYER)
-        found = vl.study_lens(model_of(name), layers, corpus=BOOKS, progress=True).layers[LAYER - 1]
-        return {"mean": found.mean, "projection": found.projection}
-
-    states = books(name, LAYER - 1)
-    return Earlier(states.chunks, states.fitted, **kept(f"{name}-layer-before", compute))
+def lens(rows: Matrix, seed: int) -> Dictionary:
+    """As the first layer of a lens is fitted: from a random start."""
+    fit = fit_layer(rows, np.arange(len(rows)), None, STEPS, seed)
+    return Dictionary.of_basis(fit.mean, np.hstack([fit.live, fit.dead]), fit.steps)

@@ -67,16 +67,16 @@ double defect_norm(const Matrix<S>& defect) {
 }  // namespace
 
 template <class S>
-void orthonormalize(Team team, Matrix<S>& x) {
-  // A step squares the error, so from here one more reaches rounding.
-  constexpr double kNear = std::is_same_v<S, float> ? 5e-3 : 3e-8;
+void orthonormalize(Team team, Matrix<S>& x, double tolerance) {
+  // A step squares the error, so from here one more is enough.
+  const double near = std::max(std::sqrt(tolerance), std::is_same_v<S, float> ? 5e-3 : 3e-8);
   Matrix<S> defect, spare;
   for (int step = 0; step < 100; ++step) {
     set_defect(team, x, defect);
     const double error = defect_norm(defect), high = std::sqrt(1 + error);
     const double low = std::max(std::sqrt(std::max(1 - error, 0.0)), 0.3 * high);
     apply_cubic(team, x, defect, spare, low, high);
-    if (!(error > kNear)) return;
+    if (!(error > near)) return;
   }
 }
 
@@ -102,7 +102,7 @@ void approach_polar_factor(Team team, Matrix<float>& x) {
   }
 }
 
-template void orthonormalize(Team, Matrix<float>&);
-template void orthonormalize(Team, Matrix<double>&);
+template void orthonormalize(Team, Matrix<float>&, double);
+template void orthonormalize(Team, Matrix<double>&, double);
 
 }  // namespace varilens

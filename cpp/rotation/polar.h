@@ -6,10 +6,11 @@
 
 namespace varilens {
 
-// Replaces a square matrix by its orthogonal polar factor, to the precision of S. Newton–Schulz
-// iteration, which is quick for a matrix that is nearly orthogonal already.
+// Replaces a square matrix by its orthogonal polar factor, to within `tolerance` or else the
+// precision of S. Newton–Schulz iteration, which is quick for a matrix that is nearly orthogonal
+// already.
 template <class S>
-void orthonormalize(Team team, Matrix<S>& x);
+void orthonormalize(Team team, Matrix<S>& x, double tolerance = 0);
 
 // The same to a few percent, for any condition number: each step of Newton's iteration takes the
 // square root of it. A singular matrix gives the identity.

@@ -5,7 +5,8 @@
 namespace varilens {
 namespace {
 
-constexpr Index kQueryRun = 48;  // short, so that little above the causal diagonal is computed
+constexpr Index kQueryRun = 48;      // short, so that little above the causal diagonal is computed
+constexpr Index kManySequences = 8;  // enough to share among threads, in place of their heads
 
 // Turns coordinates j and j + half of a head through the angles of each row's position.
 template <class S>
@@ -63,6 +64,45 @@ void attend_head(const Attention& attention, View<const S> queries, View<const S
   }
 }
 
+// One query, for every head at once, so that the cache is read in the order in which it lies.
+// queries, out: heads × head_size. cache: positions × (keys | values).
+template <class S>
+void attend_next(const Attention& attention, View<const S> queries, View<const S> cache,
+                 View<S> out) {
+  thread_local Scratch<S> memory;
+  const Index size = attention.head_size, per_group = attention.heads / attention.groups;
+  const Index seen = attention.window ? std::min(attention.window, cache.rows) : cache.rows;
+  const View<S> scores = memory.take(attention.heads, seen);
+  cache = cache.middle_rows(cache.rows - seen, seen);
+  const auto each_head = [&](Index first, const auto& body) {
+    for (Index t = 0; t < seen; ++t) {
+      const S *stored = &cache(t, first), *later = &cache(std::min(t + 2, seen - 1), first);
+      for (Index group = 0, head = 0; group < attention.groups; ++group) {
+        for (Index j = 0; j < size; j += 64 / sizeof(S))
+          __builtin_prefetch(later + group * size + j);
+        for (Index n = 0; n < per_group; ++n, ++head)
+          body(head, stored + group * size, scores(head, t));
+      }
+    }
+  };
+  each_head(0, [&](Index head, const S* key, S& score) {
+    const S* query = &queries(head, 0);
+    Vector<S> sums = {};
+    Index j = 0;
+    for (; j + kLanes<S> <= size; j += kLanes<S>) sums += load(query + j) * load(key + j);
+    for (score = sum_lanes<S>(sums); j < size; ++j) score += query[j] * key[j];
+  });
+  for (Index head = 0; head < attention.heads; ++head) {
+    soften(attention, scores.middle_rows(head, 1), 0, seen);
+  }
+  out.matrix().setZero();
+  each_head(attention.key_width(), [&](Index head, const S* value, S weight) {
+    S* sum = &out(head, 0);
+#pragma omp simd
+    for (Index j = 0; j < size; ++j) sum[j] += weight * value[j];
+  });
+}
+
 enum Role { kQuery, kKey, kValue };
 
 }  // namespace
@@ -98,6 +138,17 @@ void attend(Team team, const Batch<S>& batch, const Attention& attention, View<S
           fresh(sequence, role, group).matrix();
     }
   });
+  const auto writes_on = [](const Sequence<S>& one) { return one.count == 1 && one.cache.data; };
+  if (sequences >= kManySequences && std::ranges::all_of(batch.sequences, writes_on)) {
+    return team.each(sequences, [&](Index n) {
+      const Sequence<S>& sequence = batch.sequences[n];
+      for (Index head = 0; head < heads; ++head) turn(sequence, fresh(sequence, kQuery, head));
+      const Index spacing = attention.fused_by_head ? 3 * size : size;
+      attend_next<S>(attention, {&projected(n, 0), heads, size, spacing},
+                     sequence.cache.middle_rows(0, sequence.past + 1),
+                     {&out(n, 0), heads, size, size});
+    });
+  }
   team.each(sequences * heads, [&](Index task) {
     const Sequence<S>& sequence = batch.sequences[task / heads];
     const Index head = task % heads, group = head / (heads / groups);

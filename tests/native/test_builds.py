@@ -17,7 +17,8 @@ def test_the_kernels_of_each_other_instruction_set(name):
     code = f"""
         import pytest, sys, varilens.native
         assert varilens.native.kernels.__name__.endswith("{name}")
-        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/native/test_kernels.py"]))
+        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/native",
+            "--ignore", "tests/native/test_builds.py"]))
     """
     assert " passed" in python(code, VARILENS_KERNELS=name)
 

@@ -175,5 +175,5 @@ def test_a_damaged_cache_is_computed_again(gpt2, corpus, byte):
         middle = (len(whole) + int.from_bytes(whole[:8], "little")) // 2
         path.write_bytes(whole[:middle] + byte * 512 + whole[middle + 512 :])
     (cache.entries()[0].path / "about.txt").write_bytes(b"\xff\xfe")
-    assert len(cache.entries()) == 1
+    assert not cache.entries()
     np.testing.assert_array_equal(axes(), first)

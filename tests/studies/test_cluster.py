@@ -126,6 +126,17 @@ def test_the_result_is_the_local_one(pair, gpt2_folder, corpus, tmp_path, monkey
         assert_same(remote, study(gpt2_folder, **options | {"tokens": 3900}), tmp_path)
 
 
+def test_a_streamed_lens_is_the_local_one(pair, gpt2_folder, corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr("varilens.studies.lens.analysis._USUAL_TOKENS", 1000)
+    options = {"corpus": corpus, "tokens": 5000, "window": 32, "threads": 1}
+    with monkeypatch.context() as patch:
+        patch.setattr("varilens.corpus.request.plain_ids", lambda *_: 1 / 0)  # workers tokenise
+        remote = vl.study_lens(gpt2_folder, **options, cluster=pair.client)
+    assert remote.layers[2].rows > 4000
+    monkeypatch.setenv("VARILENS_CACHE", str(tmp_path / "another"))
+    assert_same(remote, vl.study_lens(gpt2_folder, **options), tmp_path)
+
+
 def test_the_command_takes_an_address(pair, gpt2_folder, corpus, layer, tmp_path):
     flags = ["--layer", 2, "--corpus", corpus, "--tokens", 4000, "--window", 32, "--factors", 5]
     result = run("layer", gpt2_folder, *flags, "--cluster", pair.address, "--out", tmp_path / "out")

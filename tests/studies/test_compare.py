@@ -7,6 +7,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 import varilens as vl
 from tests import tiny
 from tests.support import run
+from varilens.corpus.states import Windows
 from varilens.models.tokenizer import Tokenizer as OurTokenizer
 from varilens.studies.compare.alignment import read_alike
 
@@ -49,7 +50,7 @@ def test_other_tokenizers_are_aligned_where_both_have_read_the_same(gpt2):
     by_bytes.decoder = decoders.ByteLevel()
     other = replace(gpt2, _tokenizer=OurTokenizer(by_bytes))
     texts = ["The film was a café delight.", "So bad ☃ it was"]
-    readings = read_alike(gpt2, other, [np.array(gpt2.encode(text)) for text in texts], 1)
+    readings = read_alike(gpt2, other, Windows.of([np.array(gpt2.encode(x)) for x in texts], 1))
     first, second = (
         [model.decode(np.concatenate(reading.windows)[: row + 1]) for row in reading.rows]
         for model, reading in zip((gpt2, other), readings, strict=True)

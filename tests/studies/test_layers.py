@@ -199,7 +199,8 @@ def test_every_window_starts_as_the_model_expects(gpt2_folder, corpus, tmp_path,
     found = study(model, None if sampled else corpus, tokens=300, window=16)
     windows = [ids for batch in passes for ids in batch if len(ids) > 1]  # not sampling's steps
     assert {ids[0] for ids in windows} == {5}
-    assert found.rows == sum(len(ids) - 1 for ids in windows)
+    opening = 3 if sampled else 1  # the model writes on from an eighth of a window
+    assert found.rows == sum(len(ids) - opening for ids in windows)
 
 
 def test_the_report_says_that_axes_depend_on_the_start(gpt2, corpus):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,31 +9,29 @@ from hypothesis import strategies as st
 import varilens as vl
 from tests import tiny
 from tests.support import run
-from varilens.axes.lens_fit import Earlier, fit_layer
-from varilens.axes.sparse_rotation import fastica_step
-from varilens.corpus.chunks import LocalChunks
-from varilens.studies.lens import analysis
-from varilens.studies.lens.analysis import kurtosis_and_null
+from varilens.axes.lens_fit import Landmarks, fit_layer, numbered, whitening_of
+from varilens.axes.lens_stream import Refinement
+from varilens.corpus.layers import layer_by_layer
+from varilens.studies.lens import analysis, streaming
+from varilens.studies.lens.description import kurtosis_and_null
 
 ROWS = 8000
-
-
-def chunked(rows):
-    rows = rows.astype(np.float32)
-    spans = [slice(first, first + 700) for first in range(0, len(rows), 700)]
-    return LocalChunks([(span, lambda span=span: [rows[span]]) for span in spans])
 
 
 def sparse_sources(rng, count):
     return rng.gamma(0.3, size=(ROWS, count))
 
 
-def fitted(rows, earlier=None, steps=50):
-    return fit_layer(chunked(rows), np.ones(len(rows), bool), rows.shape[1], earlier, steps, 0)
+def fitted(rows, earlier=None, steps=30):
+    """The fit, and its numbered axes."""
+    places = np.arange(len(rows))
+    fit = fit_layer(rows.astype(np.float32), places, earlier, steps, 0)
+    projection, live, match = numbered(fit, Landmarks(places, fit.scorer()(rows)), earlier)
+    return SimpleNamespace(fit=fit, projection=projection, live=live, match=match)
 
 
-def scores_of(rows, fit):
-    return (rows - fit.whitening.mean) @ fit.projection
+def scores_of(rows, found):
+    return (rows - found.fit.mean) @ found.projection
 
 
 def correlations(first, second):
@@ -51,19 +50,22 @@ def test_sparse_sources_are_recovered_from_any_mixture_with_their_sign(rng):
     rows = sources @ rng.normal(size=(10, 10)) + 5
     fit = fitted(rows)
     assert correlations(sources, scores_of(rows, fit)).max(axis=1).min() > 0.98
-    unrotated = (rows - fit.whitening.mean) @ fit.whitening.live
+    unrotated = whitening_of(rows).scorer()(rows)
     assert np.abs(correlations(sources, unrotated)).max(axis=1).min() < 0.8
 
 
-def test_polishing_is_a_step_of_fastica_and_draws_near_the_sources(rng):
-    from sklearn.decomposition import FastICA
-
-    sources = rng.laplace(size=(ROWS, 6)) / 2**0.5
-    start = np.linalg.qr(np.eye(6) + 0.1 * rng.normal(size=(6, 6)))[0]
-    after = fastica_step(sources, start)
-    peer = FastICA(whiten=False, w_init=start.T, max_iter=1, tol=1).fit(sources)
-    np.testing.assert_allclose(after, -peer.components_.T, atol=1e-10)
-    assert np.abs(np.diag(after)).min() > 0.99 > np.abs(np.diag(start)).min()
+def test_rounds_of_more_rows_draw_nearer_the_sources_and_keep_the_scores_white(rng):
+    mixing, sources = rng.normal(size=(20, 20)), rng.gamma(2, size=(40_000, 20))
+    rows = (sources @ mixing + 5).astype(np.float32)
+    first = fitted(rows[:300]).fit
+    refinement = Refinement.of(first, np.inf)
+    for part in np.array_split(rows[300:], 20):
+        refinement = refinement.stepped(refinement.probe.sums(part))
+    before, after = first.scorer()(rows), refinement.fit().scorer()(rows)
+    nearness = [np.abs(correlations(sources, x)).max(axis=1).mean() for x in (before, after)]
+    assert nearness[0] < 0.95 < 0.98 < nearness[1]
+    np.testing.assert_allclose(after.T @ after / len(rows), np.eye(20), atol=1e-3)
+    np.testing.assert_allclose(after.mean(axis=0), 0, atol=1e-3)
 
 
 @given(width=st.integers(2, 12), flat=st.integers(0, 12), seed=st.integers(0, 99))
@@ -86,7 +88,7 @@ def test_an_axis_keeps_its_number_and_a_new_one_matches_nothing(rng):
         sources[:, columns] @ rng.normal(size=(8, 8)) for columns in (slice(8), slice(1, 9))
     )
     first = fitted(before)
-    earlier = Earlier(chunked(before), np.ones(ROWS, bool), first.whitening.mean, first.projection)
+    earlier = Landmarks(np.arange(ROWS), scores_of(before, first).astype(np.float32))
     second = fitted(after, earlier)
     old, new = (
         correlations(sources, scores_of(*pair)).argmax(axis=1)
@@ -101,8 +103,8 @@ def test_an_axis_keeps_its_number_and_a_new_one_matches_nothing(rng):
 def test_the_null_marks_gaussian_axes_and_spares_sparse_ones(rng):
     sources = np.hstack([sparse_sources(rng, 20), rng.normal(size=(ROWS, 20))])
     rows, held = sources @ rng.normal(size=(40, 40)), analysis.held_out_rows(ROWS)
-    fit = fit_layer(chunked(rows), ~held, 40, None, 50, 0)
-    kurtosis, null = kurtosis_and_null(chunked(rows), held, fit, 0)
+    fit = fitted(rows[~held])
+    kurtosis, null = kurtosis_and_null(rows[held], fit.fit, fit.projection, 0)
     is_sparse = correlations(sources[:, :20], scores_of(rows, fit)).max(axis=0) > 0.9
     assert is_sparse.sum() == 20
     assert ((kurtosis > null) == is_sparse).all()
@@ -110,13 +112,14 @@ def test_the_null_marks_gaussian_axes_and_spares_sparse_ones(rng):
 
 def test_outliers_and_first_positions_do_not_move_the_fit(gpt2, corpus, monkeypatch):
     def with_giants(size):
-        def analyse(model, states, *rest):
-            rows = np.vstack(list(states.chunks[2]))
-            rows[~states.text.kept] *= size
+        def read(model, windows, *rest):
+            ((layer, blocks),) = layer_by_layer(model, windows, *rest)
+            rows = np.vstack(blocks)
+            rows[np.cumsum([0, *map(len, windows[:-1])])] *= size
             rows[5] *= size
-            return analysis.analyse_lens(model, replace(states, chunks={2: chunked(rows)}), *rest)
+            yield layer, [rows]
 
-        monkeypatch.setattr("varilens.studies.lens.study.analyse_lens", analyse)
+        monkeypatch.setattr("varilens.studies.lens.study.layer_by_layer", read)
         monkeypatch.setattr(analysis, "__version__", str(size))  # so that nothing is resumed
         return vl.study_lens(gpt2, 2, corpus=corpus, tokens=4000).layers[2]
 
@@ -189,6 +192,37 @@ def test_a_stopped_run_goes_on_from_its_layer(gpt2, corpus, lens, monkeypatch):
     assert len(calls) == 3 + 2
     for layer, found in lens.layers.items():
         assert resumed.layers[layer].fingerprint == found.fingerprint
+
+
+def test_a_long_text_is_streamed_resumed_and_never_cached(gpt2, corpus, monkeypatch, tmp_path):
+    monkeypatch.setattr(analysis, "_USUAL_TOKENS", 1000)
+    whole = vl.study_lens(gpt2, corpus=corpus, tokens=6000)
+    assert sum(path.stat().st_size for path in tmp_path.glob("cache/*/*")) < 6000 * 24 * 4
+    found = whole.layers[2]
+    assert found.rows > 4800
+    assert 0 < found.held_out < 500
+    rows = gpt2.residuals(np.reshape(gpt2.encode(corpus.read_text())[:5120], (-1, 64)), 2, "none")
+    np.testing.assert_allclose(whole.at(2).scores(rows).std(axis=0), 1, atol=0.1)
+
+    def stopping(*arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return shard_sums(*arguments)
+
+    calls, shard_sums = [], streaming._shard_sums
+    monkeypatch.setenv("VARILENS_CACHE", str(tmp_path / "another"))
+    monkeypatch.setattr(streaming, "_shard_sums", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        vl.study_lens(gpt2, corpus=corpus, tokens=6000)
+    resumed = vl.study_lens(gpt2, corpus=corpus, tokens=6000).layers[2]
+    assert resumed.fingerprint == found.fingerprint
+    assert len(calls) == 1 + found.steps - first_steps(gpt2, corpus)
+
+
+def first_steps(model, corpus):
+    """The steps that layer 2 takes before any round."""
+    return vl.study_lens(model, corpus=corpus, tokens=1000).layers[2].steps
 
 
 def test_too_few_tokens_are_refused_with_the_number_needed(gpt2):

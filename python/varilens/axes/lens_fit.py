@@ -2,107 +2,132 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
-from varilens.axes.sparse_rotation import kept_numbers, sparse_rotation
-from varilens.core.arrays import Matrix, Vector, row_blocks
-from varilens.core.products import matmul
-from varilens.corpus.chunks import Chunks, centred, even_sample, scores
+from varilens.core.arrays import Indices, Matrix, Vector, row_blocks
+from varilens.core.products import matmul, rounded
 from varilens.rotation.extraction import principal_axes
+from varilens.rotation.hinge import hinge_rotation, random_start
 
-_MOST_ROTATED, _MOST_PER_AXIS = 131_072, 32  # beyond both, an even sample of rows is rotated
+STEPS = 12
+_COLD_STEPS_FACTOR = 2  # the first layer has no neighbour to start from
 # A direction has no variance if it has under this share of the median direction's...
 _BESIDE_MEDIAN = 1e-5
 # ...or of a coordinate's mean square, where float32's rounding lies not far below.
 _BESIDE_SIZE = 1e-10
-
-
-@dataclass(frozen=True, eq=False)
-class Whitening:
-    mean: Vector
-    live: Matrix  # d × r: takes a centred state to its whitened coordinates
-    dead: Matrix  # d × (d − r): the directions without variance, on the median live one's scale
-
-
-class Earlier(NamedTuple):
-    """The layer before: its states, the rows of them that were fitted, and its axes."""
-
-    chunks: Chunks
-    fitted: Vector
-    mean: Vector
-    projection: Matrix
+_FLOAT32_RESOLVES = 3e-5  # of the largest variance: a smaller one needs products in float64
+_ROUNDING = 1.3e-5  # of a dot product in 16 bits, over the product of its vectors' lengths
+_TOLERATED = 0.005  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    whitening: Whitening
-    projection: Matrix  # d × d, in float32; this and the rest are as in `LensLayer`
-    live: Vector
-    match: Vector | None
+    """A layer's axes before they are numbered. It varies in r of its d directions."""
+
+    mean: Vector
+    live: Matrix  # d × r: takes a centred state to its scores, which are white
+    dead: Matrix  # d × (d − r): the directions without variance, on the median live one's scale
+    length: float  # the root mean square of the centred states'
+    rows: int
     steps: int
+
+    def scorer(self, columns: Matrix | None = None) -> Callable[[Matrix], Matrix]:
+        """From states to their scores on `live`, or on other columns, in float32."""
+        columns = self.live if columns is None else columns
+        error = _ROUNDING * self.length * np.linalg.norm(columns, axis=0).max(initial=0)
+        narrow, mean = np.asfortranarray(columns, np.float32), self.mean.astype(np.float32)
+        operand = rounded(narrow, 16) if error < _TOLERATED else narrow
+        return lambda rows: matmul(rows - mean, operand)
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Some rows of a corpus, and the scores there of a layer's axes."""
+
+    places: Indices  # rising
+    scores: Matrix
+
+    def overlap(self, other: "Landmarks") -> Matrix:
+        """These axes × the other's: their correlations, on the rows that both have."""
+        _, ours, theirs = np.intersect1d(self.places, other.places, True, return_indices=True)
+        left, right = self.scores[ours], other.scores[theirs]
+        sizes = [np.sqrt(np.einsum("ij,ij->j", x, x)) + 1e-6 for x in (left, right)]
+        return matmul(left.T, rounded(right, 16)) / np.outer(*sizes)
 
 
 def fit_layer(
-    chunks: Chunks, fitted: Vector, width: int, earlier: Earlier | None, steps: int, seed: int
+    rows: Matrix, places: Indices, earlier: Landmarks | None, steps: int, seed: int
 ) -> Fit:
-    whitening = whitening_of(chunks, fitted, width)
-    sample = even_sample(fitted, rotated_rows(width))
-    whitened = chunks.gathered(sample, scoring(whitening.mean, whitening.live))
-
-    overlap = None if earlier is None else _overlap(whitened, sample, earlier)
-    transform, steps = sparse_rotation(whitened, overlap, steps, seed)
-    transform = transform * _tail_signs(whitened, transform)
-    numbers, match = np.arange(len(transform)), None
-    if overlap is not None:
-        match = np.zeros(width)
-        numbers, matched = kept_numbers(overlap, transform)
-        match[numbers] = matched
-    live, projection = np.zeros(width, bool), np.empty((width, width), np.float32)
-    live[numbers] = True
-    projection[:, numbers] = matmul(whitening.live, transform)
-    projection[:, ~live] = whitening.dead
-    return Fit(whitening, projection, live, match, steps)
-
-
-def rotated_rows(width: int) -> int:
-    """The most rows that are held in memory."""
-    return max(_MOST_ROTATED, _MOST_PER_AXIS * width)
+    """`rows` are n × d states in float32, which are overwritten, at these places of the corpus."""
+    white = whitening_of(rows)
+    rank = white.live.shape[1]
+    if rank == 0:
+        return white
+    score, whitened = white.scorer(), rows[:, :rank]
+    for block in row_blocks(*rows.shape):
+        whitened[block] = score(rows[block])
+    if earlier is None or earlier.scores.shape[1] == 0:
+        start, steps = random_start(whitened, seed), _COLD_STEPS_FACTOR * steps
+    else:
+        shared = np.isin(places, earlier.places)
+        overlap = earlier.overlap(Landmarks(places[shared], whitened[shared]))
+        start = _best_explained(overlap, random_start(whitened, seed))
+    axes = hinge_rotation(whitened, start, steps)
+    return Fit(white.mean, matmul(white.live, axes.T), white.dead, white.length, len(rows), steps)
 
 
-def scoring(mean: Vector, projection: Matrix) -> Callable[[Matrix], Matrix]:
-    """From a batch of states to their scores, in float32."""
-    return partial(scores, mean, np.asfortranarray(projection, np.float32))
-
-
-def _tail_signs(whitened: Matrix, transform: Matrix) -> Vector:
-    """The sign of each rotated column's skew."""
-    cubes, narrow = np.zeros(len(transform)), np.asfortranarray(transform, np.float32)
-    for block in row_blocks(len(whitened), max(len(transform), 1)):
-        rotated = matmul(whitened[block], narrow)
-        cubes += np.einsum("ij,ij,ij->j", rotated, rotated, rotated)
-    return np.where(cubes < 0, -1, 1)
-
-
-def _overlap(whitened: Matrix, sample: Vector, earlier: Earlier) -> Matrix:
-    """r × d: the correlations of the whitened columns with the earlier axes."""
-    shared = sample & earlier.fitted
-    places = np.flatnonzero(shared[sample])  # among the whitened rows
-    products = np.zeros((whitened.shape[1], len(earlier.mean)))
-    for span, rows in earlier.chunks.values(shared, partial(centred, mean=earlier.mean)):
-        products += whitened[places[span]].T @ rows
-    return matmul(products, earlier.projection) / max(shared.sum(), 1)
-
-
-def whitening_of(chunks: Chunks, chosen: Vector, width: int) -> Whitening:
-    """Coordinates in which the chosen rows are uncorrelated and of variance 1, by PCA."""
-    moments = chunks.moments(chosen)
-    mean = moments.mean
-    variances, directions = principal_axes(moments.covariance)
-    mean_square = (variances.sum() + mean @ mean) / width
+def whitening_of(rows: Matrix) -> Fit:
+    """Coordinates in which the rows are uncorrelated and of variance 1, by PCA."""
+    mean = rows.mean(axis=0, dtype=np.float64)
+    variances, directions = principal_axes(_covariance(rows, mean, np.float32))
+    if variances[-1] < _FLOAT32_RESOLVES * variances[0]:
+        variances, directions = principal_axes(_covariance(rows, mean, np.float64))
+    mean_square = (variances.sum() + mean @ mean) / len(mean)
     live = variances > max(_BESIDE_MEDIAN * np.median(variances), _BESIDE_SIZE * mean_square)
     spreads = np.sqrt(variances[live])
     unit = np.median(spreads) if live.any() else 1
-    return Whitening(mean, directions[:, live] / spreads, directions[:, ~live] / unit)
+    length = float(np.linalg.norm(spreads))
+    return Fit(
+        mean, directions[:, live] / spreads, directions[:, ~live] / unit, length, len(rows), 0
+    )
+
+
+def numbered(
+    fit: Fit, scored: Landmarks, earlier: Landmarks | None
+) -> tuple[Matrix, Vector, Vector | None]:
+    """The `projection`, `live` and `match` of a `LensLayer`, given the live axes' landmarks.
+
+    Each axis is signed so that its longer tail is positive, and takes the number of its match in
+    the layer before. The pairs are one to one, with the largest sum of squared correlations.
+    """
+    width, rank = fit.live.shape
+    numbers, match = np.arange(rank), None
+    if earlier is not None:
+        correlations, match = np.abs(scored.overlap(earlier)), np.zeros(width)
+        axes, numbers = linear_sum_assignment(correlations**2, maximize=True)
+        match[numbers] = np.minimum(correlations[axes, numbers], 1)
+    skews = np.einsum("ij,ij,ij->j", *[scored.scores] * 3)
+    live, projection = np.zeros(width, bool), np.empty((width, width), np.float32)
+    live[numbers] = True
+    projection[:, numbers] = fit.live * np.where(skews < 0, -1, 1)
+    projection[:, ~live] = fit.dead
+    return projection, live, match
+
+
+def _covariance(rows: Matrix, mean: Vector, dtype: type[np.floating[Any]]) -> Matrix:
+    scatter = np.zeros((len(mean),) * 2)
+    for block in row_blocks(*rows.shape):
+        centred = rows[block] - mean.astype(dtype)
+        scatter += centred.T @ centred  # BLAS computes only a triangle of this
+    return scatter / len(rows)
+
+
+def _best_explained(overlap: Matrix, spare: Matrix) -> Matrix:
+    """As many of the earlier axes as there is room for, and `spare` ones if they are too few."""
+    chosen = np.argsort(-np.square(overlap).sum(axis=1), kind="stable")[: len(spare)]
+    start = 1e-4 * spare
+    start[: len(chosen)] += overlap[chosen]
+    return start

@@ -56,7 +56,7 @@ def layer(model: str, **arguments: Any) -> None:
 @click.option("--tokens", type=int, help="How many tokens of it to use.  [default: 65536]")
 @flags.window
 @flags.excerpts
-@click.option("--steps", type=int, help="Of varimax, for each layer.  [default: 20]")
+@click.option("--steps", type=int, help="Of the rotation, for each layer.  [default: 12]")
 @flags.options(flags.model, flags.cluster, flags.names, flags.output)
 def lens(model: str, **arguments: Any) -> None:
     """Find readable axes for every layer. If it is stopped, run it again to go on."""

@@ -162,13 +162,15 @@ class Poles:
 
     def finish(self) -> tuple[Ranking, Ranking]:
         """The top, highest first, and the bottom, lowest first."""
-        return self._top.best, Ranking(self._bottom.best.ids, -self._bottom.best.values)
+        bottom = self._bottom.finish()
+        return self._top.finish(), Ranking(bottom.ids, -bottom.values)
 
 
 class _Largest:
     def __init__(self, columns: int, count: int) -> None:
         self._count = count
         self.best = Ranking(np.zeros((columns, 0), np.int32), np.zeros((columns, 0), np.float32))
+        self._waiting: list[tuple[Indices, Indices, Vector]] = []
 
     def add(self, rows: Matrix, ids: Indices) -> None:
         # Only the few entries that reach the last place so far need sorting.
@@ -178,19 +180,25 @@ class _Largest:
         elif len(rows) > self._count:
             floor = np.partition(rows, -self._count, axis=0)[-self._count]
         places, columns = np.divmod(np.flatnonzero(rows >= floor), rows.shape[1])
-        self._admit(columns, ids[places], rows[places, columns])
+        self._waiting.append((columns, ids[places], rows[places, columns]))
+        if sum(len(entries[0]) for entries in self._waiting) >= self.best.ids.size:
+            self.finish()
 
     def merge(self, other: "_Largest") -> None:
-        self._admit(*other._entries())
+        self._waiting += [other._entries(), *other._waiting]
+        self.finish()
 
     def _entries(self) -> tuple[Indices, Indices, Vector]:
         columns, held = self.best.ids.shape
         return np.arange(columns).repeat(held), self.best.ids.ravel(), self.best.values.ravel()
 
-    def _admit(self, *entries: Vector) -> None:
-        columns, ids, values = map(np.concatenate, zip(self._entries(), entries, strict=True))
+    def finish(self) -> Ranking:
+        columns, ids, values = map(
+            np.concatenate, zip(self._entries(), *self._waiting, strict=True)
+        )
         order = np.lexsort((ids, -values, columns))
         sizes = np.bincount(columns, minlength=len(self.best.ids))
         starts = sizes.cumsum() - sizes
         kept = order[starts[:, None] + np.arange(min(self._count, sizes.min()))]
-        self.best = Ranking(ids[kept].astype(np.int32), values[kept])
+        self.best, self._waiting = Ranking(ids[kept].astype(np.int32), values[kept]), []
+        return self.best

@@ -27,7 +27,7 @@ def without_outliers(rows: Rows) -> Rows:
     if not are_states(rows):
         return rows
     lengths = row_lengths(rows.trained())
-    usual = lengths <= _limit(lengths)
+    usual = lengths <= outlier_length(lengths)
     _note(int((~usual).sum()), len(usual))
     return rows if usual.all() else replace(rows, values=rows.values[usual])
 
@@ -58,7 +58,7 @@ class UsualMoments:
             sample = self._lengths[0][:: len(self._lengths[0]) // 10**5 + 1]
             held = np.vstack(self._held)
             lengths = row_lengths(held)
-            if (safe := lengths <= _limit(sample) / _MARGIN).any():
+            if (safe := lengths <= outlier_length(sample) / _MARGIN).any():
                 self._moments.add(held[safe])
                 self._longest = max(self._longest, float(lengths[safe].max()))
             self._held, self._unjudged = [held[~safe]], 0
@@ -75,7 +75,7 @@ class UsualMoments:
         if not self._held:
             return self._moments, 0
         lengths, held = np.concatenate(self._lengths), np.vstack(self._held)
-        if self._longest > (limit := _limit(lengths)):
+        if self._longest > (limit := outlier_length(lengths)):
             raise InputError(
                 f"some early batches held little but outliers, {OUTLIER_RULE}, and they can no "
                 "longer be left out; add the rows in a mixed order"
@@ -88,8 +88,9 @@ class UsualMoments:
         return moments, outliers
 
 
-def _limit(lengths: Vector) -> float:
-    return OUTLIER_RATIO * float(np.median(lengths)) or np.inf
+def outlier_length(lengths: Vector) -> float:
+    """The length beyond which one of these states is an outlier."""
+    return (len(lengths) and OUTLIER_RATIO * float(np.median(lengths))) or np.inf
 
 
 def _note(outliers: int, count: int) -> None:

@@ -6,9 +6,21 @@ from varilens.core.arrays import Matrix, Vector
 from varilens.core.threads import thread_count
 from varilens.native import kernels
 
+Operand = Matrix | kernels.RoundedMatrix
+WIDE = 128  # with fewer rows or columns than this, integer products are no faster
 
-def matmul(a: Matrix, b: Matrix) -> Matrix:
+
+def rounded(matrix: Matrix, bits: int) -> Operand:
+    """A right operand for many products with float32 rows, in fewer bits where that is faster."""
+    is_wide = min(matrix.shape) >= WIDE
+    packed = kernels.rounded(matrix, bits, thread_count()) if is_wide else None
+    return packed or np.asfortranarray(matrix, None if matrix.itemsize <= 4 else np.float32)
+
+
+def matmul(a: Matrix, b: Operand) -> Matrix:
     """Return a @ b on our own threads, so that BLAS's do not spin beside them."""
+    if not isinstance(b, np.ndarray):
+        return kernels.matmul(np.require(a, np.float32, "A"), b, thread_count())
     dtype = np.result_type(a, b, np.float32)
     # The kernel widens a narrower b as it reads it.
     right = np.require(b, None if b.dtype.char in "Eef" and b.dtype.isnative else dtype, "A")
@@ -25,3 +37,8 @@ def polar_factor(square: Matrix) -> Matrix:
     """The nearest orthogonal matrix."""
     left, _, right = np.linalg.svd(square)
     return matmul(left, right)
+
+
+def inverse(square: Matrix) -> Matrix:
+    """Of a matrix that is known to have one."""
+    return kernels.inverse(np.ascontiguousarray(square), thread_count())

@@ -6,6 +6,8 @@ import numpy as np
 
 from varilens.core.arrays import Indices, Matrix
 
+_GROUP = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
@@ -22,7 +24,19 @@ class Ranking:
 
 def ranked(values: Matrix, count: int) -> Ranking:
     """The columns of each row with the largest values."""
-    count = min(count, values.shape[1])
+    count, groups = min(count, values.shape[1]), values.shape[1] // _GROUP
+    if groups > 4 * count:
+        # The largest lie in the groups with the largest maxima, or in the columns left over.
+        maxima = values[:, : groups * _GROUP].reshape(len(values), _GROUP, groups).max(axis=1)
+        members = ranked(maxima, count).ids[:, :, None] + groups * np.arange(_GROUP)
+        rest = np.tile(np.arange(groups * _GROUP, values.shape[1]), (len(values), 1))
+        columns = np.hstack([members.reshape(len(values), count * _GROUP), rest])
+        best = _partitioned(np.take_along_axis(values, columns, 1), count)
+        return Ranking(np.take_along_axis(columns, best.ids, 1).astype(np.int32), best.values)
+    return _partitioned(values, count)
+
+
+def _partitioned(values: Matrix, count: int) -> Ranking:
     ids = np.argpartition(values, -count, axis=1)[:, -count:]
     order = np.argsort(-np.take_along_axis(values, ids, 1), axis=1, kind="stable")
     ids = np.take_along_axis(ids, order, 1)

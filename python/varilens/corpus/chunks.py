@@ -121,6 +121,15 @@ def selected(chunks: Iterable[Matrix], chosen: Vector, offset: int) -> Batches:
         first += len(chunk)
 
 
+def gathered(blocks: Sequence[Matrix], chosen: Vector) -> Matrix:
+    """A copy of the chosen rows of some blocks that lie end to end."""
+    whole, first = np.empty((np.count_nonzero(chosen), blocks[0].shape[1]), blocks[0].dtype), 0
+    for rows, _ in selected(blocks, chosen, 0):
+        whole[first : first + len(rows)] = rows
+        first += len(rows)
+    return whole
+
+
 def even_sample(chosen: Vector, most: int) -> Vector:
     """A mask of at most `most` of the chosen rows, evenly spaced."""
     places = np.flatnonzero(chosen)

@@ -8,9 +8,11 @@ import time
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import cloudpickle
@@ -24,11 +26,14 @@ from varilens.core.version import __version__
 from varilens.corpus import worker
 from varilens.corpus.chunks import Batches, Chunks, Summary
 from varilens.corpus.states import StateFiles, shards_of
+from varilens.corpus.windows import Encode
+from varilens.models.internals import plain_ids
 from varilens.models.model import Model
 from varilens.store import cache
 
 _CONNECTING_SECONDS, _SECONDS_WITHOUT_WORKERS = 5, 5
 _SECONDS_FOR_ROOM = 30  # that we wait for each further worker, while the caches are too small
+_AHEAD, _TEXTS_IN_TASK = 2, 256  # tasks for each of the workers' threads; documents
 _MOST_ATTEMPTS = 4  # at placing the shards, or at one shard's summary
 
 
@@ -46,6 +51,40 @@ class Workers:
         corpus = _RemoteCorpus(self, model, windows, layers, progress)
         corpus.place()
         return {layer: _RemoteChunks(corpus, layer) for layer in layers}
+
+    def map(
+        self, model: Model, function: Callable[[Model, Any], Summary], items: Iterable[Any]
+    ) -> Iterator[Summary]:
+        """Call function(model, item) on the workers, a few items ahead of the one that is taken."""
+        self.wait_for_one()
+        self.check_versions()
+        source = worker.ModelSource.of(model, self.device)
+        # As a task of its own, the function crosses the network only once for each worker.
+        sent = self.client.submit(cloudpickle.loads, cloudpickle.dumps(function), pure=False)
+        futures: deque[Any] = deque()
+        try:
+            for item in items:
+                packed = cloudpickle.dumps(item)  # or Dask would look for tasks inside it
+                futures.append(self.client.submit(worker.apply, sent, source, packed, pure=False))
+                if len(futures) > _AHEAD * sum(self.client.nthreads().values()):
+                    yield futures.popleft().result()
+            while futures:
+                yield futures.popleft().result()
+        finally:
+            with suppress(Exception):  # the scheduler may be what failed
+                self.client.cancel(list(futures))
+
+    def tokenise(
+        self, model: Model, function: Callable[[Encode, Any], Summary], texts: Iterable[Any]
+    ) -> Iterator[Summary]:
+        """The same for function(encode, text), with many texts in a task."""
+
+        def work(model: Model, some: list[Any]) -> list[Summary]:
+            return [function(partial(plain_ids, model), text) for text in some]
+
+        left = iter(texts)
+        tasks = iter(lambda: list(islice(left, _TEXTS_IN_TASK)), [])
+        return chain.from_iterable(self.map(model, work, tasks))
 
     def check_versions(self) -> None:
         def their_version() -> str:  # nested, so that it is sent whole, and runs beside any version

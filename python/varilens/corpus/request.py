@@ -1,11 +1,13 @@
 """From the corpus that a user names to its states at some layers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from varilens.core.arrays import Indices, shared_opening
 from varilens.core.checks import whole_number
@@ -14,9 +16,10 @@ from varilens.core.memory import require_memory
 from varilens.core.notes import note
 from varilens.corpus.chunks import Chunks
 from varilens.corpus.documents import CorpusSource, Documents, Texts, paths_or_texts
-from varilens.corpus.states import Corpus, activations
-from varilens.corpus.windows import generate_windows, sample_chats, sample_windows
-from varilens.models.internals import plain_ids, recorded_ids, start_tokens
+from varilens.corpus.own_text import ABOUT, OwnText, own_text
+from varilens.corpus.states import Corpus, Windows, activations
+from varilens.corpus.windows import sample_chats, sample_windows
+from varilens.models.internals import backend_of, plain_ids, recorded_ids, start_tokens
 from varilens.models.model import Model
 
 if TYPE_CHECKING:
@@ -73,56 +76,62 @@ def corpus_states(
     layers: Sequence[int],
     seed: int,
     progress: bool,
-    check: Callable[[Corpus], None] | None = None,
     workers: "Workers | None" = None,
 ) -> Iterator[CorpusStates]:
-    """The states stay in the cache, here or on the `workers`, until the block ends.
-
-    `check` may refuse the text, before the model reads it.
-    """
-    most = _MAX_ON_CLUSTER if workers else _MAX_TOKENS
-    windows, opening, about = corpus_windows(model, request, seed, progress, most)
-    text = Corpus.of_windows(model, windows, opening, request.keep_first)
-    if text.ids.max() >= len(text.vocabulary):
-        raise InputError(
-            f"the tokenizer of {model.name} gives the id {text.ids.max():,}, and the model has "
-            f"only {len(text.vocabulary):,} tokens; use the tokenizer that it was trained with"
-        )
-    if check:
-        check(text)
+    """The states stay in the cache, here or on the `workers`, until the block ends."""
+    windows, about = corpus_windows(model, request, seed, progress, workers)
+    text = Corpus.of_windows(model, windows, request.keep_first)
     if workers:
-        yield CorpusStates(text, about, workers.states(model, windows, layers, progress))
+        yield CorpusStates(text, about, workers.states(model, windows.ids, layers, progress))
         return
-    with activations(model, windows, layers, progress) as chunks:
+    with activations(model, windows.ids, layers, progress) as chunks:
         yield CorpusStates(text, about, chunks)
 
 
 def corpus_windows(
-    model: Model, request: CorpusRequest, seed: int, progress: bool, most: int = _MAX_TOKENS
-) -> tuple[list[Indices], int, str]:
-    """The windows' ids, how many tokens open each alike, and a phrase that says what they are."""
-    documents = None if request.corpus is None else Documents(request.corpus)
-    are_chats = documents is not None and documents.are_chats()
-    usual = _DEFAULT_CHAT_WINDOW if are_chats else _DEFAULT_WINDOW
-    window = min(usual, model.context) if request.window is None else request.window
-    start = start_tokens(model)
-    opening = max(len(start), 1)
-    window = whole_number(window, "window", opening + 1, model.context)
-    if documents is None:
-        tokens = whole_number(request.tokens, "tokens", 2, _MAX_SAMPLED)
-        about = "text sampled from the model itself"
-        windows = generate_windows(model, tokens, window, seed, progress)
+    model: Model,
+    request: CorpusRequest,
+    seed: int,
+    progress: bool,
+    workers: "Workers | None" = None,
+) -> tuple[Windows, str]:
+    """The windows, and a phrase that says what they are."""
+    if request.corpus is None:
+        with sampled(model, request, seed, progress) as text:
+            return text.windows, ABOUT
+    documents = Documents(request.corpus)
+    tokens = whole_number(request.tokens, "tokens", 2, _MAX_ON_CLUSTER if workers else _MAX_TOKENS)
+    if tokens > _MAX_TOKENS:
+        require_memory(_BYTES_PER_TOKEN * tokens, f"keeping track of {tokens:,} tokens")
+    if documents.are_chats():
+        window = _window(model, request, _DEFAULT_CHAT_WINDOW)
+        ids = sample_chats(documents, partial(recorded_ids, model), tokens, window)
+        opening = _opening_of_chats(ids, request.keep_first)
     else:
-        tokens = whole_number(request.tokens, "tokens", 2, most)
-        if tokens > _MAX_TOKENS:
-            require_memory(_BYTES_PER_TOKEN * tokens, f"keeping track of {tokens:,} tokens")
-        if are_chats:
-            windows = sample_chats(documents, partial(recorded_ids, model), tokens, window)
-            opening = _opening_of_chats(windows, request.keep_first)
-        else:
-            windows = sample_windows(documents, partial(plain_ids, model), tokens, window, start)
-        about = documents.about()
-    return windows, opening, about
+        window, start = _window(model, request, _DEFAULT_WINDOW), start_tokens(model)
+        elsewhere = partial(workers.tokenise, model) if workers else None
+        ids = sample_windows(documents, partial(plain_ids, model), tokens, window, start, elsewhere)
+        opening = max(len(start), 1)
+    if (largest := max(map(np.max, ids))) >= (vocabulary := backend_of(model).sizes.vocabulary):
+        raise InputError(
+            f"the tokenizer of {model.name} gives the id {largest:,}, and the model has "
+            f"only {vocabulary:,} tokens; use the tokenizer that it was trained with"
+        )
+    return Windows.of(ids, opening), documents.about()
+
+
+def sampled(
+    model: Model, request: CorpusRequest, seed: int, progress: bool, layers: Sequence[int] = ()
+) -> AbstractContextManager[OwnText]:
+    """The model's own text, for a request that names no corpus."""
+    window = _window(model, request, _DEFAULT_WINDOW)
+    tokens = whole_number(request.tokens, "tokens", 2, _MAX_SAMPLED)
+    return own_text(model, tokens, window, seed, progress, layers)
+
+
+def _window(model: Model, request: CorpusRequest, usual: int) -> int:
+    window = min(usual, model.context) if request.window is None else request.window
+    return whole_number(window, "window", max(len(start_tokens(model)), 1) + 1, model.context)
 
 
 def _opening_of_chats(windows: list[Indices], keep_first: bool) -> int:

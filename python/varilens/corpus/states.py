@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,48 @@ _SHARD_SCALE = 16
 
 
 @dataclass(frozen=True, eq=False)
+class Windows:
+    """Runs of tokens that are read apart. The first few of each, its opening, take no part."""
+
+    ids: list[Indices]
+    openings: Indices
+
+    @classmethod
+    def of(cls, ids: list[Indices], opening: int) -> "Windows":
+        return cls(ids, np.full(len(ids), opening))
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.array([len(ids) for ids in self.ids])
+
+    @property
+    def tokens(self) -> int:
+        return int(self.sizes.sum())
+
+    def __getitem__(self, part: slice) -> "Windows":
+        return Windows(self.ids[part], self.openings[part])
+
+    def split(self, count: int) -> list["Windows"]:
+        """Into as many equal parts, or one for each window if that is fewer."""
+        edges = np.unique(np.linspace(0, len(self.ids), count + 1).astype(int))
+        return [self[first:end] for first, end in itertools.pairwise(edges)]
+
+    def shuffled(self, seed: int) -> "Windows":
+        order = np.random.default_rng(seed).permutation(len(self.ids))
+        return Windows([self.ids[n] for n in order], self.openings[order])
+
+    def kept(self) -> Vector:
+        """Whether each token is beyond its window's opening."""
+        opening = np.minimum(self.openings, self.sizes)
+        runs = np.column_stack([opening, self.sizes - opening]).ravel()
+        return np.repeat(np.tile([False, True], len(opening)), runs)
+
+    def key(self) -> str:
+        digests = [cache.key_of(np.concatenate(self.ids[run])) for run in batches(self.ids)]
+        return cache.key_of(digests, self.sizes, self.openings)
+
+
+@dataclass(frozen=True, eq=False)
 class Corpus:
     """The tokens behind the rows of states. Each array has one entry for each row."""
 
@@ -41,16 +83,11 @@ class Corpus:
     keeps_outliers: bool = False
 
     @classmethod
-    def of_windows(
-        cls, model: Model, windows: list[Indices], opening: int, keep_first: bool
-    ) -> "Corpus":
-        """The first `opening` tokens of each window take no part, unless `keep_first`."""
-        sizes = np.array([len(ids) for ids in windows])
-        owner = np.repeat(np.arange(len(windows), dtype=np.int32), sizes)
-        kept = np.ones(len(owner), bool)
-        for position in range(opening):
-            kept[sizes.cumsum() - sizes + position] = keep_first
-        return cls(np.concatenate(windows), owner, kept, token_texts(model), keep_first)
+    def of_windows(cls, model: Model, windows: Windows, keep_first: bool = False) -> "Corpus":
+        """With `keep_first`, the windows' openings take part too."""
+        owner = np.repeat(np.arange(len(windows.ids), dtype=np.int32), windows.sizes)
+        kept = windows.kept() | keep_first
+        return cls(np.concatenate(windows.ids), owner, kept, token_texts(model), keep_first)
 
     @classmethod
     def of_tokens(cls, tokens: Sequence[str], keeps_outliers: bool = False) -> "Corpus":
@@ -85,9 +122,8 @@ class StateFiles:
 
     @classmethod
     def of(cls, model: Model, windows: list[Indices]) -> "StateFiles":
-        runs, sizes = list(batches(windows)), np.array([len(ids) for ids in windows])
-        digests = [cache.key_of(np.concatenate(windows[run])) for run in runs]
-        return cls(cache.key_of("states", *states_key(model), digests, sizes), runs)
+        key = cache.key_of("states", *states_key(model), Windows.of(windows, 0).key())
+        return cls(key, list(batches(windows)))
 
     @staticmethod
     def path(folder: Path, layer: int, run: slice) -> Path:

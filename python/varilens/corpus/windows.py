@@ -1,8 +1,9 @@
-"""Windows of tokens: sampled evenly from documents or chats, or written by the model itself."""
+"""Windows of tokens, sampled evenly from documents or chats."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,11 @@ from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.corpus.documents import CorpusSource, Documents
 from varilens.models.chat import Conversation
-from varilens.models.internals import backend_of, opening_token, start_tokens, states_key
-from varilens.models.model import Model
 from varilens.readers.documents import pieces
-from varilens.store import cache
-from varilens.store.records import load_record, save_record
 
 Encode = Callable[[str], list[int]]
+# Calls function(encode, item) on each item, in order, on machines that have their own `encode`.
+Elsewhere = Callable[[Callable[[Encode, Any], Any], Iterable[Any]], Iterable[Any]]
 
 _CHARACTERS_PER_TOKEN = 8  # a generous bound, so that a passage fills its window
 _ENCODED_AT_ONCE = 50_000  # characters; a tokenizer needs hundreds of bytes for each token
@@ -29,6 +28,7 @@ def sample_windows(
     tokens: int,
     window: int,
     start: Sequence[int] = (),
+    elsewhere: Elsewhere | None = None,
 ) -> list[Indices]:
     """About `tokens` tokens. Each document gives an equal share, evenly spaced along it.
 
@@ -39,16 +39,13 @@ def sample_windows(
     passage = window * _CHARACTERS_PER_TOKEN
     lengths = np.fromiter(map(len, documents.all_of(str)), int)
     quotas = _fair_shares(lengths, tokens * _CHARACTERS_PER_TOKEN, passage)
-    candidates: list[list[Indices]] = []
-    for text, quota in zip(documents.all_of(str), quotas, strict=True):
-        if not quota:
-            continue
-        if len(text) <= quota:
-            runs = _consecutive_runs(text, encode, window - len(start))
-        else:
-            runs = (encode(part) for part in _passages(text, math.ceil(quota / passage), passage))
-        started = (np.array([*start, *run][:window], np.int32) for run in runs if run)
-        candidates.append([ids for ids in started if len(ids) > 1])
+    texts = (
+        text if len(text) <= quota else list(_passages(text, math.ceil(quota / passage), passage))
+        for text, quota in zip(documents.all_of(str), quotas, strict=True)
+        if quota
+    )
+    work = partial(_windows_of, window, start)
+    candidates = list(elsewhere(work, texts) if elsewhere else map(partial(work, encode), texts))
     shares = _fair_shares(np.array([sum(map(len, w)) for w in candidates]), tokens, window)
     chosen = [
         windows[index]
@@ -103,28 +100,14 @@ def sample_chats(
     return [windows[number] for number in sorted(windows)]
 
 
-def generate_windows(
-    model: Model, tokens: int, window: int, seed: int, progress: bool
+def _windows_of(
+    size: int, start: Sequence[int], encode: Encode, text: str | list[str]
 ) -> list[Indices]:
-    """Text that the model writes itself, from the tokens that a text starts with."""
-    first = opening_token(model)
-    prompt = list(start_tokens(model)) or ([] if first is None else [first])
-    if not prompt or not 0 <= prompt[0] < backend_of(model).sizes.vocabulary:
-        raise InputError(
-            f"{model.name} has no start or end-of-text token to write from; give a corpus"
-        )
-    key = cache.key_of("sample", *states_key(model), prompt, tokens, window, seed)
-    with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
-        path = folder / "sample.safetensors"
-        with suppress(InputError):  # absent or damaged
-            return list(load_record(path, "sample", tuple[Indices, ...]))
-        prompts = [prompt] * math.ceil(tokens / window)
-        written = model.generate(
-            prompts, window - len(prompt), temperature=1, top_k=40, seed=seed, progress=progress
-        )
-        windows = [np.array([*prompt, *ids], np.int32) for ids in written]
-        save_record(path, "sample", windows, tuple[Indices, ...], overwrite=True)
-        return windows
+    """Those of a whole text, or one for each of some passages."""
+    whole = isinstance(text, str)
+    runs = _consecutive_runs(str(text), encode, size - len(start)) if whole else map(encode, text)
+    started = (np.array([*start, *run][:size], np.int32) for run in runs if run)
+    return [ids for ids in started if len(ids) > 1]
 
 
 def _consecutive_runs(text: str, encode: Encode, size: int) -> Iterator[list[int]]:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
+import cloudpickle
 import numpy as np
 from distributed import get_worker
 
@@ -19,7 +20,7 @@ from varilens.core.threads import using_threads
 from varilens.corpus.chunks import Batches, Summary, selected
 from varilens.corpus.states import StateFiles, activations
 from varilens.models.interface import BackendName, RunningPrecision
-from varilens.models.internals import backend_of, is_native, states_key
+from varilens.models.internals import backend_of, is_native, quickened, states_key
 from varilens.models.loading import load_model
 from varilens.models.model import Model
 from varilens.store import cache
@@ -41,6 +42,7 @@ class ModelSource:
     dtype: RunningPrecision
     backend: BackendName
     device: str | None
+    is_quick: bool
     identity: tuple[str, ...]
 
     @classmethod
@@ -52,6 +54,7 @@ class ModelSource:
             dtype=cast(RunningPrecision, backend_of(model).dtype.name),
             backend="native" if is_native(model) else "torch",
             device=device,
+            is_quick=getattr(backend_of(model), "in_16_bits", False),
             identity=states_key(model),
         )
 
@@ -80,6 +83,14 @@ def run_shard(
             model = _loaded(source)
         with activations(model, np.split(ids, ends[:-1]), layers, False, check):
             pass
+
+
+def apply(function: Callable[[Model, Any], Summary], source: ModelSource, item: bytes) -> Summary:
+    """`item` was pickled by the client."""
+    with _as_task():
+        with _LOADING:
+            model = _loaded(source)
+        return function(model, cloudpickle.loads(item))
 
 
 def summarise(
@@ -124,6 +135,7 @@ def _loaded(source: ModelSource) -> Model:
         backend=source.backend,
         device=source.device,
     )
+    model = quickened(model) if source.is_quick else model
     if states_key(model) != source.identity:
         raise InputError(
             f"{source.name} is not the client's model: its weights or settings differ. Copy it "

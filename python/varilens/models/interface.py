@@ -111,6 +111,10 @@ class Backend(ABC):
     def decoder(self, lengths: Mapping[int, int]) -> Decoder:
         """A decoder for these numbered sequences, each of which may grow to its given length."""
 
+    def quickened(self) -> "Backend":
+        """A backend whose states and logits are right to about 0.1%, if that is faster."""
+        return self
+
     @property
     def readout(self) -> Readout | None:
         """None if the model gives no logits, or makes them in some other way."""

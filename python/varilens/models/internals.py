@@ -37,6 +37,10 @@ def start_tokens(model: Model) -> tuple[int, ...]:
     return model._tokenizer.start_tokens if model._tokenizer else ()
 
 
+def has_tokenizer(model: Model) -> bool:
+    return model._tokenizer is not None
+
+
 def plain_ids(model: Model, text: str) -> list[int]:
     """The ids of a text of any length, with no special token added."""
     return model._required_tokenizer().encode(text, special_tokens=False)
@@ -72,6 +76,11 @@ def continuation(model: Model, prompt_ids: Iterable[int], new_ids: Iterable[int]
 
 def backend_of(model: Model) -> Backend:
     return model._backend
+
+
+def quickened(model: Model) -> Model:
+    """The same model, with states that are right to about 0.1% if that is faster."""
+    return replace(model, _backend=model._backend.quickened())
 
 
 def readout_of(model: Model) -> Readout | None:

@@ -21,11 +21,13 @@ def partial_name(path: Path) -> Path:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Yield a hidden name to write to, so that the file appears whole or not at all."""
+    """Yield a hidden name to write to, so that the file appears whole or not at all.
+
+    It is not synced: the publisher syncs what it publishes, and the cache has checksums.
+    """
     partial = partial_name(path)
     try:
         yield partial
-        sync(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

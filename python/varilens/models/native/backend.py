@@ -13,6 +13,7 @@ from varilens.core.arrays import Indices, Matrix
 from varilens.core.basis import Basis, compose, metric_of
 from varilens.core.errors import InputError, warn
 from varilens.core.memory import require_memory
+from varilens.core.products import WIDE
 from varilens.models.families.description import Architecture, Config, Family, Norm
 from varilens.models.interface import Backend, Decoder, Edits, Readout, Sizes, last_rows
 from varilens.models.native.network import Network
@@ -34,6 +35,7 @@ class NativeBackend(Backend):
     mean_free: bool = False  # the weights write no mean, so the norms subtract none
     reloaded: bool = False  # the weights are from a folder that varilens saved
     naive: bool = False  # the norms ignore the basis, which in general is wrong
+    in_16_bits: bool = False  # the pass rounds both sides of each large product
 
     @property
     def subtracts_mean(self) -> bool:
@@ -44,7 +46,8 @@ class NativeBackend(Backend):
         a = self.architecture
         basis = None if self.naive else self.basis
         metric = metric_of(basis, a.width, self.subtracts_mean, a.epsilon, self.dtype)
-        return Network(self.family, a, self.weights, metric)
+        weights = self.weights.rounded() if self.in_16_bits else self.weights
+        return Network(self.family, a, weights, metric)
 
     @property
     def sizes(self) -> Sizes:
@@ -60,7 +63,7 @@ class NativeBackend(Backend):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.weights.dtype
+        return np.dtype(np.float32) if self.in_16_bits else self.weights.dtype
 
     @cached_property
     def embeddings(self) -> Matrix:
@@ -74,7 +77,7 @@ class NativeBackend(Backend):
 
     @cached_property
     def readout(self) -> Readout:
-        return self.network.readout()
+        return replace(self, in_16_bits=False).network.readout()
 
     @property
     def bytes_per_position(self) -> int:
@@ -85,6 +88,7 @@ class NativeBackend(Backend):
         # Weights keep their fingerprint when they are rebased or saved, though both round them.
         rounded = self.basis or self.reloaded
         variant = digest(self.weights, self.family, self.architecture) if rounded else ""
+        variant += "16 bits" * self.in_16_bits
         windows = self.architecture.windows  # Mistral's is not in an older fingerprint
         return f"{variant}{windows}" if any(windows) else variant
 
@@ -118,6 +122,14 @@ class NativeBackend(Backend):
             return self.network.logits(stream[last_rows(sequences)])
 
         return next_logits
+
+    def quickened(self) -> Backend:
+        if self.in_16_bits:
+            return self
+        # A change of basis can magnify the rounding, and a narrow model gains nothing.
+        if self.basis or self.reloaded or self.architecture.width < WIDE:
+            return replace(self, weights=self.weights.held())
+        return replace(self, in_16_bits=True)
 
     def check_rewrite(self, basis: Basis, mean_free: bool) -> None:
         """Refuse a change of basis that cannot be made."""

@@ -8,11 +8,13 @@ The tuples mirror the structs in cpp/transformer.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from varilens.core.arrays import Matrix, Vector
+from varilens.core.products import rounded
 
 
 class Affine(NamedTuple):
@@ -77,3 +79,21 @@ class Weights(NamedTuple):
     def held(self) -> "Weights":
         """The same with every block made, and kept."""
         return self._replace(blocks=tuple(self.blocks))
+
+    def rounded(self) -> "Weights":
+        """For a pass in float32 with products in 16 bits. A block is rounded when first used."""
+        make = cache(lambda index: _rounded(self.blocks[index]))
+        return self._replace(
+            dtype=np.dtype(np.float32),
+            blocks=BlocksOnDemand(len(self.blocks), make),
+            final_norm=_rounded(self.final_norm),
+            head=_rounded(self.head),
+        )
+
+
+def _rounded(part: Any) -> Any:
+    if isinstance(part, np.ndarray):
+        return rounded(part, 16) if part.ndim == 2 else part.astype(np.float32)
+    if isinstance(part, tuple):
+        return getattr(part, "_make", tuple)(map(_rounded, part))
+    return part

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from varilens.core.arrays import Indices
-from varilens.core.errors import InputError
+from varilens.core.errors import InputError, UnsupportedError
 from varilens.core.paths import PathLike
 from varilens.models.chat import Chat, Conversation, as_user_turn, is_chat
-from varilens.models.checkpoint import Checkpoint
+from varilens.models.checkpoint import Checkpoint, OnDemandCheckpoint
 from varilens.models.interface import RunningPrecision
 from varilens.models.internals import checked_layers, example_token_ids
-from varilens.models.loading import load_model
+from varilens.models.loading import load_model, load_native
 from varilens.models.model import Model
 from varilens.readers.examples import Examples
 
@@ -26,14 +27,21 @@ def model_of(
     revision: str | None = None,
     backend: BackendChoice = None,
     device: str | None = None,
+    on_demand: bool = False,
 ) -> Model:
-    """Load a name or a folder. A loaded model must already be what was asked for."""
+    """Load a name or a folder. A loaded model must already be what was asked for.
+
+    With `on_demand` the native backend keeps no block, for a caller that makes its own copies.
+    """
     if not isinstance(source, Model | str | os.PathLike):
         raise InputError(
             f"this needs a model's name, its folder or a Model, not a {type(source).__name__}; "
             "for states use study_layer(rows, row_tokens=...), and for a PyTorch model from_torch"
         )
     if not isinstance(source, Model):
+        if on_demand and backend in (None, "auto", "native") and device is None:
+            with suppress(UnsupportedError):
+                return load_native(OnDemandCheckpoint(source, revision), dtype)
         where: dict[str, Any] = {"backend": backend, "device": device}
         given = {name: value for name, value in where.items() if value is not None}
         return load_model(source, dtype, revision=revision, **given)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varilens.core.arrays import Indices
+from varilens.corpus.states import Windows
 from varilens.models.internals import ids_and_ends, start_tokens, token_texts
 from varilens.models.model import Model
 
@@ -14,15 +15,13 @@ class Reading(NamedTuple):
     rows: Indices  # into the windows laid end to end; they pair up with the other model's
 
 
-def read_alike(
-    first: Model, second: Model, windows: list[Indices], opening: int
-) -> tuple[Reading, Reading]:
-    """`windows` are in the first model's ids, and begin with `opening` tokens that say nothing."""
+def read_alike(first: Model, second: Model, text: Windows) -> tuple[Reading, Reading]:
+    """`text` is in the first model's ids."""
     if token_texts(first) == token_texts(second):
-        windows = [ids[: second.context] for ids in windows]
-        rows = np.flatnonzero(np.concatenate([np.arange(len(ids)) >= opening for ids in windows]))
+        windows = [ids[: second.context] for ids in text.ids]
+        rows = np.flatnonzero(Windows(windows, text.openings).kept())
         return Reading(windows, rows), Reading(windows, rows)
-    texts = [first.decode(ids[len(start_tokens(first)) :]) for ids in windows]
+    texts = [first.decode(ids[len(start_tokens(first)) :]) for ids in text.ids]
     (first_windows, first_rows), (second_windows, second_rows) = (
         _tokenised(model, texts) for model in (first, second)
     )

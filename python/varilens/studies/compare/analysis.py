@@ -14,7 +14,7 @@ from varilens.core.memory import require_memory
 from varilens.core.paths import name_of
 from varilens.core.products import gram, matmul
 from varilens.corpus.request import CorpusRequest, corpus_windows
-from varilens.corpus.states import Corpus, activations, find_outliers
+from varilens.corpus.states import Corpus, Windows, activations, find_outliers
 from varilens.models.model import Model
 from varilens.studies.compare.alignment import Reading, read_alike
 from varilens.studies.compare.findings import CompareFindings, Side
@@ -28,8 +28,8 @@ def analyse_comparison(
     models: Sequence[Model], axes: Sequence[Axes], request: CorpusRequest, seed: int, progress: bool
 ) -> CompareFindings:
     # A model's own text is drawn with another seed than the one that its axes were fitted with.
-    windows, opening, about = corpus_windows(models[0], request, seed ^ 1, progress)
-    readings = read_alike(models[0], models[1], windows, opening)
+    windows, about = corpus_windows(models[0], request, seed ^ 1, progress)
+    readings = read_alike(models[0], models[1], windows)
     (a, a_usable), (b, b_usable) = map(partial(_scores, progress=progress), models, axes, readings)
     usable = a_usable & b_usable
     if usable.sum() < _FEWEST_ROWS:
@@ -52,7 +52,7 @@ def analyse_comparison(
 
 def _scores(model: Model, axes: Axes, reading: Reading, progress: bool) -> tuple[Matrix, Vector]:
     """The paired rows' scores, and whether each row is no outlier."""
-    text = Corpus.of_windows(model, reading.windows, 1, False)
+    text = Corpus.of_windows(model, Windows.of(reading.windows, 1))
     require_memory(16 * len(text.ids) * len(axes), "comparing on this many tokens")
     with activations(model, reading.windows, [axes.layer], progress) as by_layer:
         chunks = by_layer[axes.layer]

@@ -1,40 +1,56 @@
 """A lens, one layer at a time. Each finished layer is cached, so that a killed run goes on."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from varilens.axes.contexts import excerpt_ids, first_occurrences
 from varilens.axes.excerpts import Quoting, by_priority, quoted_tokens
-from varilens.axes.lens_fit import Earlier, Fit, fit_layer, scoring
-from varilens.core.accumulators import Kurtosis, Poles
-from varilens.core.arrays import Vector, row_blocks, unit_rows
+from varilens.axes.lens_fit import Fit, Landmarks, fit_layer, numbered
+from varilens.axes.lens_stream import Refinement
+from varilens.core.arrays import Matrix, Vector, row_lengths
 from varilens.core.errors import InputError
 from varilens.core.notes import note
-from varilens.core.outliers import OUTLIER_RULE
-from varilens.core.products import matmul
+from varilens.core.outliers import OUTLIER_RULE, outlier_length
 from varilens.core.progress import progress_bar
-from varilens.core.ranking import Ranking, ranked, stacked
+from varilens.core.ranking import Ranking
 from varilens.core.threads import thread_count
 from varilens.core.version import __version__
-from varilens.corpus.chunks import Chunks
-from varilens.corpus.request import CorpusStates
-from varilens.corpus.states import Corpus, find_outliers
-from varilens.models.interface import Readout
+from varilens.corpus.chunks import even_sample, gathered, scores, selected
+from varilens.corpus.layers import Layers
+from varilens.corpus.states import Corpus, Windows
 from varilens.models.internals import readout_of, states_key
 from varilens.models.model import Model
 from varilens.steering.axis import basis_name
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
+from varilens.studies.lens.description import Promoter, extremes, kurtosis_and_null
 from varilens.studies.lens.findings import Excerpts, LensFindings, LensLayer
+from varilens.studies.lens.streaming import checkpoint, refined
+
+if TYPE_CHECKING:
+    from varilens.corpus.cluster import Workers
 
 TOKENS_PER_AXIS = 10  # with fewer, most axes fit single tokens of the corpus
+_USUAL_TOKENS, _USUAL_PER_AXIS = 65_536, 16
 _HELD_OUT_EVERY, _RUN = 8, 128  # one run of tokens in eight: neighbours are too alike to be a test
-_HIGHEST, _LOWEST, _PROMOTED = 16, 6, 10
-_NULL_DIRECTIONS, _NULL_QUANTILE = 512, 0.99
-_Cached = tuple[LensLayer, tuple[Ranking, Ranking]]
+_LANDMARKS = 8192  # rows on which a layer's axes are matched with those of the layer before
+# Places are cached, but never stored in a result: with their tokens they would spell the text.
+_Described = tuple[LensLayer, tuple[Ranking, Ranking]]
+
+
+def usual_tokens(width: int) -> int:
+    return max(_USUAL_TOKENS, _USUAL_PER_AXIS * width)
+
+
+def most_in_memory(width: int) -> int:
+    """A text of more tokens is streamed."""
+    return round(2.1 * usual_tokens(width))
 
 
 def require_enough(tokens: int, width: int, source: str) -> None:
@@ -50,112 +66,145 @@ def held_out_rows(count: int) -> Vector:
     return np.arange(count) // run % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
 
 
-def analyse_lens(
-    model: Model,
-    states: CorpusStates,
-    steps: int,
-    seed: int,
-    excerpts: Quoting,
-    is_users: bool,
-    progress: bool,
-) -> LensFindings:
-    text, readout = states.text, readout_of(model)
-    held = held_out_rows(len(text.ids))
-    settings = [list(states.chunks), steps, seed, thread_count(), __version__]
-    key = cache.key_of("lens", *states_key(model), text.ids, text.window, text.kept, settings)
-    layers: dict[int, LensLayer] = {}
-    # Places are cached, but never stored in a result: with their tokens they would spell the text.
-    poles: dict[int, tuple[Ranking, Ranking]] = {}
-    earlier = None
-    with (
-        cache.open_entry(key, f"lens of {model.name}, {len(text.ids):,} tokens") as folder,
-        progress_bar("rotating the layers", len(states.chunks), progress) as bar,
-    ):
-        for layer, chunks in states.chunks.items():
-            path = folder / f"layer{layer}.safetensors"
-            usable = text.kept & ~find_outliers(chunks, text)
+class _States:
+    """One layer's states over a text."""
+
+    def __init__(self, blocks: list[Matrix], kept: Vector, held: Vector) -> None:
+        lengths = np.concatenate([row_lengths(block) for block in blocks])
+        self.blocks, self.longest = blocks, outlier_length(lengths[kept & (lengths > 0)])
+        self.usable = kept & (lengths <= self.longest)
+        self.fitted, self.held = self.usable & ~held, self.usable & held
+        self.outliers = int((kept & ~self.usable).sum())
+        self._marked = even_sample(kept & ~held, _LANDMARKS) & self.usable
+
+    def fit(self, earlier: Landmarks | None, steps: int, seed: int) -> Fit:
+        rows = gathered(self.blocks, self.fitted)
+        return fit_layer(rows, np.flatnonzero(self.fitted), earlier, steps, seed)
+
+    def landmarks(self, score: Callable[[Matrix], Matrix]) -> Landmarks:
+        return Landmarks(np.flatnonzero(self._marked), score(gathered(self.blocks, self._marked)))
+
+
+@dataclass(frozen=True, eq=False)
+class LensJob:
+    """`read` gives the states of any of the windows, at all of `layers`."""
+
+    model: Model
+    layers: Sequence[int]
+    read: Callable[[Windows], Layers]
+    steps: int
+    seed: int
+    workers: "Workers | None"
+    progress: bool
+
+    def run(self, windows: Windows, about: str, excerpts: Quoting, is_users: bool) -> LensFindings:
+        model = self.model
+        settings = [list(self.layers), self.steps, self.seed, thread_count(), __version__]
+        key = cache.key_of("lens", *states_key(model), windows.key(), settings)
+        with cache.open_entry(key, f"lens of {model.name}, {windows.tokens:,} tokens") as folder:
+            if windows.tokens <= most_in_memory(model.width):
+                text = Corpus.of_windows(model, windows)
+                described = self._layers(windows, text, held_out_rows(len(text.ids)), {}, folder)
+            else:
+                text, described = self._streamed(windows.shuffled(self.seed), folder)
+        if most := max(found.outliers for found, _ in described.values()):
+            note(f"the layers: left out up to {most:,} states of each as outliers, {OUTLIER_RULE}")
+        places = by_priority(poles for _, poles in described.values())
+        quoted, layers = quoted_tokens(text, places, excerpts, is_users), {}
+        for layer, (found, poles) in described.items():
+            top, bottom = _excerpts(text, poles, quoted)
+            layers[layer] = replace(found, top=top, bottom=bottom)
+        vocabulary = tuple(text.vocabulary)
+        return LensFindings(model.fingerprint, basis_name(model.basis), about, vocabulary, layers)
+
+    def _streamed(self, windows: Windows, folder: Path) -> tuple[Corpus, dict[int, _Described]]:
+        """Fit to the first of the text, refine on the rest, and describe on the last."""
+        count = round(len(windows.ids) * usual_tokens(self.model.width) / windows.tokens)
+        unseen = count // _HELD_OUT_EVERY + 1
+        first, rest, last = windows[:count], windows[count:-unseen], windows[-count:]
+        begun = checkpoint(folder) or self._begun(first)
+        fits = refined(self.model, begun, rest, folder, self.workers, self.progress)
+        text = Corpus.of_windows(self.model, last)
+        return text, self._layers(last, text, text.window >= count - unseen, fits, folder)
+
+    def _begun(self, windows: Windows) -> dict[int, Refinement]:
+        begun, earlier, kept = {}, None, windows.kept()
+        with progress_bar("starting the layers", len(self.layers), self.progress) as bar:
+            for layer, blocks in self.read(windows):
+                states = _States(blocks, kept, np.zeros_like(kept))
+                fit = states.fit(earlier, self.steps, self.seed)
+                begun[layer] = Refinement.of(fit, states.longest)
+                earlier = states.landmarks(fit.scorer())
+                bar.update()
+        return begun
+
+    def _layers(
+        self, windows: Windows, text: Corpus, held: Vector, fits: dict[int, Fit], folder: Path
+    ) -> dict[int, _Described]:
+        """Describe each layer, having first fitted it if `fits` lacks it."""
+        paths = {layer: folder / f"layer{layer}.safetensors" for layer in self.layers}
+        described: dict[int, _Described] = {}
+        for layer, path in paths.items():
             with suppress(InputError):  # absent or damaged
-                layers[layer], poles[layer] = load_record(path, "lens-fit", _Cached)
-            if layer not in layers:
-                fit = fit_layer(chunks, usable & ~held, model.width, earlier, steps, seed)
-                kurtosis, null = kurtosis_and_null(chunks, usable & held, fit, seed)
-                poles[layer] = extremes(chunks, text, usable, fit)
-                top, bottom = _excerpts(text, poles[layer], np.zeros(len(text.ids), bool))
-                promotes, suppresses = promoted_tokens(fit, readout) if readout else (None, None)
-                layers[layer] = LensLayer(
-                    layer=layer,
-                    mean=fit.whitening.mean,
-                    projection=fit.projection,
-                    live=fit.live,
-                    kurtosis=kurtosis,
-                    null_kurtosis=null,
-                    match=fit.match,
-                    top=top,
-                    bottom=bottom,
-                    promotes=promotes,
-                    suppresses=suppresses,
-                    rows=int((usable & ~held).sum()),
-                    held_out=int((usable & held).sum()),
-                    outliers=int((text.kept & ~usable).sum()),
-                    steps=fit.steps,
-                )
-                cache.make_room(folder, 2 * fit.projection.nbytes)
-                save_record(
-                    path, "lens-fit", (layers[layer], poles[layer]), _Cached, overwrite=True
-                )
-            earlier = Earlier(chunks, usable & ~held, layers[layer].mean, layers[layer].projection)
-            bar.update()
-    if most := max(found.outliers for found in layers.values()):
-        note(f"the layers: left out up to {most:,} states of each as outliers, {OUTLIER_RULE}")
-    quoted = quoted_tokens(text, by_priority(poles.values()), excerpts, is_users)
-    for layer, found in layers.items():
-        top, bottom = _excerpts(text, poles[layer], quoted)
-        layers[layer] = replace(found, top=top, bottom=bottom)
-    vocabulary = tuple(text.vocabulary)
-    return LensFindings(
-        model.fingerprint, basis_name(model.basis), states.about, vocabulary, layers
-    )
+                described[layer] = load_record(path, "lens-fit", _Described)
+        if len(described) == len(paths):
+            return described
+        earlier, new = None, first_occurrences(text, text.kept)  # a repeated line is shown once
+        with progress_bar("fitting the layers", len(paths), self.progress) as bar:
+            for layer, blocks in self.read(windows):
+                states = _States(blocks, text.kept, held)
+                if layer not in described:
+                    fit = fits.get(layer) or states.fit(earlier, self.steps, self.seed)
+                    described[layer] = self._describe(layer, fit, states, earlier, text, new)
+                    cache.make_room(folder, 8 * self.model.width**2)
+                    save_record(
+                        paths[layer], "lens-fit", described[layer], _Described, overwrite=True
+                    )
+                found = described[layer][0]
+                earlier = states.landmarks(partial(scores, found.mean, found.projection))
+                del states, blocks
+                bar.update()
+        return {layer: described[layer] for layer in paths}
 
+    def _describe(
+        self,
+        layer: int,
+        fit: Fit,
+        states: _States,
+        earlier: Landmarks | None,
+        text: Corpus,
+        new: Vector,
+    ) -> _Described:
+        projection, live, match = numbered(fit, states.landmarks(fit.scorer()), earlier)
+        held = gathered(states.blocks, states.held)
+        kurtosis, null = kurtosis_and_null(held, fit, projection, self.seed)
+        poles = extremes(selected(states.blocks, states.usable & new, 0), fit, projection)
+        top, bottom = _excerpts(text, poles, np.zeros(len(text.ids), bool))
+        promotes, suppresses = self._promoter(projection) if self._promoter else (None, None)
+        found = LensLayer(
+            layer=layer,
+            mean=fit.mean,
+            projection=projection,
+            live=live,
+            kurtosis=np.where(live, kurtosis, 0),
+            null_kurtosis=null,
+            match=match,
+            top=top,
+            bottom=bottom,
+            promotes=promotes,
+            suppresses=suppresses,
+            rows=fit.rows,
+            held_out=len(held),
+            outliers=states.outliers,
+            steps=fit.steps,
+        )
+        return found, poles
 
-def kurtosis_and_null(chunks: Chunks, held: Vector, fit: Fit, seed: int) -> tuple[Vector, float]:
-    """Each axis's excess kurtosis on the held-out rows, and what random directions reach there."""
-    whiten, width = fit.whitening.live, len(fit.live)
-    draws = np.random.default_rng(seed).normal(size=(_NULL_DIRECTIONS, whiten.shape[1]))
-    columns = np.hstack([fit.projection, matmul(whiten, unit_rows(draws).T)])
-    score = scoring(fit.whitening.mean, columns)
-    kurtosis = chunks.accumulated(
-        held,
-        partial(Kurtosis, np.zeros(columns.shape[1], np.float32)),
-        lambda total, rows, _: total.add(score(rows)),
-    )
-    axes, null = np.split(kurtosis.finish(), [width])
-    return np.where(fit.live, axes, 0), float(np.quantile(null, _NULL_QUANTILE))
-
-
-def extremes(chunks: Chunks, text: Corpus, chosen: Vector, fit: Fit) -> tuple[Ranking, Ranking]:
-    """Each axis's highest and lowest places. A repeated line is shown only once."""
-    score = scoring(fit.whitening.mean, fit.projection)
-    return chunks.accumulated(
-        first_occurrences(text, chosen),
-        partial(Poles, len(fit.live), _HIGHEST, _LOWEST),
-        lambda total, rows, places: total.add(score(rows), places),
-    ).finish()
+    @cached_property
+    def _promoter(self) -> Promoter | None:
+        readout = readout_of(self.model)
+        return Promoter(readout) if readout else None
 
 
 def _excerpts(text: Corpus, poles: tuple[Ranking, Ranking], quoted: Vector) -> list[Excerpts]:
     return [Excerpts(excerpt_ids(text, pole.ids, quoted), pole.values) for pole in poles]
-
-
-def promoted_tokens(fit: Fit, readout: Readout) -> tuple[Ranking, Ranking]:
-    """The tokens whose logits each axis raises most, and lowers most, beside the average."""
-    directions = np.linalg.inv(fit.projection.astype(np.float64))
-    mixed = matmul(directions, readout.mixing).astype(np.float32)
-    raised, lowered = [], []
-    # Each block reads the whole table, so it should not be small.
-    for block in row_blocks(len(mixed), readout.table.shape[1]):
-        effects = matmul(mixed[block], readout.table)
-        effects -= effects.mean(axis=1, keepdims=True)  # a shift of every logit changes nothing
-        raised.append(ranked(effects, _PROMOTED))
-        lowered.append(ranked(np.negative(effects, out=effects), _PROMOTED))
-    lowest = stacked(lowered)
-    return stacked(raised), Ranking(lowest.ids, -lowest.values)

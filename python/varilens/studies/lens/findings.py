@@ -56,7 +56,7 @@ class LensLayer:
         promotes: The 10 tokens whose logits each axis raises most, by the direct path, and by how
             much before the final norm's scaling; likewise `suppresses`. None without logits.
         rows: How many states were fitted; `held_out` more were kept back, and `outliers` left out.
-        steps: How many varimax took.
+        steps: How many the rotation took.
     """
 
     layer: int

@@ -1,6 +1,7 @@
 """`study_lens`, and its result."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import get_args
 
@@ -8,28 +9,27 @@ import numpy as np
 
 from varilens.axes.axes import Axes
 from varilens.axes.excerpts import Quoting
-from varilens.axes.lens_fit import rotated_rows
-from varilens.axes.sparse_rotation import STEPS
+from varilens.axes.lens_fit import STEPS
 from varilens.core.checks import one_of, valid_seed, whole_number
 from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.corpus.documents import CorpusSource, Documents
-from varilens.corpus.request import CorpusRequest, corpus_states, workers_at
-from varilens.corpus.states import Corpus
-from varilens.models.internals import start_tokens
+from varilens.corpus.documents import CorpusSource
+from varilens.corpus.layers import Layers, layer_by_layer
+from varilens.corpus.own_text import ABOUT
+from varilens.corpus.request import CorpusRequest, corpus_windows, sampled, workers_at
+from varilens.corpus.states import Windows
+from varilens.models.internals import quickened, start_tokens
 from varilens.models.model import Model
 from varilens.report.parts import Names, Report
 from varilens.studies.common.axes import AxesStudy
 from varilens.studies.common.inputs import BackendChoice, layer_list, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
-from varilens.studies.lens.analysis import analyse_lens, require_enough
+from varilens.studies.lens.analysis import LensJob, most_in_memory, require_enough, usual_tokens
 from varilens.studies.lens.findings import LensFindings
 from varilens.studies.lens.report import report
-
-_DEFAULT_TOKENS, _DEFAULT_PER_AXIS = 65_536, 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,9 +82,9 @@ def study_lens(
     threads: int | None = None,
     progress: bool = False,
 ) -> LensStudy:
-    """Find a full basis of readable axes for every layer: centre, whiten, and rotate by varimax.
+    """Find a full basis of readable axes for every layer: centre, whiten, and rotate to sparsity.
 
-    A run that is killed goes on from the layer that it had reached when it is called again.
+    A run that is killed goes on from where it was when it is called again.
 
     Args:
         model: A hub name or folder (run in float32), or a `Model`.
@@ -92,12 +92,12 @@ def study_lens(
         corpus: Text files, folders of them, JSON Lines, or a list of strings or of chats. By
             default the model writes its own.
         tokens: How many to take from the corpus: 65,536 by default, or 16 for each axis if that is
-            more. An eighth is held out. At least 10 for each axis are needed.
+            more. An eighth is held out. At least 10 for each axis are needed, and millions
+            are streamed.
         window: How many the model reads at a time; 128 by default, or of a chat its first 1,024.
         excerpts: How much of the corpus the result quotes: "few" is up to a tenth of the tokens
             read, "none" leaves only single tokens, and "all" is for text that anyone may see.
-        steps: The most steps of varimax for each layer, which starts from the answer for the one
-            before. The first takes twice as many.
+        steps: How many the rotation of each layer takes, from the answer for the one before.
         seed: Of the model's own text, the search and the null.
         revision: As for `load_model`, and likewise `backend` and `device`.
         cluster: A Dask scheduler's address, or a `Client`. Its workers then run the corpus.
@@ -115,28 +115,39 @@ def study_lens(
     """
     steps, seed = whole_number(steps, "steps", 1, 10**6), valid_seed(seed)
     one_of(excerpts, "excerpts", get_args(Quoting))
-    request = CorpusRequest(corpus, _DEFAULT_TOKENS, window, keep_first=False)
-    if request.corpus is not None:
-        Documents(request.corpus)  # to fail before the model loads
-    with using_threads(threads), workers_at(cluster, device) as workers:
-        model = model_of(model, revision=revision, backend=backend, device=device)
+    request = CorpusRequest(corpus, 0, window, keep_first=False)
+    with using_threads(threads), workers_at(cluster, device) as workers, ExitStack() as stack:
+        model = quickened(
+            model_of(model, revision=revision, backend=backend, device=device, on_demand=True)
+        )
         chosen = layer_list(model, range(model.layers + 1) if layers is None else layers)
         width = model.width
-        usual = max(_DEFAULT_TOKENS, _DEFAULT_PER_AXIS * width)
-        request.tokens = usual if tokens is None else whole_number(tokens, "tokens", 1, 10**12)
+        request.tokens = whole_number(
+            usual_tokens(width) if tokens is None else tokens, "tokens", 1, 10**12
+        )
         require_enough(request.tokens, width, "`tokens` is")
-        held_rows = min(request.tokens, rotated_rows(width))
-        require_memory(4 * width * (held_rows + (80 + len(chosen)) * width), "this lens")
-
-        def check(text: Corpus) -> None:
+        fits_memory = request.tokens <= most_in_memory(width)
+        rows = request.tokens if fits_memory else usual_tokens(width)
+        squares = 80 + len(chosen) * (1 if fits_memory else 16)
+        require_memory(4 * width * (2 * rows + squares * width), "this lens")
+        own = None
+        if request.corpus is None:
+            kept_layers = chosen if request.tokens <= 2 * usual_tokens(width) else ()
+            own = stack.enter_context(sampled(model, request, seed, progress, kept_layers))
+            windows, about = own.windows, ABOUT
+        else:
+            windows, about = corpus_windows(model, request, seed, progress, workers)
             # One opening token of each window counts, so that asking for just enough is enough.
-            usable = int(text.kept.sum() + text.window[-1] + 1)
-            require_enough(usable, width, "the corpus gives")
+            usable = np.maximum(windows.sizes - windows.openings, 0).sum() + len(windows.ids)
+            require_enough(int(usable), width, "the corpus gives")
 
-        with corpus_states(model, request, chosen, seed, progress, check, workers) as states:
-            findings = analyse_lens(
-                model, states, steps, seed, excerpts, corpus is not None, progress
-            )
+        def read(part: Windows) -> Layers:
+            if own and own.layers and part is windows:
+                return ((layer, own.states(layer)) for layer in chosen)
+            return layer_by_layer(model, part.ids, chosen, workers, progress)
+
+        job = LensJob(model, chosen, read, steps, seed, workers, progress)
+        findings = job.run(windows, about, excerpts, is_users=own is None)
     options = {"corpus": request.corpus, "tokens": request.tokens, "window": window}
     return LensStudy(
         provenance=provenance(
@@ -147,7 +158,7 @@ def study_lens(
             excerpts=excerpts,
             steps=steps,
             seed=seed,
-            longest_window=int(np.bincount(states.text.window).max()),
+            longest_window=int(windows.sizes.max()),
             start_token=bool(start_tokens(model)),
         ),
         **vars(findings),

@@ -1,8 +1,6 @@
 // The two products of a pass in 16- or 8-bit integers, at two or four times the rate of float32.
 //
-// Each row or column is stored as integers times a scale of its own, called its unit. Entries that
-// are neighbours along the summed direction are packed into one 32-bit lane. Every float matrix
-// here comes from Scratch::take.
+// Every float matrix here comes from Scratch::take.
 #pragma once
 
 #include <memory>

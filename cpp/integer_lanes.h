@@ -30,7 +30,7 @@ constexpr float kNoLimit = std::numeric_limits<float>::infinity();
 constexpr Index kUncut = Index(1) << 30;
 
 template <class Lane>
-constexpr Limits kLimits{kNoLimit, kNoLimit, 32700, 0, kUncut, false};
+constexpr Limits kLimits{kNoLimit, kNoLimit, 32700, 0, 1024, false};
 
 // The dot products in `sums`, less what the left side's offset added to them.
 template <class Lane>

@@ -1,0 +1,146 @@
+"""Text that a model writes itself, and the states that it has while it writes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from varilens.core.arrays import Indices, Matrix
+from varilens.core.basis import to_trained
+from varilens.core.errors import InputError
+from varilens.core.memory import require_memory
+from varilens.core.progress import progress_bar
+from varilens.core.ranking import ranked
+from varilens.corpus.states import Windows
+from varilens.models.internals import (
+    backend_of,
+    has_tokenizer,
+    opening_token,
+    plain_ids,
+    quickened,
+    start_tokens,
+    states_key,
+)
+from varilens.models.model import Model
+from varilens.store import cache
+from varilens.store.records import load_record, save_record
+
+ABOUT = "text sampled from the model itself"
+_TOP_K = 40
+_WIDEST, _MEMORY = 96, 9.5e8  # windows that are written side by side, and the bytes they may take
+
+
+class OwnText:
+    """Windows that are written a group at a time. A group that is lost is written again, alike.
+
+    Attributes:
+        windows: Each one's opening was given, and the rest written.
+        layers: Those whose states are kept.
+    """
+
+    def __init__(
+        self, model: Model, prompts: list[list[int]], window: int, seed: int, folder: Path
+    ) -> None:
+        self._model, self._prompts, self._window = model, prompts, window
+        self._seed, self._folder = seed, folder
+        states = 4 * model.width * (model.layers + 1)
+        size = (backend_of(model).bytes_per_position + states) * window
+        require_memory(size, "the key-value cache")
+        width = int(np.clip(_MEMORY // size, 1, _WIDEST))
+        self._groups = np.array_split(np.arange(len(prompts)), math.ceil(len(prompts) / width))
+        self.windows = Windows([], np.array([len(prompt) for prompt in prompts]))
+        self.layers: Sequence[int] = ()
+
+    def write(self, layers: Sequence[int], progress: bool) -> None:
+        """Fill `windows`, and keep the states at `layers` if the cache has room for them."""
+        size = 4 * self._model.width * self._window * len(self._prompts)
+        self.layers = layers if size * len(layers) < 0.9 * cache.capacity() else ()
+        last = len(self._groups) - 1
+        cache.make_room(
+            self._folder, size * sum(not self._path(last, n).exists() for n in self.layers)
+        )
+        with progress_bar("writing", len(self._prompts) * self._window, progress) as bar:
+            for group, members in enumerate(self._groups):
+                if not all(self._path(group, layer).exists() for layer in (None, *self.layers)):
+                    self._write_group(group, partial(bar.update, len(members)))
+                self.windows.ids.extend(self._load(group, None))
+                bar.update(len(self.windows.ids) * self._window - bar.n)
+
+    def states(self, layer: int) -> list[Matrix]:
+        """Each group's, tokens × width, in the trained coordinates."""
+        return [self._load(group, layer) for group in range(len(self._groups))]
+
+    def _path(self, group: int, layer: int | None) -> Path:
+        return self._folder / f"group{group}-{'ids' if layer is None else layer}.safetensors"
+
+    def _load(self, group: int, layer: int | None) -> Matrix:
+        with suppress(InputError):
+            return load_record(self._path(group, layer), "sample", Matrix)
+        self._write_group(group, lambda: None)  # it was damaged
+        return load_record(self._path(group, layer), "sample", Matrix)
+
+    def _write_group(self, group: int, advance: Callable[[], object]) -> None:
+        model, backend = self._model, backend_of(self._model)
+        prompts = [self._prompts[n] for n in self._groups[group]]
+        ids = np.full((len(prompts), self._window), -1, np.int64)
+        for row, prompt in zip(ids, prompts, strict=True):
+            row[: len(prompt)] = prompt
+        states = {n: np.empty((*ids.shape, model.width), np.float32) for n in self.layers}
+
+        def keep(layer: int, stream: Matrix, positions: Indices, owners: Indices) -> None:
+            states[layer][owners, positions] = to_trained(stream, model.basis)
+
+        edits = {layer: partial(keep, layer) for layer in states}
+        next_logits = backend.decoder(dict.fromkeys(range(len(ids)), self._window))
+        rng = np.random.default_rng([self._seed, group])
+        for position in range(self._window):
+            logits = next_logits(dict(enumerate(ids[:, position, None])), edits)
+            # After an end token a model starts afresh, on the few themes that it likes best.
+            logits[:, [n for n in backend.end_tokens if n < logits.shape[1]]] = -np.inf
+            following = ids[:, position + 1 : position + 2]
+            following[:] = np.where(following < 0, _drawn(logits, rng)[:, None], following)
+            advance()
+        del next_logits
+        found = {layer: rows.reshape(-1, model.width) for layer, rows in states.items()}
+        for layer, values in (*found.items(), (None, ids.astype(np.int32))):
+            save_record(self._path(group, layer), "sample", values, Matrix, overwrite=True)
+
+
+@contextmanager
+def own_text(
+    model: Model, tokens: int, window: int, seed: int, progress: bool, layers: Sequence[int] = ()
+) -> Iterator[OwnText]:
+    """About `tokens` tokens. Their states at `layers` stay in the cache until the block ends."""
+    model = quickened(model)
+    prompts = _prompts(model, math.ceil(tokens / window), window, seed)
+    key = cache.key_of("own text", *states_key(model), prompts, window, seed)
+    with cache.open_entry(key, f"text sampled from {model.name}, {tokens:,} tokens") as folder:
+        text = OwnText(model, prompts, window, seed, folder)
+        text.write(layers, progress)
+        yield text
+
+
+def _prompts(model: Model, count: int, window: int, seed: int) -> list[list[int]]:
+    """The tokens that a text starts with, and then each of our openings in turn, or none."""
+    first, vocabulary = opening_token(model), backend_of(model).sizes.vocabulary
+    start = list(start_tokens(model)) or ([] if first is None else [first])
+    if not start or not 0 <= start[0] < vocabulary:
+        raise InputError(
+            f"{model.name} has no start or end-of-text token to write from; give a corpus"
+        )
+    lines = files("varilens").joinpath("data/openings.txt").read_text("utf-8").splitlines()
+    encoded = [plain_ids(model, x.replace("\\n", "\n")) for x in lines if has_tokenizer(model)]
+    openings = [[], *([n for n in ids if n < vocabulary][: window // 8] for ids in encoded)]
+    order = np.resize(np.random.default_rng(seed).permutation(len(openings)), count)
+    return [start + openings[n] for n in order]
+
+
+def _drawn(logits: Matrix, rng: np.random.Generator) -> Indices:
+    """A token for each row, from its likeliest few, by the Gumbel trick."""
+    likeliest = ranked(logits, _TOP_K)
+    choices = (likeliest.values + rng.gumbel(size=likeliest.ids.shape)).argmax(axis=1)
+    return likeliest.ids[np.arange(len(logits)), choices]

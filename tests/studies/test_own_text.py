@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import varilens as vl
+from tests import tiny
+from varilens.corpus.own_text import own_text
+from varilens.models.internals import backend_of, quickened, states_key
+from varilens.store import cache
+
+
+def test_the_states_kept_while_writing_are_those_of_reading(model, oblique):
+    for writer in (model, model.in_basis(oblique)):
+        with own_text(writer, 12 * 32, 32, 0, False, [0, 2]) as text:
+            read = model.residuals(text.windows.ids, [0, 2], "none", keep_first=True)
+            for layer in (0, 2):
+                assert_allclose(np.vstack(text.states(layer)), read[layer].values, atol=1e-5)
+            assert len({tuple(ids[:4]) for ids in text.windows.ids}) > 8
+
+
+def test_written_tokens_are_among_the_likeliest_and_openings_take_no_part(gpt2):
+    with own_text(gpt2, 640, 64, 0, False) as text:
+        ranks = [
+            (logits > logits[np.arange(63), ids[1:], None]).sum(axis=1)
+            for ids in text.windows.ids
+            for logits in [gpt2.logits(ids)[:-1]]
+        ]
+        written = text.windows.kept().reshape(10, 64)[:, 1:]
+    assert 0 < np.array(ranks)[written].max() <= 40 < np.array(ranks)[~written].max()
+
+
+def test_damaged_states_are_written_again_alike(gpt2):
+    with own_text(gpt2, 320, 32, 0, False, [1]) as text:
+        before = np.vstack(text.states(1))
+        (path,) = cache.root().glob("*/group0-1.safetensors")
+        path.write_bytes(path.read_bytes()[:-4] + b"oops")
+        assert_array_equal(np.vstack(text.states(1)), before)
+
+
+def test_states_too_large_for_the_cache_are_read_instead(gpt2, monkeypatch):
+    kept = vl.study_lens(gpt2, tokens=4000)
+    monkeypatch.setenv("VARILENS_CACHE", str(cache.root() / "small"))
+    monkeypatch.setenv("VARILENS_CACHE_GB", "0.001")
+    assert_allclose(vl.study_lens(gpt2, tokens=4000).layers[3].mean, kept.layers[3].mean, atol=1e-5)
+    assert sum(entry.size for entry in cache.entries()) < 1e6
+
+
+@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
+def test_a_pass_in_16_bits_is_right_to_a_thousandth(family, tmp_path, monkeypatch):
+    monkeypatch.setattr(tiny, "WIDTH", 144)
+    exact = vl.load_model(tiny.write(tmp_path, *family()))
+    quick, ids = quickened(exact), np.arange(5, 60)
+    assert backend_of(quick).in_16_bits
+    assert states_key(quick) != states_key(exact)
+    error = np.linalg.norm(quick.logits(ids) - exact.logits(ids)) / np.linalg.norm(
+        exact.logits(ids)
+    )
+    assert 0 < error < 1e-3
