@@ -22,7 +22,7 @@ JOBS = {
             "cluster",
             "commands",
             "rebase",
-            "explain",
+            "causes",
             "lens_speed",
         )
     },

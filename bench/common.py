@@ -29,6 +29,7 @@ MODELS = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M",
     "gpt2-medium": "openai-community/gpt2-medium",
     "pythia-70m": "EleutherAI/pythia-70m",
+    "pythia-160m": "EleutherAI/pythia-160m",
 }
 BASELINES = Path(__file__).parent / "baselines"
 _TIMED_STEPS = 20

@@ -129,16 +129,86 @@ Batch<S> batch_of(const py::tuple& sequences, py::handle rotary, const Attention
   return batch;
 }
 
+// One block's arguments, checked against a stream.
+template <class S>
+struct Arguments {
+  Arguments(View<const S> stream, py::handle given_block, py::handle given_settings,
+            py::handle given_metric, const py::tuple& sequences, py::handle rotary)
+      : stream(stream),
+        settings(settings_of<S>(field, given_settings, stream.cols)),
+        block(block_of<S>(field, given_block, settings.attention, stream.cols)),
+        metric(metric_of<S>(field, given_metric, stream.cols)),
+        batch(batch_of<S>(sequences, rotary, settings.attention, stream.rows)) {}
+
+  View<S> part(py::handle owner, const char* name, Index cols) {
+    return row_view<S>(field(owner, name), stream.rows, cols);
+  }
+  TapeGradients<S> gradients(py::handle given) {
+    return {part(given, "heads", settings.attention.query_width()),
+            part(given, "middle", stream.cols),
+            part(given, "neurons", rows_of(block.mlp.write.weight))};
+  }
+  Tape<S> tape(py::handle given) {
+    const auto [heads, middle, neurons] = gradients(given);
+    const Index width = block.attention.read_width();
+    return {part(given, "projected", width),
+            part(given, "turned", width),
+            heads,
+            middle,
+            part(given, "wide", block.mlp.read_width()),
+            neurons};
+  }
+
+  Fields field;
+  View<const S> stream;
+  Settings<S> settings;
+  Block<S> block;
+  Metric<S> metric;
+  Batch<S> batch;
+};
+
 void run_block_on(py::handle stream, py::handle block, py::handle settings, py::handle metric,
-                  const py::tuple& sequences, py::handle rotary, int threads) {
+                  const py::tuple& sequences, py::handle rotary, int threads, py::handle given_tape,
+                  py::handle head_moves) {
   with_precision(stream, [&]<class S>(S) {
     const auto rows = row_view<S>(stream);
+    Arguments<S> a(rows, block, settings, metric, sequences, rotary);
+    const auto tape = given_tape.is_none() ? Tape<S>{} : a.tape(given_tape);
+    View<const S> moves;
+    if (!head_moves.is_none())
+      moves = row_view<const S>(head_moves, rows.rows, a.settings.attention.query_width());
+    Call(threads).run([&](Team team) {
+      run_block(team, a.block, a.settings, a.metric, a.batch, rows, tape, moves);
+    });
+  });
+}
+
+void run_block_backward_on(py::handle stream, py::handle block, py::handle settings,
+                           py::handle metric, const py::tuple& sequences, py::handle rotary,
+                           int threads, py::handle given_tape, py::handle given_gradient,
+                           py::handle given_found) {
+  with_precision(stream, [&]<class S>(S) {
+    const auto rows = row_view<const S>(stream);
+    Arguments<S> a(rows, block, settings, metric, sequences, rotary);
+    const auto tape = a.tape(given_tape);
+    const auto found = a.gradients(given_found);
+    const auto gradient = row_view<S>(given_gradient, rows.rows, rows.cols);
+    Call(threads).run([&](Team team) {
+      run_block_backward(team, a.block, a.settings, a.metric, a.batch, rows, tape, gradient, found);
+    });
+  });
+}
+
+void normalize_backward_on(py::handle stream, py::handle metric, py::handle affine,
+                           py::handle given_gradient, int threads) {
+  with_precision(stream, [&]<class S>(S) {
+    const auto rows = row_view<const S>(stream);
     Fields field;
-    const auto chosen = settings_of<S>(field, settings, rows.cols);
-    const auto weights = block_of<S>(field, block, chosen.attention, rows.cols);
     const auto measure = metric_of<S>(field, metric, rows.cols);
-    const auto batch = batch_of<S>(sequences, rotary, chosen.attention, rows.rows);
-    Call(threads).run([&](Team team) { run_block(team, weights, chosen, measure, batch, rows); });
+    const auto scaling = affine_of<S>(field, affine, rows.cols);
+    const auto gradient = row_view<S>(given_gradient, rows.rows, rows.cols);
+    Call(threads).run(
+        [&](Team team) { normalize_backward(team, rows, measure, scaling, gradient); });
   });
 }
 
@@ -158,7 +228,12 @@ py::array normalized(py::handle stream, py::handle metric, py::handle affine, in
 }  // namespace
 
 void bind_transformer(py::module_& module) {
-  module.def("run_block", &run_block_on);
+  using namespace py::literals;
+  module.def("run_block", &run_block_on, "stream"_a, "block"_a, "settings"_a, "metric"_a,
+             "sequences"_a, "rotary"_a, "threads"_a, "tape"_a = py::none(),
+             "head_moves"_a = py::none());
+  module.def("run_block_backward", &run_block_backward_on);
+  module.def("normalize_backward", &normalize_backward_on);
   module.def("normalize", &normalized);
 }
 

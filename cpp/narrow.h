@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <stdexcept>
 #include <variant>
 
 #include "simd.h"
@@ -48,6 +49,15 @@ inline Index rows_of(const Weight& weight) {
 
 inline Index cols_of(const Weight& weight) {
   return std::visit([](auto view) { return view.cols; }, weight);
+}
+
+// Not for a RoundedMatrix.
+inline Weight transposed(const Weight& weight) {
+  return std::visit(Cases{[](auto view) -> Weight { return view.transposed(); },
+                          [](RoundedView) -> Weight {
+                            throw std::invalid_argument("a rounded weight has no transpose");
+                          }},
+                    weight);
 }
 
 // A vector of S, from as many values of the type W.

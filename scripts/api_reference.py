@@ -51,7 +51,16 @@ RESULTS = {
     "RebaseStudy": "checks stock obstacles wiring",
     "Check": "name logit_error agreement",
     "Wiring": "head neuron axis",
-    "Explanation": "tokens layers layer split contributions remainder total",
+    "Explanation": "tokens layers layer split contributions remainder total causes effects heads "
+    "mlps parts together",
+    "Cause": "layer position axis label score baseline estimate measured dependents heads mlps "
+    "neurons",
+    "Part": "block head name estimate measured direct",
+    "Together": "layer nodes measured random",
+    "Neuron": "block neuron adds",
+    "Trace": "causes heads mlps parts curves gap chosen_on held_out left_out recovered removed",
+    "RoleCause": "layer role axis label estimate measured",
+    "Sufficiency": "layer control nodes recovered removed",
     "ExplainedLayer": "scores labels",
     "Split": "mean_logit parts ablations",
     "ConceptStudy": "concept verdicts basis",

@@ -1,6 +1,8 @@
+import csv
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -58,8 +60,13 @@ def corpus(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def pairs(gpt2):
+    return tiny.contrast_pairs(gpt2)
+
+
 @pytest.fixture
-def example_folder(gpt2_folder, corpus, tmp_path, monkeypatch):
+def example_folder(gpt2_folder, corpus, pairs, tmp_path, monkeypatch):
     """Work in a folder with the files that the manual's and the docstrings' examples name."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "gpt2").symlink_to(gpt2_folder)
@@ -67,6 +74,9 @@ def example_folder(gpt2_folder, corpus, tmp_path, monkeypatch):
     (tmp_path / "reviews.csv").symlink_to(ROOT / "data/sentiment.csv")
     np.savetxt("loadings.csv", scrambled(clusters(12, 3, 0.05)), delimiter=",")
     questionnaire().to_csv("answers.csv", index=False)
+    pd.DataFrame(pairs, columns=["text", "contrast", "target", "versus"]).to_csv(
+        "pairs.csv", index=False, quoting=csv.QUOTE_ALL
+    )
     return tmp_path
 
 

@@ -103,3 +103,20 @@ def write(folder, config, tensors, dtype=np.float32, shards=1):
     if shards > 1:
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
     return folder
+
+
+def contrast_pairs(model):
+    """Texts of several lengths that differ in a word, with the tokens that each favours most."""
+    words = [" the", " a", " was", " and", " of", " to", " it", " is", " in", " my"]
+    words = [word for word in words if len(model.encode(word)) == 1]
+    rng, pairs = np.random.default_rng(0), []
+    for count in rng.integers(1, 4, 40):
+        opening, (first, second) = "".join(rng.choice(words, count + 1)), rng.permutation(words)[:2]
+        texts = [f"I{opening}{word} was the" for word in (first, second)]
+        own, other = (
+            model.logits(text, last=True)[[model.encode(w)[0] for w in words]] for text in texts
+        )
+        target, versus = np.argmax(own - other), np.argmin(own - other)
+        if own[target] > own[versus]:
+            pairs.append((*texts, words[target], words[versus]))
+    return pairs

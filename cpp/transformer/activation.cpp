@@ -46,9 +46,9 @@ class GaussianTail {
   std::array<S, kTerms> terms_;
 };
 
-// x·Φ(x), which is max(x, 0) − |x|·Q(|x|).
-template <class S>
-void gelu(Eigen::Map<Row<S>> x) {
+// Calls body(run, |run|, Q(|run|) over its exponential, that exponential) on short runs of x.
+template <class S, class Body>
+void with_gaussian_tails(Eigen::Map<Row<S>> x, const Body& body) {
   static const GaussianTail<S> shared;
   const GaussianTail<S> tail = shared;
   constexpr Index kRun = 256;
@@ -59,33 +59,65 @@ void gelu(Eigen::Map<Row<S>> x) {
     Run factors(size.size());
 #pragma omp simd
     for (Index j = 0; j < size.size(); ++j) factors.data()[j] = tail.factor(size.data()[j]);
-    run = run.max(S(0)) - size * factors * (size.square() * S(-0.5)).exp();
+    body(run, size, factors, (size.square() * S(-0.5)).exp());
   }
 }
+
+// 1/sigmoid(−u). The sigmoid is flat beyond 60, and subnormals are slow.
+template <class Values>
+auto one_plus_exp(const Values& u) {
+  using S = typename Values::Scalar;
+  return 1 + u.min(S(60)).max(S(-60)).exp();
+}
+
+// x(1 + tanh u)/2 = x·sigmoid(2u), where 2u = kGeluSlope·x(1 + kGeluCubic·x²).
+const double kGeluSlope = 2 * std::sqrt(2 / M_PI), kGeluCubic = 0.044715;
 
 }  // namespace
 
 template <class S>
 void activate(Activation activation, Eigen::Map<Row<S>> x) {
-  constexpr S kLargest = 60;  // the sigmoid is flat beyond this, and subnormals are slow
   switch (activation) {
-    case Activation::kGeluTanh: {
-      // x(1 + tanh u)/2 = x·sigmoid(2u), and an exponential is cheaper than a tanh.
-      const S slope = S(-2 * std::sqrt(2 / M_PI));
-      x /= 1 + (slope * x * (1 + S(0.044715) * x.square())).min(kLargest).max(-kLargest).exp();
+    case Activation::kGeluTanh:
+      x /= one_plus_exp(S(-kGeluSlope) * x * (1 + S(kGeluCubic) * x.square()));
       break;
-    }
-    case Activation::kGelu:
-      gelu(x);
+    case Activation::kGelu:  // x·Φ(x), which is max(x, 0) − |x|·Q(|x|)
+      with_gaussian_tails(x, [](auto& run, auto& size, auto& factors, const auto& bell) {
+        run = run.max(S(0)) - size * factors * bell;
+      });
       break;
     case Activation::kSilu:
-      x /= 1 + (-x).min(kLargest).max(-kLargest).exp();
+      x /= one_plus_exp(-x);
       break;
     case Activation::kRelu:
       x = x.max(S(0));
   }
 }
 
+template <class S>
+void differentiate(Activation activation, Eigen::Map<Row<S>> x) {
+  thread_local Row<S> sigmoid;
+  switch (activation) {
+    case Activation::kGeluTanh:
+      sigmoid = one_plus_exp(S(-kGeluSlope) * x * (1 + S(kGeluCubic) * x.square())).inverse();
+      x = sigmoid * (1 + (1 - sigmoid) * S(kGeluSlope) * x * (1 + S(3 * kGeluCubic) * x.square()));
+      break;
+    case Activation::kGelu:  // Φ(x) + x·φ(x), and the same at −x sum to 1
+      with_gaussian_tails(x, [](auto& run, auto& size, auto& factors, const auto& bell) {
+        run = S(0.5) + run.sign() * (S(0.5) + (size / S(std::sqrt(2 * M_PI)) - factors) * bell);
+      });
+      break;
+    case Activation::kSilu:
+      sigmoid = one_plus_exp(-x).inverse();
+      x = sigmoid * (1 + (1 - sigmoid) * x);
+      break;
+    case Activation::kRelu:
+      x = x.sign().max(S(0));
+  }
+}
+
+template void differentiate(Activation, Eigen::Map<Row<float>>);
+template void differentiate(Activation, Eigen::Map<Row<double>>);
 template void activate(Activation, Eigen::Map<Row<float>>);
 template void activate(Activation, Eigen::Map<Row<double>>);
 

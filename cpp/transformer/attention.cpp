@@ -8,16 +8,16 @@ namespace {
 constexpr Index kQueryRun = 48;      // short, so that little above the causal diagonal is computed
 constexpr Index kManySequences = 8;  // enough to share among threads, in place of their heads
 
-// Turns coordinates j and j + half of a head through the angles of each row's position.
+// Turns coordinates j and j + half of a head through the angles of each row's position, or back.
 template <class S>
-void apply_rotary(View<const S> rotary, View<S> head) {
+void apply_rotary(View<const S> rotary, View<S> head, S sign = 1) {
   const Index half = rotary.cols / 2;
   for (Index i = 0; i < head.rows; ++i) {
     S* x = &head(i, 0);
     const S* angle = &rotary(i, 0);
 #pragma omp simd
     for (Index j = 0; j < half; ++j) {
-      const S a = x[j], b = x[half + j], cosine = angle[j], sine = angle[half + j];
+      const S a = x[j], b = x[half + j], cosine = angle[j], sine = sign * angle[half + j];
       x[j] = a * cosine - b * sine;
       x[half + j] = b * cosine + a * sine;
     }
@@ -64,6 +64,42 @@ void attend_head(const Attention& attention, View<const S> queries, View<const S
   }
 }
 
+// With P the weights and G the gradient of the output, that of the scores is P∘(GVᵀ − its mean
+// under P). The gradients of the keys and values are added to.
+template <class S>
+void attend_head_backward(const Attention& attention, View<const S> queries, View<const S> keys,
+                          View<const S> values, View<const S> out_gradient, View<S> of_queries,
+                          View<S> of_keys, View<S> of_values) {
+  thread_local Scratch<S> weight_memory, slope_memory;
+  const auto earliest_seen = [&](Index query) {
+    return attention.window ? std::max<Index>(query + 1 - attention.window, 0) : 0;
+  };
+  for (Index first = 0; first < queries.rows; first += kQueryRun) {
+    const Index count = std::min(kQueryRun, queries.rows - first);
+    const Index start = earliest_seen(first), seen = first + count - start;
+    const auto asking = [&](auto matrix) { return matrix.middle_rows(first, count); };
+    const auto in_sight = [&](auto matrix) { return matrix.middle_rows(start, seen); };
+    const View<S> weights = weight_memory.take(count, seen),
+                  slopes = slope_memory.take(count, seen);
+    multiply(Team{}, asking(queries), in_sight(keys).transposed(), weights);
+    multiply(Team{}, asking(out_gradient), in_sight(values).transposed(), slopes);
+    Row<S> scales = Row<S>::Constant(seen, S(attention.scale));
+    for (Index i = 0; i < count; ++i) {
+      if (attention.cap) {
+        const auto capped = (weights.row(i) * S(attention.scale / attention.cap)).tanh();
+        scales = S(attention.scale) * (1 - capped.square());
+      }
+      soften(attention, weights.middle_rows(i, 1), earliest_seen(first + i) - start,
+             first + i + 1 - start);
+      slopes.row(i) -= (slopes.row(i) * weights.row(i)).sum();
+      slopes.row(i) *= weights.row(i) * scales;
+    }
+    multiply(Team{}, slopes, in_sight(keys), asking(of_queries));
+    multiply(Team{}, slopes.transposed(), asking(queries), in_sight(of_keys), Write::kAdd);
+    multiply(Team{}, weights.transposed(), asking(out_gradient), in_sight(of_values), Write::kAdd);
+  }
+}
+
 // One query, for every head at once, so that the cache is read in the order in which it lies.
 // queries, out: heads × head_size. cache: positions × (keys | values).
 template <class S>
@@ -105,6 +141,19 @@ void attend_next(const Attention& attention, View<const S> queries, View<const S
 
 enum Role { kQuery, kKey, kValue };
 
+// A sequence's rows of the head that comes in this place.
+template <class S, class T>
+View<T> head_at(const Attention& attention, View<T> matrix, const Sequence<S>& sequence,
+                Index place) {
+  const Index size = attention.head_size;
+  return matrix.middle_rows(sequence.first, sequence.count).middle_cols(place * size, size);
+}
+
+Index place_of(const Attention& attention, Role role, Index head) {
+  if (attention.fused_by_head) return 3 * head + role;
+  return role == kQuery ? head : attention.heads + (role - kKey) * attention.groups + head;
+}
+
 }  // namespace
 
 template <class S>
@@ -112,12 +161,8 @@ void attend(Team team, const Batch<S>& batch, const Attention& attention, View<S
             View<S> out) {
   const Index size = attention.head_size, heads = attention.heads, groups = attention.groups;
   const Index sequences = Index(batch.sequences.size());
-  const auto head_of = [&](View<S> matrix, const Sequence<S>& sequence, Index place) {
-    return matrix.middle_rows(sequence.first, sequence.count).middle_cols(place * size, size);
-  };
   const auto fresh = [&](const Sequence<S>& sequence, Role role, Index head) {
-    const Index by_role = role == kQuery ? head : heads + (role - kKey) * groups + head;
-    return head_of(projected, sequence, attention.fused_by_head ? 3 * head + role : by_role);
+    return head_at(attention, projected, sequence, place_of(attention, role, head));
   };
   const auto with_past = [&](const Sequence<S>& sequence, Role role, Index group) {
     if (!sequence.cache.data) return fresh(sequence, role, group);
@@ -155,10 +200,43 @@ void attend(Team team, const Batch<S>& batch, const Attention& attention, View<S
     const View<S> queries = fresh(sequence, kQuery, head);
     turn(sequence, queries);
     attend_head<S>(attention, queries, with_past(sequence, kKey, group),
-                   with_past(sequence, kValue, group), head_of(out, sequence, head));
+                   with_past(sequence, kValue, group), head_at(attention, out, sequence, head));
   });
 }
 
+template <class S>
+void attend_backward(Team team, const Batch<S>& batch, const Attention& attention,
+                     Input<S> projected, Input<S> out_gradient, View<S> gradient) {
+  const Index groups = attention.groups, per_group = attention.heads / groups;
+  team.each(Index(batch.sequences.size()) * groups, [&](Index task) {
+    team.check();
+    const Sequence<S>& sequence = batch.sequences[task / groups];
+    const Index group = task % groups;
+    const auto part = [&](auto matrix, Role role, Index head) {
+      return head_at(attention, matrix, sequence, place_of(attention, role, head));
+    };
+    const auto turn_back = [&](View<S> head) {
+      if (batch.rotary.data)
+        apply_rotary(batch.rotary.middle_rows(sequence.first, head.rows), head, S(-1));
+    };
+    const View<S> of_keys = part(gradient, kKey, group), of_values = part(gradient, kValue, group);
+    of_keys.matrix().setZero();
+    of_values.matrix().setZero();
+    for (Index head = group * per_group; head < (group + 1) * per_group; ++head) {
+      attend_head_backward<S>(attention, part(projected, kQuery, head),
+                              part(projected, kKey, group), part(projected, kValue, group),
+                              head_at(attention, out_gradient, sequence, head),
+                              part(gradient, kQuery, head), of_keys, of_values);
+      turn_back(part(gradient, kQuery, head));
+    }
+    turn_back(of_keys);
+  });
+}
+
+template void attend_backward(Team, const Batch<float>&, const Attention&, Input<float>,
+                              Input<float>, View<float>);
+template void attend_backward(Team, const Batch<double>&, const Attention&, Input<double>,
+                              Input<double>, View<double>);
 template void attend(Team, const Batch<float>&, const Attention&, View<float>, View<float>);
 template void attend(Team, const Batch<double>&, const Attention&, View<double>, View<double>);
 

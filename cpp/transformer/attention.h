@@ -36,4 +36,10 @@ template <class S>
 void attend(Team team, const Batch<S>& batch, const Attention& attention, View<S> projected,
             View<S> out);
 
+// For sequences with no past. `projected` is as `attend` left it, and `out_gradient` is with
+// respect to its output. gradient: with respect to `projected` as `attend` was given it.
+template <class S>
+void attend_backward(Team team, const Batch<S>& batch, const Attention& attention,
+                     Input<S> projected, Input<S> out_gradient, View<S> gradient);
+
 }  // namespace varilens

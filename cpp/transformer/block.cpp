@@ -8,16 +8,13 @@
 namespace varilens {
 namespace {
 
-// RMSNorm of each run of as many coordinates as the gain has.
 template <class S>
-void normalize_runs(View<S> row, View<const S> gain, double epsilon) {
-  for (Index first = 0; gain.data && first < row.cols; first += gain.cols) {
-    auto run = row.middle_cols(first, gain.cols).row(0);
-    run *= gain.row(0) * S(1 / std::sqrt(double(run.square().mean()) + epsilon));
-  }
+void keep(Input<S> values, View<S> tape, Index first_row = 0) {
+  if (tape.data) tape.middle_rows(first_row, values.rows).matrix() = values.matrix();
 }
 
-// Applies linear maps side by side, then calls finish(row) on each row while it is still in cache.
+// Applies linear maps side by side, then calls finish(i, row) on each row while it is still in
+// cache.
 template <class S, class Finish>
 void apply(Team team, Input<S> in, std::span<const Linear<S>> maps, View<S> out, Write write,
            const Finish& finish) {
@@ -36,7 +33,7 @@ void apply(Team team, Input<S> in, std::span<const Linear<S>> maps, View<S> out,
       each_map([&](const Linear<S>& map, View<S> part) {
         if (map.bias) part.row(i) += Eigen::Map<const Row<S>>(map.bias, part.cols);
       });
-      finish(out.middle_rows(i, 1));
+      finish(i, out.middle_rows(i, 1));
     }
   });
 }
@@ -60,47 +57,161 @@ template <class S>
 void write_stream(Team team, const Sublayer<S>& sublayer, View<const S> after_turn, double epsilon,
                   Input<S> in, View<S> stream) {
   const std::span write(&sublayer.write, 1);
-  if (!sublayer.after_gain.data) return apply<S>(team, in, write, stream, Write::kAdd, [](auto) {});
+  if (!sublayer.after_gain.data)
+    return apply<S>(team, in, write, stream, Write::kAdd, [](auto...) {});
   thread_local Scratch<S> memory;
   const View<S> written = memory.take(stream.rows, stream.cols);
   apply<S>(team, in, write, written, Write::kAssign,
-           [&](View<S> row) { normalize_runs(row, sublayer.after_gain, epsilon); });
+           [&](Index, View<S> row) { normalize_runs(row, sublayer.after_gain, epsilon); });
   if (after_turn.data) return multiply(team, written, after_turn, stream, Write::kAdd);
   stream.matrix() += written.matrix();
+}
+
+// gradient: with respect to what read_stream gave. Adds that with respect to the stream to `total`.
+template <class S>
+void read_stream_backward(Team team, const Sublayer<S>& sublayer, const Metric<S>& metric,
+                          Input<S> stream, Input<S> gradient, View<S> total) {
+  thread_local Scratch<S> memory;
+  const View<S> of_normed = memory.take(stream.rows, stream.cols);
+  Index first = 0;
+  for (const Linear<S>& map : sublayer.reads) {
+    multiply_weight(team, gradient.middle_cols(first, cols_of(map.weight)), transposed(map.weight),
+                    of_normed, first ? Write::kAdd : Write::kAssign);
+    first += cols_of(map.weight);
+  }
+  if (sublayer.norm) normalize_backward(team, stream, metric, *sublayer.norm, of_normed);
+  total.matrix() += of_normed.matrix();
+}
+
+// From the gradient with respect to the stream to that with respect to `in`.
+template <class S>
+void write_stream_backward(Team team, const Sublayer<S>& sublayer, View<const S> after_turn,
+                           double epsilon, Input<S> in, Input<S> gradient, View<S> of_in) {
+  thread_local Scratch<S> written_memory, gradient_memory;
+  if (sublayer.after_gain.data) {
+    const View<S> written = written_memory.take(gradient.rows, gradient.cols);
+    const View<S> of_written = gradient_memory.take(gradient.rows, gradient.cols);
+    after_turn.data ? multiply(team, gradient, after_turn.transposed(), of_written)
+                    : keep(gradient, of_written);
+    apply<S>(team, in, std::span(&sublayer.write, 1), written, Write::kAssign,
+             [&](Index i, View<S> row) {
+               normalize_runs_backward(row, sublayer.after_gain, epsilon,
+                                       of_written.middle_rows(i, 1));
+             });
+    gradient = of_written;
+  }
+  multiply_weight(team, gradient, transposed(sublayer.write.weight), of_in);
+}
+
+// wide, gradient: one row each of the MLP's reads, which are gate | up if it has a gate.
+template <class S>
+void activate_backward(Activation activation, Input<S> wide, Input<S> of_neurons,
+                       View<S> gradient) {
+  const Index neurons = of_neurons.cols;
+  auto of_gate = gradient.middle_cols(0, neurons).row(0);
+  of_gate = wide.middle_cols(0, neurons).row(0);
+  if (wide.cols > neurons) {
+    auto of_up = gradient.middle_cols(neurons, neurons).row(0);
+    of_up = of_gate;
+    activate<S>(activation, of_up);
+    of_up *= of_neurons.row(0);
+  }
+  differentiate<S>(activation, of_gate);
+  of_gate *= of_neurons.row(0);
+  if (wide.cols > neurons) of_gate *= wide.middle_cols(neurons, neurons).row(0);
 }
 
 }  // namespace
 
 template <class S>
 void run_block(Team team, const Block<S>& block, const Settings<S>& settings,
-               const Metric<S>& metric, const Batch<S>& batch, View<S> stream) {
+               const Metric<S>& metric, const Batch<S>& batch, View<S> stream, const Tape<S>& tape,
+               View<const S> head_moves) {
   const Index queries = settings.attention.query_width(), keys = settings.attention.key_width();
   const Index neurons = rows_of(block.mlp.write.weight);
   const auto write = [&](const Sublayer<S>& sublayer, View<S> in) {
     write_stream(team, sublayer, settings.after_turn, metric.epsilon, in, stream);
   };
 
-  const View<S> projected = read_stream(team, block.attention, metric, stream, [&](View<S> row) {
-    normalize_runs(row.middle_cols(0, queries), block.query_gain, metric.epsilon);
-    normalize_runs(row.middle_cols(queries, keys), block.key_gain, metric.epsilon);
-  });
-  thread_local Scratch<S> memory;
-  const View<S> mixed = memory.take(stream.rows, queries);
-  attend(team, batch, settings.attention, projected, mixed);
-  if (!settings.parallel) write(block.attention, mixed);
+  const auto write_heads = [&](View<S> heads) {
+    write(block.attention, heads);
+    keep(stream, tape.middle);
+  };
 
-  const View<S> hidden = read_stream(team, block.mlp, metric, stream, [&](View<S> row) {
+  const View<S> projected =
+      read_stream(team, block.attention, metric, stream, [&](Index i, View<S> row) {
+        keep(row, tape.projected, i);
+        normalize_runs(row.middle_cols(0, queries), block.query_gain, metric.epsilon);
+        normalize_runs(row.middle_cols(queries, keys), block.key_gain, metric.epsilon);
+      });
+  thread_local Scratch<S> memory;
+  const View<S> heads = memory.take(stream.rows, queries);
+  attend(team, batch, settings.attention, projected, heads);
+  if (head_moves.data) heads.matrix() += head_moves.matrix();
+  keep(projected, tape.turned);
+  keep(heads, tape.heads);
+  if (!settings.parallel) write_heads(heads);
+
+  const View<S> hidden = read_stream(team, block.mlp, metric, stream, [&](Index i, View<S> row) {
+    keep(row, tape.wide, i);
     auto active = row.middle_cols(0, neurons).row(0);
     activate<S>(settings.activation, active);
     if (row.cols > neurons) active *= row.middle_cols(neurons, neurons).row(0);
+    keep(row.middle_cols(0, neurons), tape.neurons, i);
   });
-  if (settings.parallel) write(block.attention, mixed);
+  if (settings.parallel) write_heads(heads);
   write(block.mlp, hidden.middle_cols(0, neurons));
 }
 
-template void run_block(Team, const Block<float>&, const Settings<float>&, const Metric<float>&,
-                        const Batch<float>&, View<float>);
-template void run_block(Team, const Block<double>&, const Settings<double>&, const Metric<double>&,
-                        const Batch<double>&, View<double>);
+template <class S>
+void run_block_backward(Team team, const Block<S>& block, const Settings<S>& settings,
+                        const Metric<S>& metric, const Batch<S>& batch, Input<S> stream,
+                        const Tape<S>& tape, View<S> gradient, const TapeGradients<S>& found) {
+  const Index queries = settings.attention.query_width(), keys = settings.attention.key_width();
+  const auto write_backward = [&](const Sublayer<S>& sublayer, View<S> in, View<S> of_stream,
+                                  View<S> of_in) {
+    write_stream_backward(team, sublayer, settings.after_turn, metric.epsilon, in, of_stream,
+                          of_in);
+  };
+  const auto each_row = [&](View<S> matrix, const auto& body) {
+    each_run(team, matrix.rows, matrix.cols, [&](Index first, Index count) {
+      for (Index i = first; i < first + count; ++i)
+        body([=](View<S> rows) { return rows.middle_rows(i, 1); });
+    });
+  };
+  thread_local Scratch<S> memory;
+
+  write_backward(block.mlp, tape.neurons, gradient, found.neurons);
+  const View<S> of_wide = memory.take(stream.rows, tape.wide.cols);
+  each_row(of_wide, [&](auto row) {
+    activate_backward(settings.activation, row(tape.wide), row(found.neurons), row(of_wide));
+  });
+  if (settings.parallel) keep(gradient, found.middle);
+  read_stream_backward(team, block.mlp, metric, settings.parallel ? stream : Input<S>(tape.middle),
+                       of_wide, gradient);
+  if (!settings.parallel) keep(gradient, found.middle);
+
+  write_backward(block.attention, tape.heads, found.middle, found.heads);
+  const View<S> of_projected = memory.take(stream.rows, tape.projected.cols);
+  attend_backward(team, batch, settings.attention, tape.turned, found.heads, of_projected);
+  each_row(of_projected, [&](auto row) {
+    const auto backward = [&](Index first, Index count, View<const S> gain) {
+      normalize_runs_backward(row(tape.projected).middle_cols(first, count), gain, metric.epsilon,
+                              row(of_projected).middle_cols(first, count));
+    };
+    backward(0, queries, block.query_gain);
+    backward(queries, keys, block.key_gain);
+  });
+  read_stream_backward(team, block.attention, metric, stream, of_projected, gradient);
+}
+
+#define VARILENS_BLOCK(S)                                                                       \
+  template void run_block(Team, const Block<S>&, const Settings<S>&, const Metric<S>&,          \
+                          const Batch<S>&, View<S>, const Tape<S>&, View<const S>);             \
+  template void run_block_backward(Team, const Block<S>&, const Settings<S>&, const Metric<S>&, \
+                                   const Batch<S>&, Input<S>, const Tape<S>&, View<S>,          \
+                                   const TapeGradients<S>&);
+VARILENS_BLOCK(float)
+VARILENS_BLOCK(double)
 
 }  // namespace varilens

@@ -47,9 +47,32 @@ struct Settings {
   View<const S> after_turn;  // carries a normed write into the basis; may be absent
 };
 
-// stream: rows × d, updated in place.
+// What a pass keeps of a block for the backward pass. Each part has a row for each token.
+template <class S>
+struct Tape {
+  View<S> projected, turned;  // queries, keys and values: as read, and after their norms and RoPE
+  View<S> heads;              // their outputs, side by side
+  View<S> middle;             // the stream once attention has written to it
+  View<S> wide, neurons;      // what the MLP reads, and what it writes from
+};
+
+// With respect to the parts of a Tape that have the same names.
+template <class S>
+struct TapeGradients {
+  View<S> heads, middle, neurons;  // `middle` is as attention's write alone moves it
+};
+
+// stream: rows × d, updated in place. `head_moves`, if given, is added to the heads' outputs.
 template <class S>
 void run_block(Team team, const Block<S>& block, const Settings<S>& settings,
-               const Metric<S>& metric, const Batch<S>& batch, View<S> stream);
+               const Metric<S>& metric, const Batch<S>& batch, View<S> stream,
+               const Tape<S>& tape = {}, View<const S> head_moves = {});
+
+// `stream` is as it entered the block. `gradient` is with respect to the stream that left it, and
+// becomes that with respect to `stream`. No weight may be a RoundedMatrix.
+template <class S>
+void run_block_backward(Team team, const Block<S>& block, const Settings<S>& settings,
+                        const Metric<S>& metric, const Batch<S>& batch, Input<S> stream,
+                        const Tape<S>& tape, View<S> gradient, const TapeGradients<S>& found);
 
 }  // namespace varilens

@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from varilens.studies.steer.study import steer as steer
     from varilens.studies.table.study import study_table as study_table
     from varilens.studies.table.words import word_intrusion as word_intrusion
+    from varilens.studies.trace.study import trace as trace
     from varilens.studies.vector.study import study_vector as study_vector
 
 # The imports above are the one list of public names.

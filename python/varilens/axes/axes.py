@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from varilens.axes.contexts import Context
 from varilens.core.arrays import Matrix, Vector, read_only
 from varilens.core.basis import Basis, to_trained
 from varilens.core.checks import one_of, real_number, whole_number
@@ -42,6 +43,8 @@ class Axes:
         model: The fingerprint of their model, if known; `source` and `revision` say where it is.
         model_basis: A phrase that names the basis which that model must be in, if any.
         fits_table: For a table's axes, whether a model's token table is the one that they are of.
+        whitened: Whether the scores are uncorrelated on the text that they were fitted to.
+        contexts: Gives the places in that text where an axis is highest.
     """
 
     columns: Matrix
@@ -56,6 +59,8 @@ class Axes:
     fits_table: Callable[[Matrix], bool] | None = None
     source: str | None = None
     revision: str | None = None
+    whitened: bool = False
+    contexts: Callable[[int], Sequence[Context]] | None = None
 
     @classmethod
     def of_basis(cls, basis: Basis, model: str | None = None) -> "Axes":

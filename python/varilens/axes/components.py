@@ -65,7 +65,9 @@ class Components:
             raise InputError("these axes do not know their layer; give `layer` with the rows")
         noise = np.zeros(len(self.labels), bool)
         found = self.projection, self.mean, self.spread, self.layer
-        return Axes(*found, self.labels, noise, self.fingerprint, self.model)
+        return Axes(
+            *found, self.labels, noise, self.fingerprint, self.model, contexts=self.top.__getitem__
+        )
 
     def score_rows(self, rows: Rows | Matrix) -> Matrix:
         """Score states on the axes.

@@ -69,6 +69,8 @@ def lens(model: str, **arguments: Any) -> None:
 @click.option("--axes", metavar="DIR", required=True, help="A result of lens, layer or table.")
 @click.option("--target", metavar="TOKEN", help="Split this token's logit, such as ' Paris'.")
 @click.option("--versus", metavar="TOKEN", help="To compare it with.  [default: the mean logit]")
+@click.option("--contrast", metavar="TEXT", help="Whose scores are the baseline.  [default: means]")
+@click.option("--causes", type=int, help="How many to measure.  [default: 24]")
 @click.option("--layer", type=int, help="To show and to split over.  [default: the last]")
 @click.option("--axis", type=int, help="To colour the tokens by.  [default: the leading one]")
 @click.option("--ablations", default=5, help="How many axes of an earlier layer to ablate.")
@@ -78,6 +80,20 @@ def explain(model: str, seed: int, **arguments: Any) -> None:
     # Nothing here is random. The names go into the result, so that the terminal shows them too.
     call = partial(vl.explain, names=arguments.pop("names"))
     running.run(call, model, arguments)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("pairs")
+@click.option("--axes", metavar="DIR", required=True, help="A result of lens, layer or table.")
+@click.option("--layers", type=flags.Numbers(whole=True), help="To score.  [default: three]")
+@flags.options(flags.model, flags.names, flags.output)
+def trace(model: str, **arguments: Any) -> None:
+    """Find the few axes and heads that carry a behaviour, and whether they suffice.
+
+    PAIRS is a CSV or JSON Lines file with text, contrast, target and versus.
+    """
+    running.run(vl.trace, model, arguments)
 
 
 @main.command()

@@ -12,7 +12,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.errors import UnsupportedError
 from varilens.core.products import matmul
+from varilens.models.recording import Recording
 
 Precision = Literal["float64", "float32", "float16", "bfloat16"]  # of saved weights
 RunningPrecision = Literal["float64", "float32"]
@@ -110,6 +112,16 @@ class Backend(ABC):
     @abstractmethod
     def decoder(self, lengths: Mapping[int, int]) -> Decoder:
         """A decoder for these numbered sequences, each of which may grow to its given length."""
+
+    def record(self, sequences: Sequence[Indices], weights: Matrix | None) -> Recording:
+        """Run a batch, and keep all that is needed to find causes in it.
+
+        With `weights`, sequences × vocabulary, there are gradients too: of the weighted sum of the
+        logits after each sequence's last token.
+        """
+        raise UnsupportedError(
+            "this model's backend has no backward pass, so it cannot find causes"
+        )
 
     def quickened(self) -> "Backend":
         """A backend whose states and logits are right to about 0.1%, if that is faster."""

@@ -72,6 +72,29 @@ def run_block(
     rotary: Matrix | None,
     threads: int,
     /,
+    tape: tuple[Matrix, ...] | None = None,
+    head_moves: Matrix | None = None,
+) -> None: ...
+def run_block_backward(
+    stream: Matrix,
+    block: tuple[Any, ...],
+    settings: tuple[Any, ...],
+    metric: tuple[Any, ...],
+    sequences: tuple[tuple[int, int, Matrix | None], ...],
+    rotary: Matrix | None,
+    threads: int,
+    tape: tuple[Matrix, ...],
+    gradient: Matrix,
+    found: tuple[Matrix, ...],
+    /,
+) -> None: ...
+def normalize_backward(
+    stream: Matrix,
+    metric: tuple[Any, ...],
+    affine: tuple[Any, ...],
+    gradient: Matrix,
+    threads: int,
+    /,
 ) -> None: ...
 def normalize(
     stream: Matrix, metric: tuple[Any, ...], affine: tuple[Any, ...], threads: int, /

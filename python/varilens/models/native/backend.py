@@ -17,9 +17,11 @@ from varilens.core.products import WIDE
 from varilens.models.families.description import Architecture, Config, Family, Norm
 from varilens.models.interface import Backend, Decoder, Edits, Readout, Sizes, last_rows
 from varilens.models.native.network import Network
+from varilens.models.native.recording import record
 from varilens.models.native.rewrite import mean_remover, rewrite
 from varilens.models.native.tensors import digest, parameter_count
 from varilens.models.native.weights import BlocksOnDemand, Weights
+from varilens.models.recording import Recording
 
 _WARNED_CONDITION = 1e3
 
@@ -122,6 +124,9 @@ class NativeBackend(Backend):
             return self.network.logits(stream[last_rows(sequences)])
 
         return next_logits
+
+    def record(self, sequences: Sequence[Indices], weights: Matrix | None) -> Recording:
+        return record(self.network, sequences, weights)
 
     def quickened(self) -> Backend:
         if self.in_16_bits:

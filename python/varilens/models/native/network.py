@@ -94,15 +94,8 @@ class Network:
             [past + np.arange(n) for past, n in zip(pasts, counts, strict=True)]
         )
         owners = np.repeat(np.arange(len(counts)), counts)
-        stream = weights.embeddings[np.concatenate(sequences)].astype(weights.dtype, copy=False)
-        if a.embedding_scale != 1:
-            stream *= a.embedding_scale
-        if weights.positions is not None:
-            stream += weights.positions[positions]
-        lengths = np.add(pasts, counts)[owners]
-        rotaries = {
-            rope: _rotary(rope, positions, lengths).astype(weights.dtype) for rope in set(a.ropes)
-        }
+        stream = self.embedded(np.concatenate(sequences), positions)
+        rotaries = self.rotaries(positions, np.add(pasts, counts)[owners])
         for cache, count in zip(caches or (), counts, strict=False):
             cache.length += count
 
@@ -118,9 +111,25 @@ class Network:
                     self.settings[layer],
                     self.metric,
                     tuple(zip(counts, pasts, memories, strict=True)),
-                    rotaries[a.ropes[layer]] if a.ropes else None,
+                    rotaries[layer],
                     thread_count(),
                 )
+
+    def embedded(self, ids: Indices, positions: Indices) -> Matrix:
+        """The stream at layer 0."""
+        weights = self.weights
+        stream = weights.embeddings[ids].astype(weights.dtype, copy=False)
+        if self.architecture.embedding_scale != 1:
+            stream *= self.architecture.embedding_scale
+        if weights.positions is not None:
+            stream += weights.positions[positions]
+        return stream
+
+    def rotaries(self, positions: Indices, lengths: Indices) -> list[Matrix | None]:
+        """Each block's angles, given each row's position and the length of its text."""
+        ropes, dtype = self.architecture.ropes, self.weights.dtype
+        angles = {rope: _rotary(rope, positions, lengths).astype(dtype) for rope in set(ropes)}
+        return [angles[ropes[n]] if ropes else None for n in range(self.architecture.layers)]
 
     def logits(self, last_states: Matrix) -> Matrix:
         weights, cap = self.weights, self.architecture.logit_cap
@@ -134,6 +143,22 @@ class Network:
             np.tanh(np.divide(logits, cap, out=logits), out=logits)
             logits *= cap
         return logits
+
+    def logits_backward(self, last_states: Matrix, gradient: Matrix) -> Matrix:
+        """From a gradient with respect to `logits` to that with respect to the states."""
+        weights, cap = self.weights, self.architecture.logit_cap
+        if cap:
+            gradient = gradient * (1 - np.square(self.logits(last_states) / cap))
+        used, table = np.flatnonzero(gradient.any(axis=0)), weights.head.weight.T
+        if len(used) < len(table) // 8:
+            gradient, table = gradient[:, used], table[used]
+        rows = matmul(gradient.astype(weights.dtype), table)
+        if weights.final_turn is not None:
+            rows = matmul(rows, weights.final_turn.T)
+        kernels.normalize_backward(
+            last_states, self.metric, weights.final_norm, rows, thread_count()
+        )
+        return rows
 
     def readout(self) -> Readout:
         """The final norm and the head of `logits`, as a `Readout`."""

@@ -17,6 +17,7 @@ from varilens.models.pytorch.decoding import TorchDecoder, equal_lengths
 from varilens.models.pytorch.hashing import state_digest
 from varilens.models.pytorch.parts import Parts, is_encoder
 from varilens.models.pytorch.readout import checked_readout
+from varilens.models.pytorch.recording import record
 from varilens.models.pytorch.running import (
     as_array,
     finite_array,
@@ -24,6 +25,7 @@ from varilens.models.pytorch.running import (
     read_logits,
     read_states,
 )
+from varilens.models.recording import Recording
 
 _UNBOUNDED_CONTEXT = 2**17  # for a model that names no limit
 
@@ -127,6 +129,10 @@ class TorchBackend(Backend):
     def decoder(self, lengths: Mapping[int, int]) -> Decoder:
         self._require_head("cannot write text")
         return TorchDecoder(self.parts)
+
+    def record(self, sequences: Sequence[Indices], weights: Matrix | None) -> Recording:
+        self._require_head("has no prediction to find the causes of")
+        return record(self.parts, sequences, weights)
 
     def _tokens(self, key: str) -> tuple[int, ...]:
         settings = getattr(self.parts.stock, "generation_config", None) or self.parts.config

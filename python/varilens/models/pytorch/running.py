@@ -16,7 +16,7 @@ from varilens.core.threads import thread_count
 from varilens.models.interface import Edits
 from varilens.models.pytorch.parts import Parts, Visit, visiting
 
-_one_pass = threading.RLock()  # hooks are on the model, so two threads would run each other's
+one_pass = threading.RLock()  # hooks are on the model, so two threads would run each other's
 
 
 class _StopPassError(Exception):
@@ -44,7 +44,7 @@ def read_states(
         return stream
 
     with suppress(_StopPassError):
-        _run(parts, ids, {*layers, *edits}, visit, {"use_cache": False})
+        run_pass(parts, ids, {*layers, *edits}, visit, {"use_cache": False})
 
 
 def read_logits(
@@ -64,7 +64,7 @@ def read_logits(
     options = {"use_cache": cache is not None, **(cache or {})}
     if last and "logits_to_keep" in inspect.signature(parts.stock.forward).parameters:
         options["logits_to_keep"] = 1
-    output = _run(parts, ids, edits, _editor(parts, ids, owners, past, edits), options)
+    output = run_pass(parts, ids, edits, _editor(parts, ids, owners, past, edits), options)
     if cache is not None:  # the keyword depends on the model, and on the release of transformers
         cache |= {key: value for key, value in output.items() if hasattr(value, "get_seq_length")}
     return finite_array(output.logits[:, -1 if last else -ids.shape[1] :], "the logits")
@@ -79,7 +79,7 @@ def run_ending(parts: Parts, states: Matrix) -> tuple[list[Any], Matrix]:
         called.clear()
 
     inside = set(parts.blocks.modules())
-    with _one_pass, ExitStack() as undo:
+    with one_pass, ExitStack() as undo:
         for module in parts.stock.modules():
             idle = isinstance(module, torch.nn.Dropout | torch.nn.Identity)
             if module not in inside and not idle and next(module.children(), None) is None:
@@ -121,8 +121,13 @@ def _editor(parts: Parts, ids: Indices, owners: Indices, past: int, edits: Edits
     return edit
 
 
-def _run(
-    parts: Parts, ids: Indices, layers: Collection[int], visit: Visit, options: dict[str, Any]
+def run_pass(
+    parts: Parts,
+    ids: Indices,
+    layers: Collection[int],
+    visit: Visit,
+    options: dict[str, Any],
+    gradients: bool = False,
 ) -> Any:
     tokens = torch.tensor(ids, device=input_device(parts))
     (texts, length), unvisited = ids.shape, set(layers)
@@ -133,7 +138,11 @@ def _run(
         visited = visit(layer, own)
         return stream if visited is own else torch.cat([visited, stream[:, own.shape[1] :]], 1)
 
-    with _in_eval_mode(parts), visiting(parts.blocks, layers, visit_texts, first=False):
+    with (
+        _in_eval_mode(parts),
+        torch.set_grad_enabled(gradients),
+        visiting(parts.blocks, layers, visit_texts, first=False),
+    ):
         output = parts.runner(
             input_ids=tokens,
             # Nothing is padded, and models differ on whether a mask covers their cache.
@@ -154,7 +163,7 @@ def input_device(parts: Parts) -> Any:
 
 @contextmanager
 def _in_eval_mode(parts: Parts) -> Iterator[None]:
-    with _one_pass, torch.no_grad(), ExitStack() as undo:
+    with one_pass, torch.no_grad(), ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(thread_count())
         # One by one, since `train()` would also change the modules that the user set to eval mode.

@@ -40,6 +40,8 @@ function drawLayers() {
   byId("layers").replaceChildren(...rows);
 }
 
+{% include "causes.js" %}
+
 // Wiring
 
 const text = colouredText(data.tokens, (position) => choose({ position }));
@@ -48,3 +50,4 @@ for (const button of document.querySelectorAll("#split .pick")) {
   button.onclick = () => colourBy(data.layer, Number(button.dataset.axis));
 }
 choose({});
+if (data.causes) drawCauses(data.causes);

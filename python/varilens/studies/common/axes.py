@@ -129,6 +129,10 @@ class GivenAxes:
             self.holder.check_model(model)
         return self.holder.named(self.names)
 
+    def at_every_layer(self, model: Model) -> dict[int, Axes]:
+        readable = range(model.layers + 1) if self.any_layer else self.layers
+        return {layer: self.at(layer, model) for layer in readable}
+
 
 def open_axes(source: AxesSource, names: PathLike | None = None) -> GivenAxes:
     """Names come from a folder's axes.csv, then its names.csv, then `names`; the later wins."""

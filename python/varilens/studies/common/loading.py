@@ -21,6 +21,7 @@ KINDS = {
     "rotation": "matrix.study:MatrixStudy",
     "steer": "steer.study:SteerStudy",
     "table": "table.study:TableStudy",
+    "trace": "trace.study:Trace",
     "vector": "vector.study:VectorStudy",
 }
 _CURES = {

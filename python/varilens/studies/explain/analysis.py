@@ -1,22 +1,33 @@
-"""One pass of the model, read on the axes; and one more for each axis that is ablated."""
+"""One pass of the model, read on the axes; and with a target, its split and its causes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from varilens.axes.axes import Axes
+from varilens.causes.alignment import partners
+from varilens.causes.comparison import Comparison
+from varilens.causes.targets import Gap, chosen_tokens, warn_of_missing_space
 from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.basis import to_trained
-from varilens.core.errors import InputError
+from varilens.core.errors import InputError, UnsupportedError
+from varilens.core.notes import note
 from varilens.core.outliers import OUTLIER_RATIO
 from varilens.core.progress import progress_bar
 from varilens.core.ranking import ranked
 from varilens.models.interface import batches, last_rows
 from varilens.models.internals import backend_of, token_texts
 from varilens.models.model import Model
-from varilens.studies.explain.findings import Candidate, ExplainedLayer, ExplainFindings, Split
-from varilens.studies.explain.targets import Gap, chosen_tokens, warn_of_missing_space
+from varilens.studies.explain.causes import find_causes
+from varilens.studies.explain.findings import (
+    Candidate,
+    Contrast,
+    ExplainedLayer,
+    ExplainFindings,
+    Split,
+)
 
 _LIKELIEST = 5
 
@@ -30,6 +41,8 @@ def analyse_text(
     target: str | int | None,
     versus: str | int | None,
     ablations: int,
+    causes: int,
+    contrast: Indices | None,
     progress: bool,
 ) -> ExplainFindings:
     texts = token_texts(model)
@@ -37,7 +50,13 @@ def analyse_text(
     gap = Gap(model, chosen) if chosen else None
     layers, last_states = {}, {}
     wanted = {*axes, model.layers} if gap else set(axes)
-    for number, stream in backend_of(model).states([ids], wanted, {}):
+    comparison = _comparison(model, ids, contrast, gap) if gap and causes else None
+    streams = (
+        enumerate(comparison.own.states)
+        if comparison
+        else backend_of(model).states([ids], wanted, {})
+    )
+    for number, stream in streams:
         states = _trained(model, stream, number)
         last_states[number] = states[-1].copy()
         if number in axes:
@@ -55,11 +74,11 @@ def analyse_text(
         for given, token in zip((target, versus), chosen, strict=False):
             warn_of_missing_space(model, texts, given, token, logits)
         likeliest = ranked(logits[None], _LIKELIEST).ids[0].tolist()
-        found = _candidates(texts, logits, [*chosen, *likeliest])
+        candidates = _candidates(texts, logits, [*chosen, *likeliest])
         split = Split(
-            target=found[0],
-            versus=found[1] if len(chosen) == 2 else None,
-            likeliest=found[len(chosen) :],
+            target=candidates[0],
+            versus=candidates[1] if len(chosen) == 2 else None,
+            likeliest=candidates[len(chosen) :],
             total=total,
             mean_logit=float(gap.sides(final[None])[0, 1]) if gap.is_lone else None,
             contributions=contributions,
@@ -68,7 +87,29 @@ def analyse_text(
         )
     if axis is None:
         axis = _leading_axis(layers[layer], split)
-    return ExplainFindings(tuple(texts[index] for index in ids), layers, layer, axis, split)
+    found = None
+    if comparison and gap:
+        scores = {number: read.scores for number, read in layers.items()}
+        outliers = {number: read.outliers for number, read in layers.items()}
+        found = find_causes(comparison, axes, scores, outliers, causes)
+        if comparison.other and contrast is not None:
+            total = float(gap(_trained(model, comparison.other.finals, model.layers))[0])
+            tokens = tuple(texts[index] for index in contrast)
+            found = replace(found, contrast=Contrast(tokens, partners(ids, contrast), total))
+    return ExplainFindings(tuple(texts[index] for index in ids), layers, layer, axis, split, found)
+
+
+def _comparison(
+    model: Model, ids: Indices, contrast: Indices | None, gap: Gap
+) -> Comparison | None:
+    contrasts = None if contrast is None else [contrast]
+    try:
+        return Comparison(model, [ids], contrasts, gap.weights, lambda finals, _: gap(finals))
+    except UnsupportedError as error:
+        if contrasts:
+            raise
+        note(f"the text, and looked for no causes, since {error}")
+        return None
 
 
 def _trained(model: Model, stream: Matrix, layer: int) -> Matrix:

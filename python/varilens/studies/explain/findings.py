@@ -1,16 +1,19 @@
 """What an explanation holds, and what its page, terminal and tables pick out of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from varilens.axes.axes import caption
-from varilens.core.arrays import Matrix, Vector
+from varilens.axes.contexts import Context
+from varilens.causes.comparison import Part
+from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.core.errors import InputError
 
 STRONGEST = 5  # axes for each token and layer
+CELL_AXES = 4  # the same in the map of causes
 _LEAST_SCALE = 4  # standard deviations, so that an axis with only small scores looks pale
 
 
@@ -82,6 +85,87 @@ class Split:
     ablations: dict[int, float]
 
 
+@dataclass(frozen=True)
+class Neuron:
+    """A `neuron` of a `block`'s MLP, and what it `adds` to a cause's score."""
+
+    block: int
+    neuron: int
+    adds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    """One axis at one token and layer.
+
+    Attributes:
+        layer: The stream after this many blocks.
+        position: Of the token, from 0.
+        axis: Its number.
+        label: Its label, or your name for it.
+        score: In standard deviations, and likewise its `baseline`.
+        estimate: The fall in `total` if the score went to its baseline, by the gradient.
+        measured: The fall when the model is run so.
+        dependents: For the later causes that then lose a fifth or more of their own departure
+            from the baseline, by their index in `causes`: the share that they lose.
+        heads: Blocks × heads: exactly what each adds to the score, less what it adds in any
+            contrast. Likewise `mlps`, for each block, and `neurons`, for the few that add most.
+            The rest is from embeddings, biases and the mean. None if the model has no such parts.
+    """
+
+    layer: int
+    position: int
+    axis: int
+    label: str
+    score: float
+    baseline: float
+    estimate: float
+    measured: float
+    dependents: dict[int, float] = field(repr=False)
+    heads: Matrix | None = field(repr=False)
+    mlps: Vector | None = field(repr=False)
+    neurons: tuple[Neuron, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Together:
+    """The fall `measured` with a `layer`'s best `nodes` at baseline, and with `random` axes."""
+
+    layer: int
+    nodes: int
+    measured: float
+    random: float
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The text whose scores are the baselines.
+
+    Attributes:
+        tokens: Its tokens' text.
+        partners: For each token of the explained text, its position here, or −1.
+        total: The target's lead after it.
+    """
+
+    tokens: tuple[str, ...]
+    partners: Indices
+    total: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Causes:
+    """`ExplainFindings` describes the first six."""
+
+    causes: tuple[Cause, ...]
+    effects: dict[int, Matrix]
+    heads: Matrix
+    mlps: Vector
+    parts: tuple[Part, ...]
+    together: tuple[Together, ...]
+    contexts: dict[int, dict[int, tuple[Context, ...]]]  # by layer and axis, for the page
+    contrast: Contrast | None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ExplainFindings:
     """A text, read on a study's axes.
@@ -92,6 +176,7 @@ class ExplainFindings:
         layer: The one that is shown first, and that any target is split over.
         axis: The one that colours the tokens.
         split: All that was found about the target, or None without one.
+        found: Its causes, if they were looked for.
     """
 
     tokens: tuple[str, ...]
@@ -99,6 +184,37 @@ class ExplainFindings:
     layer: int
     axis: int
     split: Split | None
+    found: Causes | None
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        """The nodes with the largest estimates, measured; the largest measured fall first."""
+        return self._required_causes().causes
+
+    @property
+    def effects(self) -> dict[int, Matrix]:
+        """By layer, tokens × axes: the estimated fall in `total` with a score at its baseline."""
+        return self._required_causes().effects
+
+    @property
+    def heads(self) -> Matrix:
+        """Blocks × heads: the same for a head's output at every token."""
+        return self._required_causes().heads
+
+    @property
+    def mlps(self) -> Vector:
+        """The same for each block's MLP."""
+        return self._required_causes().mlps
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """The heads and MLPs with the largest estimates, measured; the largest fall first."""
+        return self._required_causes().parts
+
+    @property
+    def together(self) -> tuple[Together, ...]:
+        """At the first cause's layer, what 1, 3, 10 and 30 nodes do at once, beside a control."""
+        return self._required_causes().together
 
     @property
     def contributions(self) -> Vector:
@@ -114,6 +230,11 @@ class ExplainFindings:
     def total(self) -> float:
         """The target's logit, less that of `versus`, or else less the mean logit."""
         return self._required_split().total
+
+    def _required_causes(self) -> Causes:
+        if self.found is None:
+            raise InputError("no causes were looked for; give explain a target, and causes above 0")
+        return self.found
 
     def _required_split(self) -> Split:
         if self.split is None:

@@ -8,7 +8,9 @@ import numpy as np
 
 from varilens.core.display import token_label
 from varilens.core.ranking import largest_in_size
-from varilens.report.parts import Report, Table
+from varilens.report.heads import DIRECT, parts_table
+from varilens.report.parts import Report, Section, Table
+from varilens.studies.explain import cause_report
 from varilens.studies.explain.findings import (
     STRONGEST,
     Candidate,
@@ -24,6 +26,8 @@ from varilens.studies.explain.terminal import terminal
 _SUMMARISED = 10
 _CHARTED = 12
 _PAGE_SCORES = 400_000  # keeps a long text's page to a few megabytes
+_TOGETHER = "The fall with the best nodes of the first cause's layer all at their baselines."
+_PARTS = f"How far the gap falls when one's output goes to its baseline at every token. {DIRECT}"
 
 
 def report(why: ExplainFindings, source: str) -> Report:
@@ -43,12 +47,31 @@ def report(why: ExplainFindings, source: str) -> Report:
         summary |= _split_summary(why, why.split)
         axes, rest = terms(why, why.split, len(why.contributions))
         tables["contributions"] = Table(Term._fields, axes + rest)
+    sections = []
+    if found := why.found:
+        findings = cause_report.sentences(why, found) + findings
+        rows, parts = cause_report.rows(why, found), parts_table(found.parts)
+        summary |= {
+            "causes": [dict(zip(cause_report.COLUMNS, row, strict=True)) for row in rows],
+            "heads_and_mlps": found.parts,
+            "together": found.together,
+        }
+        tables |= {"causes": Table(cause_report.COLUMNS, rows), "parts": parts}
+        together = [[one.nodes, one.measured, one.random] for one in found.together]
+        sections = [
+            Section(
+                "Beside a random basis",
+                _TOGETHER,
+                table=Table(["nodes", "these axes", "random axes"], together),
+            ),
+            *([Section("Heads and MLPs", _PARTS, table=parts)] if found.parts else ()),
+        ]
     return Report(
         title=f"A text explained in {source}",
         findings=findings,
         summary=summary,
         terminal=terminal(why, findings),
-        sections=[],
+        sections=sections,
         tables=tables,
         view="explain",
         view_data=partial(page_data, why),
@@ -111,6 +134,7 @@ def page_data(why: ExplainFindings) -> dict[str, Any]:
         "axis": why.axis,
         "layers": {layer: _layer_data(read, first, room) for layer, read in why.layers.items()},
         "split": split,
+        "causes": cause_report.page_data(why, why.found) if why.found else None,
     }
 
 

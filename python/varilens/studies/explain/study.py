@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from varilens.axes.axes import with_names
 from varilens.core.checks import whole_number
 from varilens.core.errors import InputError
@@ -49,6 +51,8 @@ def explain(
     *,
     target: str | int | None = None,
     versus: str | int | None = None,
+    contrast: Text | None = None,
+    causes: int = 24,
     layer: int | None = None,
     axis: int | None = None,
     ablations: int = 5,
@@ -60,7 +64,7 @@ def explain(
     threads: int | None = None,
     progress: bool = False,
 ) -> Explanation:
-    """Show which axes are active in a text, and split the next token's logit over them.
+    """Show which axes are active in a text, and which of them made the next token's logit.
 
     Args:
         model: A hub name or folder (run in float32), or a `Model`.
@@ -70,6 +74,9 @@ def explain(
         target: The token whose logit is split: its text, with any leading space, or its id.
         versus: Another token, to compare the target with. By default it is compared with the mean
             logit, since a shift of every logit predicts nothing.
+        contrast: Another text, whose scores are the baselines. By default each axis's mean is.
+        causes: How many of the axes with the largest estimated effects to measure, at any token
+            and layer. With 0 there is no backward pass, which saves memory on a long text.
         layer: The one to show first and to split over. By default the last that has axes; a
             table's are read at every layer.
         axis: The one that colours the tokens. By default, that which adds most to the target, or
@@ -83,8 +90,8 @@ def explain(
         progress: Show a progress bar on stderr.
 
     Returns:
-        Each token's scores at each layer. With a target, also `contributions`, one for each axis,
-        and `remainder`, which together make up `total`.
+        Each token's scores at each layer. With a target, also `causes`, `effects`, `heads` and
+        `mlps`; and `contributions` and `remainder`, which together make up `total`.
 
     Example:
         >>> model = vl.load_model("gpt2")
@@ -94,21 +101,30 @@ def explain(
         True
     """
     ablations = whole_number(ablations, "ablations", 0, 10**6)
+    causes = whole_number(causes, "causes", 0, 1000)
+    if contrast is not None and (target is None or not causes):
+        raise InputError("a contrast is the baseline for the causes of a target; give a target too")
     given = open_axes(axes, names)
     with using_threads(threads):
         model = model_of(model, revision=revision, backend=backend, device=device)
-        ids = token_ids(
-            model, as_user_turn(text) if chat and isinstance(text, str) else text, "the text"
+        ids, other = (
+            None
+            if one is None
+            else token_ids(model, as_user_turn(one) if chat and isinstance(one, str) else one, what)
+            for one, what in ((text, "the text"), (contrast, "the contrast"))
         )
-        readable = range(model.layers + 1) if given.any_layer else given.layers
-        found = {number: given.at(number, model) for number in readable}
+        if ids is None or (other is not None and np.array_equal(ids, other)):
+            raise InputError("give a text, and if you give a contrast, one that differs from it")
+        found = given.at_every_layer(model)
         layer = max(found) if layer is None else checked_layers(model, [layer])[0]
         if layer not in found:
             held = ", ".join(map(str, found))
             raise InputError(f"there are no axes for layer {layer}; this study has layer {held}")
         if axis is not None:
             axis = whole_number(axis, "axis", 0, len(found[layer].labels) - 1)
-        findings = analyse_text(model, ids, found, layer, axis, target, versus, ablations, progress)
+        findings = analyse_text(
+            model, ids, found, layer, axis, target, versus, ablations, causes, other, progress
+        )
     options = {"axes": axes, "target": target, "versus": versus}
     return Explanation(
         provenance=provenance(model.name, model.revision, **options, layer=layer), **vars(findings)

@@ -8,6 +8,7 @@ import numpy as np
 from varilens.core.display import token_label
 from varilens.core.ranking import largest_in_size
 from varilens.report.parts import Table
+from varilens.studies.explain import cause_report
 from varilens.studies.explain.findings import (
     ExplainedLayer,
     ExplainFindings,
@@ -24,10 +25,12 @@ _BLUES, _ORANGES = (195, 153, 117, 75), (230, 223, 215, 208)
 def terminal(why: ExplainFindings, findings: list[str]) -> str:
     read = why.layers[why.layer]
     parts = ["\n".join(findings)]
+    if why.found:
+        parts.append(cause_report.terminal(why, why.found))
     if sys.stdout and sys.stdout.isatty() and _may_colour():
         parts.append(_coloured(why))
     parts.append(_by_token(why, read))
-    if len(why.layers) > 1:
+    if len(why.layers) > 1 and not why.found:
         rows = [[n, *_strongest(each, -1)] for n, each in why.layers.items()]
         heading = f"strongest at the last token, {token_label(why.tokens[-1])}"
         parts.append(Table(["layer", "score", "axis", heading], rows).text())

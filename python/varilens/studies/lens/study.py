@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -54,6 +55,8 @@ class LensStudy(AxesStudy, LensFindings):
             fingerprint=found.fingerprint,
             model=self.model,
             model_basis=self.model_basis,
+            whitened=True,
+            contexts=partial(self.contexts, layer=layer),
         )
 
     def _report(self, names: Names) -> Report:

@@ -12,8 +12,9 @@ from varilens.core.rows import Rows
 from varilens.models.scoring import passage_states
 from varilens.steering.controls import randomly_rotated
 from varilens.steering.steer import Steer
+from varilens.studies.common.estimate import Estimate
 from varilens.studies.steer.estimates import mean_of, share_of
-from varilens.studies.steer.findings import Erasure, Estimate
+from varilens.studies.steer.findings import Erasure
 from varilens.studies.steer.holdout import HeldOut
 
 

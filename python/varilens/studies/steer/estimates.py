@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from varilens.core.arrays import Vector
-from varilens.studies.steer.findings import Estimate
+from varilens.studies.common.estimate import Estimate
 
 _Z = 1.96
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from varilens.report.style import BLUE, GREEN, INK, MUTED, ORANGE, log_scale, panels
-from varilens.studies.steer.findings import Estimate, Sweep, TaskScore
+from varilens.studies.common.estimate import Estimate
+from varilens.studies.steer.findings import Sweep, TaskScore
 
 
 def fluency(strengths: Sequence[float], perplexities: Sequence[float], plain: float) -> Any:

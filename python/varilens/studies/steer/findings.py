@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from varilens.core.rows import Rows
 from varilens.steering.concept import Concept
 from varilens.steering.rules import Rule
+from varilens.studies.common.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,6 @@ class Continuation:
     strength: float | None
     text: str
     perplexity: float | None
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A `value`, with its 95% interval from `low` to `high`."""
-
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from varilens.models.model import Model
 from varilens.models.scoring import Passage, losses
 from varilens.readers.examples import Examples
 from varilens.steering.steer import Steer
+from varilens.studies.common.estimate import Estimate
 from varilens.studies.common.folds import FOLDS, design_of
 from varilens.studies.common.inputs import example_ids
 from varilens.studies.steer.estimates import difference, mean_of
-from varilens.studies.steer.findings import Estimate
 
 _OPENING = 3  # tokens that serve as a prompt, after any that all the examples share
 _MOST_HELD, _MOST_SCORED = 300, 64  # of each class

@@ -7,8 +7,9 @@ from typing import Any
 from varilens.core.display import visible
 from varilens.report.parts import Section, Table, shown
 from varilens.store.codec import fields_of
+from varilens.studies.common.estimate import Estimate
 from varilens.studies.steer import figures
-from varilens.studies.steer.findings import Erasure, Estimate, Leak, SteerFindings, Sweep, TaskScore
+from varilens.studies.steer.findings import Erasure, Leak, SteerFindings, Sweep, TaskScore
 
 Measurement = tuple[str, str, Section, Sequence[Any]]  # a CSV file's name, finding, section, rows
 

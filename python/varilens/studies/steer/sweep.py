@@ -16,9 +16,10 @@ from varilens.models.scoring import Passage, losses
 from varilens.steering.controls import randomly_rotated
 from varilens.steering.rules import RULES, Rule
 from varilens.steering.steer import Steer
+from varilens.studies.common.estimate import Estimate
 from varilens.studies.steer.continuations import Steering, prompt_ids
 from varilens.studies.steer.estimates import difference, geometric_mean_of, mean_of
-from varilens.studies.steer.findings import Estimate, SteerFindings, Sweep, Trial
+from varilens.studies.steer.findings import SteerFindings, Sweep, Trial
 from varilens.studies.steer.holdout import HeldOut
 from varilens.studies.steer.request import Request
 

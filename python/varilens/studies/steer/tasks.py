@@ -21,10 +21,11 @@ from varilens.steering.controls import randomly_rotated
 from varilens.steering.positions import Positions
 from varilens.steering.rules import RULES, Rule
 from varilens.steering.steer import Steer
+from varilens.studies.common.estimate import Estimate
 from varilens.studies.common.inputs import layer_list
 from varilens.studies.steer.continuations import continuations
 from varilens.studies.steer.estimates import share_of
-from varilens.studies.steer.findings import Estimate, SteerFindings, TaskScore
+from varilens.studies.steer.findings import SteerFindings, TaskScore
 from varilens.studies.steer.request import Request
 
 _METHODS: tuple[tuple[Rule, Positions], ...] = (

@@ -10,6 +10,7 @@ from varilens.core.checks import whole_number
 from varilens.core.display import token_label
 from varilens.core.errors import InputError, warn
 from varilens.core.products import matmul
+from varilens.models.interface import Readout
 from varilens.models.internals import backend_of, plain_ids, readout_of
 from varilens.models.model import Model
 
@@ -21,13 +22,13 @@ def chosen_tokens(
     if target is None and versus is not None:
         raise InputError("versus is what a target is compared with; give a target too")
     given = {"target": target, "versus": versus}
-    tokens = [_token_of(model, texts, one, what) for what, one in given.items() if one is not None]
+    tokens = [token_of(model, texts, one, what) for what, one in given.items() if one is not None]
     if len(set(tokens)) < len(tokens):
         raise InputError(f"target and versus are both {texts[tokens[0]]!r}; change one of them")
     return tokens
 
 
-def _token_of(model: Model, texts: Sequence[str], asked: str | int, what: str) -> int:
+def token_of(model: Model, texts: Sequence[str], asked: str | int, what: str) -> int:
     if not isinstance(asked, str):
         return whole_number(asked, what, 0, len(texts) - 1)
     if not asked:
@@ -70,6 +71,16 @@ def warn_of_missing_space(
                 warn(f"{texts[spaced]!r}, with its space, is likelier here than {asked!r} as given")
 
 
+def required_readout(model: Model) -> Readout:
+    readout = readout_of(model)
+    if readout is None:
+        raise InputError(
+            f"no logit of {model.name} can be split, since {backend_of(model).readout_obstacle}; "
+            "use explain without a target, to see which axes are active"
+        )
+    return readout
+
+
 class Gap:
     """One token's logit less another's or the mean, as a function of last states, in float64.
 
@@ -77,13 +88,7 @@ class Gap:
     """
 
     def __init__(self, model: Model, tokens: list[int]) -> None:
-        readout = readout_of(model)
-        if readout is None:
-            raise InputError(
-                f"no logit of {model.name} can be split, since "
-                f"{backend_of(model).readout_obstacle}; "
-                "leave out the target, to see which axes are active"
-            )
+        readout = required_readout(model)
         columns = readout.table[:, tokens].astype(np.float64)
         every_bias = np.zeros(readout.table.shape[1]) if readout.bias is None else readout.bias
         bias, self.is_lone = every_bias[tokens], len(tokens) == 1
@@ -91,11 +96,20 @@ class Gap:
             columns = np.column_stack([columns, readout.table.mean(axis=1, dtype=np.float64)])
             bias = np.append(bias, every_bias.mean(dtype=np.float64))
         self.readout, self.reading = readout, matmul(readout.mixing, columns)  # width × 2
+        self._tokens = tokens
         self.biases = readout.shift @ columns + bias
         self.signs, self._dtype = np.array([1.0, -1.0]), backend_of(model).dtype
 
     def __call__(self, finals: Matrix) -> Vector:
         return self.sides(finals) @ self.signs
+
+    @property
+    def weights(self) -> Matrix:
+        """1 × vocabulary: the gap as a weighted sum of the logits."""
+        size = self.readout.table.shape[1]
+        weights = np.full((1, size), -1 / size if self.is_lone else 0.0)
+        weights[0, self._tokens] += self.signs[: len(self._tokens)]
+        return weights
 
     def sides(self, finals: Matrix) -> Matrix:
         """States × 2: the target's logit, and what it is compared with."""

@@ -1,0 +1,1 @@
+"""Which few axes and heads carry a behaviour, over many contrast pairs."""

@@ -1,0 +1,163 @@
+"""From a user's pairs to those that can be traced, split so that no text is on both sides."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from varilens.causes.targets import token_of
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.basis import to_trained
+from varilens.core.display import some
+from varilens.core.errors import InputError
+from varilens.core.notes import note
+from varilens.core.products import matmul
+from varilens.core.progress import progress_bar
+from varilens.models.interface import Readout
+from varilens.models.internals import backend_of, token_ids, token_texts
+from varilens.models.model import Model
+from varilens.readers.contrasts import ContrastPair, Contrasts
+
+_FEWEST, _MOST_HELD, _HELD_SHARE = 4, 200, 0.25
+_BATCH_TOKENS = 384  # of the texts; a recorded token takes about a megabyte in GPT-2
+_STANDARD_ERRORS = 1.64  # by which the share of pairs that are right must pass a half
+
+
+class Pair(NamedTuple):
+    place: str
+    text: Indices
+    contrast: Indices
+    target: int
+    versus: int
+    group: int = 0  # pairs that share a text, directly or through others, have the same
+
+
+def gaps_of(readout: Readout, pairs: Sequence[Pair], finals: Matrix, numbers: Indices) -> Vector:
+    """For each last state, the target's logit less that of `versus`, in the pair of its number."""
+    tokens = np.array([(pair.target, pair.versus) for pair in pairs])[numbers % len(pairs)]
+    return _logits(readout, finals, tokens) @ [1, -1]
+
+
+def in_batches(pairs: Sequence[Pair]) -> Iterator[Sequence[Pair]]:
+    first = total = 0
+    for index, pair in enumerate(pairs):
+        total += max(len(pair.text), len(pair.contrast))
+        if total > _BATCH_TOKENS and index > first:
+            yield pairs[first:index]
+            first, total = index, max(len(pair.text), len(pair.contrast))
+    yield pairs[first:]
+
+
+def screened(
+    model: Model, readout: Readout, given: Contrasts, progress: bool
+) -> tuple[list[Pair], dict[str, tuple[str, ...]]]:
+    """The pairs that the model gets right, and the others' places, by why they are left out."""
+    texts = token_texts(model)
+    left_out: dict[str, list[str]] = {"several tokens": [], "no difference": [], "wrong": []}
+    # A cell loses its leading space, so its words are read both ways, and the model chooses.
+    readings = [
+        [_encoded(model, texts, one, spaced) for one in given.pairs]
+        for spaced in range(1 + given.in_cells)
+    ]
+    candidates = []
+    for one, *ways in zip(given.pairs, *readings, strict=True):
+        if not (found := list(filter(None, ways))):
+            left_out["several tokens"].append(one.place)
+        elif found[0].target == found[0].versus or np.array_equal(found[0].text, found[0].contrast):
+            left_out["no difference"].append(one.place)
+        else:
+            candidates.append(found)
+    right, spaced, done = [], 0, 0
+    with progress_bar("reading the pairs", len(candidates), progress) as bar:
+        for batch in in_batches([ways[0] for ways in candidates]) if candidates else ():
+            finals = _finals(model, [one.text for one in batch] + [one.contrast for one in batch])
+            choices = candidates[done : done + len(batch)]
+            tokens = np.array(
+                [[x for one in (w[0], w[-1]) for x in (one.target, one.versus)] for w in choices]
+            )
+            own, other = np.split(_logits(readout, finals, np.vstack([tokens, tokens])), 2)
+            for ways, ours, theirs in zip(choices, own, other, strict=True):
+                way = int(ours[2:].max() > ours[:2].max())
+                gap, contrasted = (x[2 * way] - x[2 * way + 1] for x in (ours, theirs))
+                spaced += way
+                if gap > max(contrasted, 0):
+                    right.append(ways[way])
+                else:
+                    left_out["wrong"].append(ways[way].place)
+            done += len(batch)
+            bar.update(len(batch))
+    if spaced:
+        note(f"the answers of {spaced:,} pairs with a space before them, which is likelier there")
+    _require_behaviour(model, len(right), left_out)
+    return right, {why: tuple(places) for why, places in left_out.items()}
+
+
+def split(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
+    """Those to choose causes on, and those to score them on, each in a random order."""
+    numbers: dict[bytes, int] = {}
+    ends = np.array(
+        [[numbers.setdefault(x.tobytes(), len(numbers)) for x in one[1:3]] for one in pairs]
+    )
+    links = coo_array((np.ones(len(pairs)), tuple(ends.T)), shape=(len(numbers),) * 2)
+    groups = connected_components(links, directed=False)[1][ends[:, 0]]
+    rng, sizes = np.random.default_rng(seed), np.bincount(groups)
+    held, count = set(), 0
+    for group in rng.permutation(len(sizes)).tolist():
+        if (
+            count < min(_HELD_SHARE * len(pairs), _MOST_HELD)
+            and count + sizes[group] <= len(pairs) / 2
+        ):
+            held.add(group)
+            count += sizes[group]
+    if not held:
+        raise InputError(
+            "all the pairs are linked by texts that they share, so none can be held out; give "
+            "pairs with texts and contrasts of their own"
+        )
+    mixed = [pairs[n]._replace(group=int(groups[n])) for n in rng.permutation(len(pairs))]
+    return [x for x in mixed if x.group not in held], [x for x in mixed if x.group in held]
+
+
+def _encoded(model: Model, texts: Sequence[str], pair: ContrastPair, spaced: int) -> Pair | None:
+    """None unless each answer is one token."""
+    ids = [token_ids(model, x, f"a text of {pair.place}") for x in (pair.text, pair.contrast)]
+    answers = [f" {x}" if spaced and str(x)[0] != " " else x for x in (pair.target, pair.versus)]
+    try:
+        target, versus = (token_of(model, texts, x, f"an answer of {pair.place}") for x in answers)
+    except InputError:
+        if not all(isinstance(answer, str) for answer in answers):
+            raise
+        return None
+    return Pair(pair.place, ids[0], ids[1], target, versus)
+
+
+def _finals(model: Model, sequences: list[Indices]) -> Matrix:
+    ((_, stream),) = backend_of(model).states(sequences, [model.layers], {})
+    last = np.cumsum(list(map(len, sequences))) - 1
+    return to_trained(stream[last].astype(np.float64), model.basis)
+
+
+def _logits(readout: Readout, finals: Matrix, tokens: Indices) -> Matrix:
+    """Those of a few tokens for each state."""
+    rows = readout.scale(finals)[:, None] * matmul(finals, readout.mixing) + readout.shift
+    logits = np.einsum("ne,nte->nt", rows, readout.table.T[tokens].astype(np.float64))
+    return readout.capped(logits if readout.bias is None else logits + readout.bias[tokens])
+
+
+def _require_behaviour(model: Model, right: int, left_out: dict[str, list[str]]) -> None:
+    tried = right + len(left_out["wrong"])
+    if tried < _FEWEST:
+        reasons = "; ".join(f"{why}: {some(places)}" for why, places in left_out.items() if places)
+        raise InputError(
+            f"only {tried} pairs can be used, and {_FEWEST} are needed; for one, use explain with "
+            f"a contrast. Each answer must be one token, and the texts must differ. {reasons}"
+        )
+    if right - tried / 2 < _STANDARD_ERRORS * math.sqrt(tried) / 2:
+        raise InputError(
+            f"{model.name} lacks this behaviour, so there is nothing to trace: it gets "
+            f"{right:,} of {tried:,} right, as chance could. Right means that it prefers the "
+            f"target, and more so than after the contrast. Wrong: {some(left_out['wrong'])}"
+        )

@@ -1,0 +1,158 @@
+"""`trace`, and its result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import get_args
+
+from varilens.causes.controls import Control
+from varilens.causes.targets import required_readout
+from varilens.core.checks import one_of, valid_seed, whole_number
+from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes
+from varilens.core.paths import PathLike
+from varilens.core.progress import progress_bar
+from varilens.core.threads import using_threads
+from varilens.models.internals import quickened
+from varilens.models.model import Model
+from varilens.readers.contrasts import ContrastSource, read_contrasts
+from varilens.report.parts import Names, Report, listed
+from varilens.studies.common.axes import AxesSource, open_axes
+from varilens.studies.common.inputs import BackendChoice, layer_list, model_of
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.study import Study
+from varilens.studies.trace.analysis import Choice, scored
+from varilens.studies.trace.findings import Sufficiency, TraceFindings
+from varilens.studies.trace.pairs import in_batches, screened, split
+from varilens.studies.trace.report import report
+
+_NODES = (1, 3, 10, 30)
+_DEPTHS = (1 / 3, 2 / 3, 5 / 6)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace(Study, TraceFindings):
+    """What `trace` returns."""
+
+    _kind = "trace"
+
+    def recovered(self, nodes: int, layer: int, control: Control | None = None) -> float:
+        """Keep a layer's best nodes, and set the rest to their mean over the task.
+
+        Args:
+            nodes: How many. What `curves` lacks is measured now, unless this was loaded.
+            layer: One that has axes.
+            control: "pca", "raw" or "random", for the same with other axes.
+
+        Returns:
+            The share of the gap that remains, on held-out pairs.
+        """
+        return self._sufficiency(nodes, layer, control).recovered.value
+
+    def removed(self, nodes: int, layer: int, control: Control | None = None) -> float:
+        """Set only a layer's best nodes to their mean. The arguments are as for `recovered`.
+
+        Returns:
+            The share of the gap that is lost, on held-out pairs.
+        """
+        return self._sufficiency(nodes, layer, control).removed.value
+
+    def _sufficiency(self, nodes: int, layer: int, control: Control | None) -> Sufficiency:
+        if control is not None:
+            one_of(control, "control", get_args(Control))
+        if layer not in self.fingerprints:
+            raise InputError(f"layer {layer} has no axes; these have: {listed(self.fingerprints)}")
+        question = layer, control, whole_number(nodes, "nodes", 0, 10**9)
+        for one in self.curves:
+            if (one.layer, one.control, one.nodes) == question:
+                return one
+        if "_score" not in vars(self):
+            layers = listed(dict.fromkeys(one.layer for one in self.curves))
+            raise InputError(
+                f"a saved trace has only {listed(_NODES)} nodes at layers {layers}; run it again "
+                "to measure others"
+            )
+        return vars(self)["_score"]([question], False)[1][0]
+
+    def _report(self, names: Names) -> Report:
+        return report(self, names, self.provenance["source"])
+
+    def _fingerprints(self) -> set[str]:
+        return set(self.fingerprints.values())
+
+
+@remembering_inputs
+@collecting_notes()
+def trace(
+    model: Model | PathLike,
+    pairs: ContrastSource,
+    axes: AxesSource,
+    *,
+    layers: int | Iterable[int] | None = None,
+    seed: int = 0,
+    revision: str | None = None,
+    backend: BackendChoice = None,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Trace:
+    """Find the few axes and heads that carry a behaviour, and test whether they suffice.
+
+    Args:
+        model: A hub name or folder (run in float32), or a `Model`.
+        pairs: A file or a DataFrame with the columns text, contrast, target and versus, or a list
+            of such tuples. After the text, the model should prefer the target to `versus`.
+        axes: As for `explain`.
+        layers: Those to score beside the controls. By default three, from a third of the way up.
+            Causes are found at every layer that has axes.
+        seed: Decides which pairs are held out.
+        revision: As for `load_model`, and likewise `backend` and `device`.
+        threads: How many to use. By default, as set by `using_threads`.
+        progress: Show progress bars on stderr.
+
+    Returns:
+        The causes, the heads and MLPs, and the share of the gap that a few nodes recover.
+
+    Raises:
+        InputError: If the model lacks the behaviour.
+    """
+    given, seed, read = open_axes(axes), valid_seed(seed), read_contrasts(pairs)
+    with using_threads(threads):
+        model = model_of(model, revision=revision, backend=backend, device=device)
+        found, readout, quick = (
+            given.at_every_layer(model),
+            required_readout(model),
+            quickened(model),
+        )
+        nearest = {min(found, key=lambda n: abs(n - x * model.layers)) for x in _DEPTHS}
+        shown = sorted(nearest) if layers is None else layer_list(model, layers)
+        if missing := [layer for layer in shown if layer not in found]:
+            raise InputError(f"layer {missing[0]} has no axes; these have: {listed(found)}")
+        right, left_out = screened(quick, readout, read, progress)
+        choosing, held = split(right, seed)
+        choice = Choice(model, readout, found)
+        with progress_bar("estimating", len(choosing), progress) as bar:
+            first, *others = in_batches(choosing)
+            for batch in others:
+                choice.add(batch)
+                bar.update(len(batch))
+            causes, parts = choice.measured(first, choice.add(first))
+        score = partial(scored, quick, readout, choice, held)
+        gap, curves = score(list(product(shown, (None, *get_args(Control)), _NODES)), progress)
+    study = Trace(
+        provenance=provenance(model.name, model.revision, axes=axes, layers=shown, seed=seed),
+        causes=causes,
+        heads=choice.parts[0, :, :-1],
+        mlps=choice.parts[0, :, -1],
+        parts=parts,
+        curves=curves,
+        gap=gap,
+        chosen_on=len(choosing),
+        held_out=len(held),
+        left_out=left_out,
+        fingerprints={layer: one.fingerprint for layer, one in found.items()},
+    )
+    vars(study)["_score"] = score
+    return study

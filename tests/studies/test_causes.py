@@ -1,0 +1,184 @@
+"""What `explain` says of causes, against steering, finite differences and PyTorch's hooks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+from transformers import AutoModelForCausalLM
+
+import varilens as vl
+from tests import tiny
+from tests.report.test_browser import browser, page  # noqa: F401
+from tests.studies.test_explain import GAP, lens, lens_of  # noqa: F401
+from tests.support import run
+from varilens.causes.alignment import BEFORE, ROLES, partners, roles
+from varilens.steering.axis import basis_name
+
+IDS, OTHER = [5, 60, 7, 80, 9, 33], [5, 60, 8, 80, 9, 33]
+
+
+def gap(model, ids=IDS, steer=None):
+    logits = model.logits(ids, last=True, steer=steer)
+    return logits[GAP["target"]] - logits[GAP["versus"]]
+
+
+def clamp(lens, cause, value):  # noqa: F811
+    return lens.steer(cause.axis, "clamp", value, layer=cause.layer, positions=[cause.position])
+
+
+@pytest.fixture(scope="module")
+def why(gpt2, lens):  # noqa: F811
+    return vl.explain(gpt2, IDS, lens, contrast=OTHER, **GAP)
+
+
+@pytest.mark.parametrize("contrast", [None, OTHER, [5, 60, 8, 4, 80, 9, 33], [5, 80, 9, 33]])
+def test_a_measurement_is_what_steering_does(model, corpus, contrast):
+    axes = lens_of(model, corpus)
+    found = vl.explain(model, IDS, axes, contrast=contrast, **GAP)
+    falls = [cause.measured for cause in found.causes]
+    assert len(falls) == 24
+    assert falls == sorted(falls, reverse=True)
+    for cause in found.causes:
+        assert contrast or cause.baseline == pytest.approx(0, abs=1e-5)
+        left = gap(model, steer=clamp(axes, cause, cause.baseline))
+        assert found.total - left == pytest.approx(cause.measured, abs=1e-5)
+        step = 1e-3 * (cause.score - cause.baseline)
+        above, below = (
+            gap(model, steer=clamp(axes, cause, cause.score + x)) for x in (step, -step)
+        )
+        assert (above - below) / 2e-3 == pytest.approx(cause.estimate, rel=1e-3, abs=1e-5)
+        assert found.effects[cause.layer][cause.position, cause.axis] == pytest.approx(
+            cause.estimate
+        )
+    assert max(abs(cause.measured - cause.estimate) for cause in found.causes) > 1e-3
+
+
+def test_baselines_are_the_contrasts_scores(gpt2, lens, why):  # noqa: F811
+    other = vl.explain(gpt2, OTHER, lens)
+    for cause in why.causes:
+        assert cause.position >= 2
+        score = other.layers[cause.layer].scores[cause.position, cause.axis]
+        assert cause.baseline == pytest.approx(score, abs=1e-5)
+    assert not any(effects[:2].any() for effects in why.effects.values())
+
+
+def test_writers_add_up_to_a_departure(why):
+    later = [cause for cause in why.causes if cause.position > 2]  # the same token in both texts
+    assert later
+    for cause in later:
+        written = cause.heads.sum() + cause.mlps.sum()
+        assert written == pytest.approx(cause.score - cause.baseline, abs=1e-5)
+        assert not cause.heads[cause.layer :].any()
+        assert all(neuron.block < cause.layer for neuron in cause.neurons)
+
+
+def test_a_dependent_loses_its_share(gpt2, lens, why):  # noqa: F811
+    pairs = [(c, why.causes[n], share) for c in why.causes for n, share in c.dependents.items()]
+    assert pairs
+    for cause, later, share in pairs:
+        steer = clamp(lens, cause, cause.baseline)
+        left = later.score - share * (later.score - later.baseline)
+        there, restored = (
+            gap(gpt2, steer=[steer, clamp(lens, later, score)]) for score in (left, later.score)
+        )
+        assert there == pytest.approx(gap(gpt2, steer=steer), abs=1e-5)
+        assert restored != pytest.approx(there, abs=1e-5)
+
+
+def test_heads_and_mlps_are_measured_as_hooks_would(gpt2_folder, why):
+    stock = AutoModelForCausalLM.from_pretrained(gpt2_folder, dtype=torch.float64).eval()
+
+    def fall(part):
+        block, kept = stock.transformer.h[part.block], []
+        size = tiny.WIDTH // 4
+        units = (
+            slice(None) if part.head is None else slice(size * part.head, size * part.head + size)
+        )
+
+        def swap(_, inputs):
+            kept.append(inputs[0])
+            swapped = inputs[0].clone()
+            swapped[..., units] = kept[0][..., units]
+            return swapped
+
+        write = (block.mlp if part.head is None else block.attn).c_proj
+        with torch.no_grad(), write.register_forward_pre_hook(swap):
+            _, logits = (stock(torch.tensor([ids])).logits[0, -1] for ids in (OTHER, IDS))
+        return why.total - float(logits[GAP["target"]] - logits[GAP["versus"]])
+
+    assert why.heads.shape == (tiny.LAYERS, 4)
+    assert {part.head is None for part in why.parts} == {True, False}
+    for part in why.parts:
+        assert part.measured == pytest.approx(fall(part), abs=1e-6)
+
+
+def test_only_the_last_mlp_has_no_path_but_the_direct_one(why):
+    for part in why.parts:
+        is_last = (part.block, part.head) == (tiny.LAYERS - 1, None)
+        assert (part.direct == pytest.approx(part.estimate, abs=1e-9)) == is_last
+
+
+@pytest.mark.parametrize("kind", ["rebased", "torch"])
+def test_the_same_causes_in_any_basis_and_backend(gpt2, gpt2_folder, lens, why, oblique, kind):  # noqa: F811
+    model = gpt2.in_basis(oblique)
+    if kind == "torch":
+        model = vl.load_model(gpt2_folder, "float64", backend="torch")
+    lens = replace(lens, model_basis=basis_name(model.basis))
+    again = vl.explain(model, IDS, lens, contrast=OTHER, **GAP)
+    for ours, theirs in zip(why.causes, again.causes, strict=True):
+        assert (ours.layer, ours.position, ours.axis) == (
+            theirs.layer,
+            theirs.position,
+            theirs.axis,
+        )
+        assert ours.measured == pytest.approx(theirs.measured, abs=1e-6)
+        np.testing.assert_allclose(ours.heads, theirs.heads, atol=1e-6)
+    np.testing.assert_allclose(again.heads, why.heads, atol=1e-6)
+    assert np.abs(vl.explain(model, IDS, lens, **GAP).heads - why.heads).max() > 1e-3
+
+
+@given(*[st.lists(st.integers(0, 3), min_size=1, max_size=7).map(np.array)] * 2)
+def test_alignment_keeps_order_and_joins_the_last_tokens(text, contrast):
+    found = partners(text, contrast)
+    assert found[-1] == len(contrast) - 1
+    assert (np.diff(found[found >= 0]) > 0).all()
+    before = roles(text, contrast) == BEFORE
+    assert (text[before] == contrast[: before.sum()]).all()
+    assert ROLES[roles(text, contrast)[-1]] == ("last" if text[-1] == contrast[-1] else "differing")
+
+
+def test_what_cannot_be_aligned_is_said(gpt2, lens):  # noqa: F811
+    longer = vl.explain(gpt2, IDS, lens, contrast=[5, 80, 9, 33], **GAP)
+    assert "no partner in the contrast" in str(longer)
+    assert not {1, 2} & {cause.position for cause in longer.causes}
+    assert "no partner in the text" in str(vl.explain(gpt2, IDS[2:], lens, contrast=OTHER, **GAP))
+
+
+def test_mistakes(gpt2, lens):  # noqa: F811
+    with pytest.raises(vl.InputError, match="give a target"):
+        vl.explain(gpt2, IDS, lens, contrast=OTHER)
+    with pytest.raises(vl.InputError, match="differs"):
+        vl.explain(gpt2, IDS, lens, contrast=IDS, **GAP)
+    with pytest.raises(vl.InputError, match="no causes were looked for"):
+        _ = vl.explain(gpt2, IDS, lens, causes=0, **GAP).causes
+
+
+def test_the_command_and_its_page(gpt2, gpt2_folder, lens, tmp_path, page):  # noqa: F811
+    lens.save(tmp_path / "lens")
+    text, options = "The </script> film was", ["--target", " a", "--contrast", "The plot was"]
+    out = ["--axes", tmp_path / "lens", "--out", tmp_path / "why"]
+    assert "The largest cause" in run("explain", gpt2_folder, text, *options, *out).output
+    stored = vl.load(tmp_path / "why")
+    top = stored.causes[0]
+    page.goto((tmp_path / "why/report.html").as_uri())
+    expect(page.locator("#detail h3")).to_contain_text(f"{top.axis} of layer {top.layer}")
+    steer = eval(page.locator("#detail code").inner_text(), {"lens": lens})
+    logits = gpt2.logits(text, last=True, steer=steer)
+    left = logits[stored.split.target.id] - logits.mean()
+    assert stored.total - left == pytest.approx(top.measured, rel=0.05)
+    page.locator("#map button").last.click()
+    expect(page.locator("#cell-title")).to_contain_text("Layer 0")
