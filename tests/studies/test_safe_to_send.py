@@ -15,9 +15,9 @@ import varilens as vl
 from tests.support import ROOT, clusters, questionnaire, run, scrambled
 from varilens.axes import excerpts
 from varilens.axes.contexts import BEFORE
+from varilens.causes import targets
 from varilens.core.paths import name_of
 from varilens.corpus.states import Corpus
-from varilens.studies.explain import targets
 
 PLACE = "secret client"
 
