@@ -36,7 +36,7 @@ def with_peers() -> None:
             ).hidden_states
         return np.stack([hidden[layer].flatten(0, 1).numpy() for layer in LAYERS])
 
-    windows = sample_windows(BOOKS, tokenizer.encode, RECIPE["tokens"], 128)
+    windows = sample_windows(BOOKS, tokenizer.encode, RECIPE["tokens"], 128).ids
     corpus = np.hstack([states(windows[n : n + 8]) for n in range(0, len(windows), 8)])
     examples = np.stack(
         [

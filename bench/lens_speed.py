@@ -14,8 +14,7 @@ import numpy as np
 
 import varilens as vl
 from bench import common
-from bench.lens_evidence.dictionary import Dictionary
-from bench.lens_evidence.sparsity import kurtosis, matches
+from bench.lens_evidence import kurtosis, matches
 from varilens.corpus.request import CorpusRequest, corpus_windows
 from varilens.studies.lens.analysis import held_out_rows
 from varilens.studies.lens.study import LensStudy
@@ -75,10 +74,10 @@ def streamed() -> Iterator[list[Any]]:
         for tokens, paths in ((TOKENS, parts[:2]), (325_000, parts[:2]), (650_000, parts[2:])):
             runs = [lens(name, "--layers", 3, "--corpus", x, "--tokens", tokens) for x in paths]
             layers = [run[-1].layers[3] for run in runs]
-            fits = [Dictionary.of_basis(one.mean, one.projection) for one in layers]
-            sizes = matches(*fits, rows) if fits[1:] else None
+            fits = [(rows - one.mean) @ one.projection for one in layers]
+            sizes = matches(*fits) if fits[1:] else None
             stability = ["", ""] if sizes is None else [np.median(sizes), int((sizes >= 0.8).sum())]
-            yield [layers[0].rows, *runs[0][:3], np.median(kurtosis(fits[0], rows)), *stability]
+            yield [layers[0].rows, *runs[0][:3], np.median(kurtosis(fits[0])), *stability]
 
 
 def against_icalens(python: Path) -> Iterator[list[Any]]:
@@ -92,9 +91,8 @@ def against_icalens(python: Path) -> Iterator[list[Any]]:
         peer = [python, Path(__file__).with_name("icalens_peer.py"), task]
         theirs, _ = common.timed(lambda: subprocess.run(peer, check=True, capture_output=True))
         scores = [np.load(task.with_name(f"scores{layer}.npy")) for layer in layers]
-    same = Dictionary.of_basis(np.zeros(model.width), np.eye(model.width))
     yield ["varilens", ours, *(np.median(found.layers[n].kurtosis) for n in layers), ""]
-    yield ["icalens", theirs, *(np.median(kurtosis(same, x)) for x in scores), theirs / ours]
+    yield ["icalens", theirs, *(np.median(kurtosis(x)) for x in scores), theirs / ours]
 
 
 def main() -> None:

@@ -51,7 +51,9 @@ def whitened_activations(rows: int = 65_536) -> Matrix:
     if not path.exists():
         model = vl.load_model(common.MODELS["gpt2"], "float32")
         spare = rows // 20  # for the first positions, and since the count is only approximate
-        windows = sample_windows(common.SHARED / "text/books", model.encode, rows + spare, _WINDOW)
+        windows = sample_windows(
+            common.SHARED / "text/books", model.encode, rows + spare, _WINDOW
+        ).ids
         states = np.asarray(model.residuals(windows, _LAYER, "none", keep_first=False), float)
         if len(states) < rows:
             raise RuntimeError(f"the books gave only {len(states):,} of {rows:,} rows")

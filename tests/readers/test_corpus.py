@@ -68,7 +68,7 @@ def test_documents_get_equal_shares_along_their_length():
     file("long.txt", numbers(100_000, 90_000))
     lines = [json.dumps({"text": numbers(*run)}) for run in [(200_000, 5000), (300_000, 7)]]
     file("more.jsonl", "\n".join(lines))
-    windows = sample_windows(".", encode, 407, 10)
+    windows = sample_windows(".", encode, 407, 10).ids
     assert Counter(ids[0] // 100_000 for ids in windows) == {1: 20, 2: 20, 3: 1}
     assert all((np.diff(ids) == 1).all() for ids in windows)
     assert np.ptp([ids[0] for ids in windows[:20]]) > 80_000
@@ -82,7 +82,7 @@ def test_a_long_text_is_tokenised_in_pieces_and_no_token_is_lost(monkeypatch):
         sizes.append(len(text))
         return encode(text)
 
-    windows = sample_windows(file("a.txt", numbers(0, 1000)), measured, 5000, 7)
+    windows = sample_windows(file("a.txt", numbers(0, 1000)), measured, 5000, 7).ids
     assert np.concatenate(windows).tolist() == list(range(1000))
     assert {len(ids) for ids in windows[:-1]} == {7}
     assert max(sizes) < 110
@@ -91,7 +91,7 @@ def test_a_long_text_is_tokenised_in_pieces_and_no_token_is_lost(monkeypatch):
 @pytest.mark.parametrize("tokens", [50, 5000])
 @pytest.mark.parametrize("start", [(1,), (1, 2)])
 def test_every_window_begins_with_the_start_tokens(tokens, start):
-    windows = sample_windows(file("a.txt", numbers(100, 900)), encode, tokens, 10, start)
+    windows = sample_windows(file("a.txt", numbers(100, 900)), encode, tokens, 10, start).ids
     assert {tuple(ids[: len(start)]) for ids in windows} == {start}
     assert max(map(len, windows)) == 10
     if tokens == 5000:
@@ -111,7 +111,7 @@ def test_files_without_documents_are_skipped_and_named():
     for name, text in others.items():
         file(f"d/{name}", text)
     with collecting_notes():
-        assert [ids.tolist() for ids in sample_windows("d", encode, 100, 10)] == [[1, 2, 3]]
+        assert [ids.tolist() for ids in sample_windows("d", encode, 100, 10).ids] == [[1, 2, 3]]
         assert notes() == [
             f"a.TXT: 3 tokens of 1 document; skipped as empty or not text: {', '.join(others)}"
         ]
@@ -154,7 +154,7 @@ def test_a_pipe_is_read_once(text):
     os.close(into)
     source = [Path(f"/dev/fd/{out}"), Path(file("a.txt", "4 5"))]
     assert len(corpus_files(source)) == 2
-    windows = sample_windows(source, encode, 100, 10)
+    windows = sample_windows(source, encode, 100, 10).ids
     os.close(out)
     assert [ids.tolist() for ids in windows] == [[1, 2, 3], [4, 5]]
 

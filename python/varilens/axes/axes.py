@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from varilens.axes.contexts import Context
-from varilens.core.arrays import Matrix, Vector, read_only
+from varilens.core.arrays import Matrix, Vector, read_only, unit_rows
 from varilens.core.basis import Basis, to_trained
 from varilens.core.checks import one_of, real_number, whole_number
 from varilens.core.display import visible
@@ -22,6 +22,10 @@ from varilens.steering.axis import Axis, check_owner
 from varilens.steering.positions import Positions
 from varilens.steering.steer import Steer
 
+HEDGED = (
+    "A label after ? describes the axis's highest scores, and was not confirmed on held-out text "
+    "at the score in question."
+)
 AxisRule = Literal["ablate", "clamp", "add"]
 
 
@@ -44,6 +48,9 @@ class Axes:
         model_basis: A phrase that names the basis which that model must be in, if any.
         fits_table: For a table's axes, whether a model's token table is the one that they are of.
         whitened: Whether the scores are uncorrelated on the text that they were fitted to.
+        holds_from: The score from which each label fits most held-out tokens, if that was measured.
+        pooling: For axes of documents, how their states are pooled. Each vector is then scaled to
+            `length` before it is scored.
         contexts: Gives the places in that text where an axis is highest.
     """
 
@@ -60,6 +67,9 @@ class Axes:
     source: str | None = None
     revision: str | None = None
     whitened: bool = False
+    holds_from: Vector | None = None
+    pooling: str | None = None
+    length: float | None = None
     contexts: Callable[[int], Sequence[Context]] | None = None
 
     @classmethod
@@ -117,7 +127,8 @@ class Axes:
         check_same_place(self, rows, layers=True)
         if rows.shape[1] != self.width:
             raise InputError(f"the rows have width {rows.shape[1]}, not {self.width}")
-        return matmul(rows.trained() - self.center, self.projection)
+        trained = rows.trained() if self.length is None else self.length * unit_rows(rows.trained())
+        return matmul(trained - self.center, self.projection)
 
     @property
     def center(self) -> Vector:
@@ -214,6 +225,13 @@ def other_table(model: Model) -> InputError:
 
 def caption(label: str, noise: bool) -> str:
     return f"{label} (noise)".lstrip() if noise else label
+
+
+def hedged(label: str, holds_from: float, score: float) -> str:
+    """A label as it may be shown beside a score. report/assets/tokens.js does the same."""
+    if score >= holds_from:
+        return label
+    return f"? {label}" + (f" (holds from +{holds_from:.0f})" if holds_from < np.inf else "")
 
 
 def with_names(

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,20 @@ _CROWD = 3  # a token that leads this many axes of a layer does not tell them ap
 _PROMOTED = 5  # further down the list, a token would not stand for the rest
 
 
+class Reading(NamedTuple):
+    """What an axis fires on, and whether that speaks of the token and of the one before it."""
+
+    text: str
+    by_token: bool
+    by_before: bool
+
+
 def labels_of(
     tokens: Sequence[str], ids: Indices, scores: Matrix, promoted: Indices | None, noise: Vector
 ) -> list[str]:
     """Such as "the · this (after by) → standards · usual". Empty for noise.
 
-    That is the commonest tokens at an axis's highest places, what comes before them if they alone
-    say too little, and the most promoted of the tokens that the text uses.
+    That is an axis's reading, and the most promoted of the tokens that the text uses.
 
     Args:
         tokens: The text of each id.
@@ -30,36 +38,52 @@ def labels_of(
         promoted: Axes × token ids, the most promoted first.
         noise: Whether each axis is noise.
     """
-
-    @cache
-    def word(token: int) -> str:
-        return token_label(tokens[token].strip(" ") or tokens[token])
-
-    def words(some: Indices) -> list[str]:
-        return [word(token) for token in some.tolist() if token >= 0]
-
-    strong = scores >= _STRONG * scores[:, :3].min(axis=1, keepdims=True)
-    strong[:, 0] = True
-    read = {j: words(ids[j, strong[j], BEFORE]) for j in np.flatnonzero(~noise).tolist()}
-    counted = {j: _counted(some) for j, some in read.items()}
-    leads = Counter(counts[0][0].lower() for counts in counted.values())
     # The direct path favours tokens that were hardly trained. Those are not in the text.
-    familiar = np.isin(np.arange(len(tokens)), ids)
-
-    labels = [""] * len(ids)
-    for j, counts in counted.items():
-        label = _few(counts, len(read[j]))
-        before = _counted(words(ids[j, strong[j], BEFORE - 1]))
-        crowded = leads[counts[0][0].lower()] >= _CROWD and counts[0][1] >= len(read[j]) / 2
-        repeats = before[0][1] if before else 0
-        if repeats > 1 and (crowded or (label.endswith("…") and repeats >= _MOST * len(read[j]))):
-            label += f" (after {_few(before, len(read[j]))})"
+    familiar, labels = np.isin(np.arange(len(tokens)), ids), [""] * len(ids)
+    for j, reading in readings(tokens, ids, scores, noise).items():
+        labels[j] = reading.text
         if promoted is not None:
             most = promoted[j, :_PROMOTED]
-            if written := _distinct(words(most[familiar[most]]))[:2]:
-                label += " → " + " · ".join(written)
-        labels[j] = label
+            if written := _distinct(_words(tokens, most[familiar[most]]))[:2]:
+                labels[j] += " → " + " · ".join(written)
     return labels
+
+
+def readings(
+    tokens: Sequence[str], ids: Indices, scores: Matrix, noise: Vector
+) -> dict[int, Reading]:
+    """The commonest tokens at the highest places, and what precedes them if they say too little."""
+    strong = strong_places(scores)
+    read = {j: _words(tokens, ids[j, strong[j], BEFORE]) for j in np.flatnonzero(~noise).tolist()}
+    counted = {j: _counted(some) for j, some in read.items()}
+    leads = Counter(counts[0][0].lower() for counts in counted.values())
+    found = {}
+    for j, counts in counted.items():
+        text = _few(counts, len(read[j]))
+        before = _counted(_words(tokens, ids[j, strong[j], BEFORE - 1]))
+        crowded = leads[counts[0][0].lower()] >= _CROWD and counts[0][1] >= len(read[j]) / 2
+        repeats, is_open = before[0][1] if before else 0, text.endswith("…")
+        found[j] = Reading(text, by_token=True, by_before=False)
+        if repeats > 1 and (crowded or (is_open and repeats >= _MOST * len(read[j]))):
+            after = _few(before, len(read[j]))
+            by_before = not after.endswith("…")
+            found[j] = Reading(f"{text} (after {after})", not (is_open and by_before), by_before)
+    return found
+
+
+def strong_places(scores: Matrix) -> Matrix:
+    strong = scores >= _STRONG * scores[:, :3].min(axis=1, keepdims=True)
+    strong[:, 0] = True
+    return strong
+
+
+def _words(tokens: Sequence[str], ids: Indices) -> list[str]:
+    return [_word(tokens[token]) for token in ids.tolist() if token >= 0]
+
+
+@lru_cache(2**16)
+def _word(token: str) -> str:
+    return token_label(token.strip(" ") or token)
 
 
 def _few(counts: list[tuple[str, int]], total: int) -> str:

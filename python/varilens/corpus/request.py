@@ -106,18 +106,19 @@ def corpus_windows(
     if documents.are_chats():
         window = _window(model, request, _DEFAULT_CHAT_WINDOW)
         ids = sample_chats(documents, partial(recorded_ids, model), tokens, window)
-        opening = _opening_of_chats(ids, request.keep_first)
+        windows = Windows.of(ids, _opening_of_chats(ids, request.keep_first))
     else:
         window, start = _window(model, request, _DEFAULT_WINDOW), start_tokens(model)
         elsewhere = partial(workers.tokenise, model) if workers else None
-        ids = sample_windows(documents, partial(plain_ids, model), tokens, window, start, elsewhere)
-        opening = max(len(start), 1)
-    if (largest := max(map(np.max, ids))) >= (vocabulary := backend_of(model).sizes.vocabulary):
+        encode = partial(plain_ids, model)
+        windows = sample_windows(documents, encode, tokens, window, start, elsewhere)
+    largest, vocabulary = max(map(np.max, windows.ids)), backend_of(model).sizes.vocabulary
+    if largest >= vocabulary:
         raise InputError(
             f"the tokenizer of {model.name} gives the id {largest:,}, and the model has "
             f"only {vocabulary:,} tokens; use the tokenizer that it was trained with"
         )
-    return Windows.of(ids, opening), documents.about()
+    return windows, documents.about()
 
 
 def sampled(

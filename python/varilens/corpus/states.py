@@ -36,6 +36,7 @@ class Windows:
 
     ids: list[Indices]
     openings: Indices
+    documents: Indices | None = None  # that each is from; by default, each is its own
 
     @classmethod
     def of(cls, ids: list[Indices], opening: int) -> "Windows":
@@ -50,7 +51,7 @@ class Windows:
         return int(self.sizes.sum())
 
     def __getitem__(self, part: slice) -> "Windows":
-        return Windows(self.ids[part], self.openings[part])
+        return self._chosen(np.arange(len(self.ids))[part])
 
     def split(self, count: int) -> list["Windows"]:
         """Into as many equal parts, or one for each window if that is fewer."""
@@ -58,8 +59,11 @@ class Windows:
         return [self[first:end] for first, end in itertools.pairwise(edges)]
 
     def shuffled(self, seed: int) -> "Windows":
-        order = np.random.default_rng(seed).permutation(len(self.ids))
-        return Windows([self.ids[n] for n in order], self.openings[order])
+        return self._chosen(np.random.default_rng(seed).permutation(len(self.ids)))
+
+    def _chosen(self, numbers: Indices) -> "Windows":
+        documents = None if self.documents is None else self.documents[numbers]
+        return Windows([self.ids[n] for n in numbers], self.openings[numbers], documents)
 
     def kept(self) -> Vector:
         """Whether each token is beyond its window's opening."""
@@ -81,13 +85,17 @@ class Corpus:
     kept: Vector  # whether the row takes part in the statistics
     vocabulary: Sequence[str]
     keeps_outliers: bool = False
+    document: Indices | None = None  # if a document may have several windows
 
     @classmethod
     def of_windows(cls, model: Model, windows: Windows, keep_first: bool = False) -> "Corpus":
         """With `keep_first`, the windows' openings take part too."""
         owner = np.repeat(np.arange(len(windows.ids), dtype=np.int32), windows.sizes)
         kept = windows.kept() | keep_first
-        return cls(np.concatenate(windows.ids), owner, kept, token_texts(model), keep_first)
+        document = None if windows.documents is None else windows.documents[owner]
+        return cls(
+            np.concatenate(windows.ids), owner, kept, token_texts(model), keep_first, document
+        )
 
     @classmethod
     def of_tokens(cls, tokens: Sequence[str], keeps_outliers: bool = False) -> "Corpus":

@@ -11,6 +11,7 @@ from varilens.core.arrays import Indices
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.corpus.documents import CorpusSource, Documents
+from varilens.corpus.states import Windows
 from varilens.models.chat import Conversation
 from varilens.readers.documents import pieces
 
@@ -29,7 +30,7 @@ def sample_windows(
     window: int,
     start: Sequence[int] = (),
     elsewhere: Elsewhere | None = None,
-) -> list[Indices]:
+) -> Windows:
     """About `tokens` tokens. Each document gives an equal share, evenly spaced along it.
 
     Every window begins with the ids in `start`, so `encode` must add none of its own.
@@ -47,11 +48,11 @@ def sample_windows(
     work = partial(_windows_of, window, start)
     candidates = list(elsewhere(work, texts) if elsewhere else map(partial(work, encode), texts))
     shares = _fair_shares(np.array([sum(map(len, w)) for w in candidates]), tokens, window)
-    chosen = [
-        windows[index]
+    by_document = [
+        [windows[index] for index in _spread(len(windows), math.ceil(share / window), 1)]
         for windows, share in zip(candidates, shares, strict=True)
-        for index in _spread(len(windows), math.ceil(share / window), 1)
     ]
+    chosen = [ids for windows in by_document for ids in windows]
     if not chosen:
         raise InputError(f"the corpus has no text of two tokens or more{documents.skipped()}")
     count, empty = np.count_nonzero(lengths), np.count_nonzero(lengths == 0)
@@ -61,7 +62,8 @@ def sample_windows(
         f"{documents.about()}: {sum(map(len, chosen)):,} tokens of {of_documents}"
         f"{without_empty}{documents.skipped()}"
     )
-    return chosen
+    owners = np.arange(len(by_document), dtype=np.int32).repeat(list(map(len, by_document)))
+    return Windows(chosen, np.full(len(chosen), max(len(start), 1)), owners)
 
 
 def sample_chats(

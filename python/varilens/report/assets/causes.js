@@ -33,13 +33,13 @@ function drawCauses({ cells, causes, contexts, partners }) {
     byId("cell-title").replaceChildren(`Layer ${layer} at `, element("bdi", {}, data.tokens[position]));
     const rows = axes[position].map((own, rank) => {
       const measured = causeAt({ layer, position, axis: own })?.measured;
-      const button = pick({ layer, position, axis: own }, element("b", {}, own), " ", element("bdi", {}, labels[own]));
+      const button = pick({ layer, position, axis: own }, element("b", {}, own), " ", element("bdi", {}, hedged(labels[own], scores[position][rank])));
       return row("td", button, signed(scores[position][rank]), fall(effects[position][rank]), measured === undefined ? "" : fall(measured));
     });
     byId("cell").replaceChildren(row("th", "axis", "score", "estimate", "measured"), ...rows);
 
     const cause = causeAt(node);
-    const parts = [element("h3", {}, ...place(node)), element("p", {}, element("bdi", {}, cause?.label ?? labels[axis]))];
+    const parts = [element("h3", {}, ...place(node)), element("p", {}, element("bdi", {}, cause?.label ?? hedged(labels[axis], scores[position][axes[position].indexOf(axis)])))];
     const add = (title, ...content) => content.length && parts.push(element("h4", {}, title), ...content);
     if (cause) parts.push(element("p", {}, `Moving its score from ${signed(cause.score)} to ${signed(cause.baseline)} takes ${fall(cause.measured)} from the gap.`));
     const lines = contexts[layer]?.[axis] ?? [];

@@ -17,13 +17,14 @@ function colourBy(layer, axis) {
 
 function drawText() {
   const { labels, columns, outliers } = data.layers[chosen.layer];
-  byId("colouring").textContent = `Layer ${chosen.layer}, axis ${chosen.axis}: ${labels[chosen.axis]}`;
+  const highest = Math.max(0, ...columns[chosen.axis].scores.filter((_, n) => !outliers[n]));
+  byId("colouring").textContent = `Layer ${chosen.layer}, axis ${chosen.axis}: ${hedged(labels[chosen.axis], highest)}`;
   text.draw({ ...columns[chosen.axis], outliers, position: chosen.position });
 }
 
 function axisButton(layer, axis, score) {
   const { labels, columns } = data.layers[layer];
-  const button = element("button", { className: "pick" }, element("b", {}, axis), ` ${signed(score)}`, element("bdi", {}, labels[axis]));
+  const button = element("button", { className: "pick" }, element("b", {}, axis), ` ${signed(score)}`, element("bdi", {}, hedged(labels[axis], score)));
   button.ariaPressed = String(layer === chosen.layer && axis === chosen.axis);
   button.onclick = () => colourBy(layer, axis);
   button.disabled = !(axis in columns);

@@ -11,9 +11,10 @@ const range = (count) => Array.from({ length: count }, (_, n) => n);
 const target = (cell) => `layer=${layers[rowOf(cell)]}&axis=${axisOf(cell)}`;
 
 const arrays = Object.fromEntries(Object.entries(data.arrays).map(([name, packed]) => [name, unpacked(packed)]));
-const { noise, live, kurtosis, match } = arrays;
+const { noise, sparse, live, kurtosis, match } = arrays;
 
 function part(name, cell) {
+  if (!arrays[name]) return [];
   const count = arrays[name].length / cellCount;
   return arrays[name].subarray(cell * count, (cell + 1) * count);
 }
@@ -53,13 +54,13 @@ const mostKurtosis = Math.max(1, kurtosis.slice().sort()[Math.floor(0.99 * (cell
 function drawMap() {
   const byMatch = byId("colour").value === "match";
   const style = getComputedStyle(document.documentElement);
-  const [blue, orange, ink] = ["--blue", "--orange", "--ink"].map((name) => style.getPropertyValue(name));
+  const [blue, orange, ink, grey] = ["--blue", "--orange", "--ink", "--muted"].map((name) => style.getPropertyValue(name));
   const pen = byId("cells").getContext("2d");
   pen.clearRect(0, 0, width, layers.length);
   for (let cell = 0; cell < cellCount; cell++) {
     const level = byMatch ? match[cell] || 0 : Math.log1p(Math.max(kurtosis[cell], 0)) / Math.log1p(mostKurtosis);
-    const strength = noise[cell] ? 1 : Math.min(level, 1);
-    pen.fillStyle = !live[cell] ? ink : noise[cell] ? orange : blue;
+    const strength = !sparse[cell] ? 1 : Math.min(level, 1);
+    pen.fillStyle = !live[cell] ? ink : noise[cell] ? orange : sparse[cell] ? blue : grey;
     pen.globalAlpha = !hits ? strength : hits.has(cell) ? 1 : 0.1 * strength;
     pen.fillRect(axisOf(cell), rowOf(cell), 1, 1);
   }
@@ -109,7 +110,7 @@ function search(query) {
   for (let cell = 0; cell < cellCount; cell++) {
     reasons = [];
     const [places, written] = [part("places", cell), part("written", cell)];
-    for (let n = 0; n < data.highest; n++) weigh(arrays.excerpts[places[n] * data.excerptLength + data.before], "fires on");
+    for (let n = 0; n < data.shown.top; n++) weigh(arrays.excerpts[places[n] * data.excerptLength + data.before], "fires on");
     for (let n = 0; n < written.length / 2; n++) weigh(written[n], "promotes");
     if (String(axisOf(cell)) === query) reasons.push([1000, "its number"]);
     if (names[cell] && folded(names[cell]).includes(query)) reasons.push([100, "in its name"]);
@@ -163,12 +164,52 @@ function runSearch() {
 
 // An axis's page
 
-function context(place, score) {
-  const ids = arrays.excerpts.subarray(place * data.excerptLength, (place + 1) * data.excerptLength);
-  const token = ids[data.before];
-  const gap = data.texts[token].startsWith(" ") && !tokens[token].startsWith("␣") ? " " : ""; // a WordPiece token has no space of its own
-  const [before, after] = [ids.subarray(0, data.before), ids.subarray(data.before + 1)].map(runningText);
-  return { before: before + gap, token: tokens[token], after, score };
+// A token that ends in part of a character is shaded with those that complete it.
+function shadedText(ids, shades, full) {
+  const spans = [];
+  let first = 0;
+  ids.forEach((id, n) => {
+    if (n + 1 < ids.length && /^[\udc80-\udcbf]/u.test(data.texts[ids[n + 1]])) return;
+    const span = element("span", {}, runningText(ids.subarray(first, n + 1)));
+    spans.push(shades[n] ? colour(span, shades[n] * full, full) : span);
+    first = n + 1;
+  });
+  return element("span", {}, ...spans);
+}
+
+function contextLines(cell) {
+  const [scores, packed, length] = [part("scores", cell), part("shades", cell), data.excerptLength];
+  const full = largestSize(scores.filter(Number.isFinite));
+  const levels = [...packed].flatMap((both) => [both & 15, both >> 4]).map((level) => (level - 7) / 7);
+  return Array.from(part("places", cell), (place, n) => {
+    const [ids, shades] = [arrays.excerpts.subarray(place * length, (place + 1) * length), levels.slice(n * length, (n + 1) * length)];
+    const token = ids[data.before];
+    const [before, after] = [[0, data.before], [data.before + 1, length]].map((ends) => shadedText(ids.subarray(...ends), shades.slice(...ends), full));
+    if (data.texts[token].startsWith(" ") && !tokens[token].startsWith("␣")) before.append(" "); // a WordPiece token has no space of its own
+    return Number.isNaN(scores[n]) ? null : contextLine({ before, token: tokens[token], after, score: scores[n] }, full);
+  });
+}
+
+// Bars on a log scale, in which the share that fits the label is blue.
+function histogram(cell) {
+  const [counts, fitting] = [part("histogram", cell), part("fitting", cell)];
+  if (!counts.length) return [];
+  const bars = Array.from(counts, (count, n) => {
+    const [from, fits] = [data.lowestBin + n, sparse[cell] ? fitting[n] : 0];
+    const bar = element("i", { title: `${count} tokens from ${from} to ${from + 1}` + (sparse[cell] && from > 0 ? `, of which ${fits} fit the label` : "") });
+    bar.style.height = `${(56 * Math.log1p(count)) / Math.log1p(Math.max(...counts))}px`;
+    bar.style.setProperty("--fits", `${(100 * fits) / (count || 1)}%`);
+    return element("span", {}, bar, element("small", {}, from % 2 ? "" : from));
+  });
+  const note = "Heights are logarithms of counts." + (sparse[cell] ? " Blue is the share of a bar that fits the label, counted from +1." : "");
+  return [element("div", { className: "histogram", role: "img", ariaLabel: "Histogram" }, ...bars), element("p", { className: "note" }, note)];
+}
+
+function labelRange(cell) {
+  if (!sparse[cell] || !arrays.holds) return "";
+  const from = arrays.holds[cell];
+  if (!from) return " Its label was not confirmed at any score: too few held-out tokens are among its words, as happens with a rare word or an open class.";
+  return ` Its label holds from +${from}, where most held-out tokens are among its words. It is not confirmed below that.`;
 }
 
 function tokenChip(token, effect) {
@@ -182,8 +223,9 @@ function tokenChip(token, effect) {
 
 function verdict(cell) {
   if (!live[cell]) return "The layer does not vary along this direction, so it was not rotated.";
-  const against = `Held-out kurtosis ${figure(kurtosis[cell])}, against a null of ${figure(data.nulls[rowOf(cell)])}.`;
-  if (noise[cell]) return `${against} That is no sparser than chance, so it has no label. A feature that the held-out text lacks looks like this too.`;
+  const dense = sparse[cell] || noise[cell] ? "" : " It is dense: not sparse, but better predicted than any random direction. Its label has its high end ↔ its low end.";
+  const against = `Held-out kurtosis ${figure(kurtosis[cell])}, against a null of ${figure(data.nulls[rowOf(cell)])}.${dense}${labelRange(cell)}`;
+  if (noise[cell]) return `${against} That is no sparser than chance, and nothing predicts it, so it has no label. A feature that the held-out text lacks looks like this too.`;
   const [first, last] = part("span", cell);
   if (layers.length === 1) return against;
   if (first === last) return `${against} It is found at this layer only.`;
@@ -204,20 +246,24 @@ function depthTable(cell) {
 }
 
 function axisPage(cell) {
-  const [scores, effects] = [part("scores", cell), part("effects", cell)];
-  const contexts = Array.from(part("places", cell), (place, n) => contextLine(context(place, scores[n]), largestSize(scores)));
+  const [lines, effects] = [contextLines(cell), part("effects", cell)];
+  const [highest, lowest] = [lines.splice(0, data.shown.top), lines.splice(0, data.shown.bottom)];
+  const each = lines.length / data.ranges.length;
+  const ranges = data.ranges.map(([low, high]) => [`from-${low}`, `At random from +${low} to +${high}, in held-out text`, lines.splice(0, each).filter(Boolean)]);
   const chips = Array.from(part("written", cell), (token, n) => tokenChip(token, effects[n]));
   const commands = data.commands.join("\n").replaceAll("{axis}", axisOf(cell)).replaceAll("{layer}", layers[rowOf(cell)]);
   const blocks = [
-    ["highest", "Highest contexts, in standard deviations", contexts.slice(0, data.highest)],
+    ["histogram", "Scores on held-out text, in standard deviations", histogram(cell)],
+    ["highest", "Highest contexts", highest],
+    ...ranges,
+    ["lowest", "Lowest contexts", lowest],
     ["promotes", "Promotes, by the direct path to the logits", chips.slice(0, chips.length / 2)],
     ["suppresses", "Suppresses", chips.slice(chips.length / 2)],
-    ["lowest", "Lowest contexts", contexts.slice(data.highest)],
     ["through", `Axis ${axisOf(cell)} through depth`, layers.length > 1 ? depthTable(cell) : []],
     ["commands", "Use it, with this lens's folder as DIR", [element("pre", {}, commands)]],
   ].filter(([, , parts]) => parts.length);
   return [
-    element("h3", {}, heading(cell)),
+    element("h3", {}, link(target(cell), "", heading(cell))),
     element("p", { className: "note" }, verdict(cell)),
     ...blocks.flatMap(([id, name, parts]) => [element("h4", {}, name), element("div", { id }, ...parts)]),
   ];

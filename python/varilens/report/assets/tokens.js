@@ -13,6 +13,12 @@ function colour(node, score, full) {
 
 const largestSize = (scores) => Math.max(...scores.map(Math.abs)) || 1;
 
+// A label as it may be shown beside a score: see `hedged` in axes/axes.py.
+function hedged([label, floor], score) {
+  const from = Number(floor);
+  return score >= from ? label : `? ${label}` + (from < Infinity ? ` (holds from +${from})` : "");
+}
+
 function scoredLine(score, ...content) {
   return element("div", { className: "line" }, element("span", { className: "score" }, figure(score)), ...content);
 }

@@ -131,7 +131,10 @@ class GivenAxes:
 
     def at_every_layer(self, model: Model) -> dict[int, Axes]:
         readable = range(model.layers + 1) if self.any_layer else self.layers
-        return {layer: self.at(layer, model) for layer in readable}
+        found = {layer: self.at(layer, model) for layer in readable}
+        if any(axes.length for axes in found.values()):
+            raise InputError("these axes are of whole documents; give a lens of tokens, or `score`")
+        return found
 
 
 def open_axes(source: AxesSource, names: PathLike | None = None) -> GivenAxes:

@@ -4,8 +4,8 @@ import html
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 PAGE = "report.html"
 NAMES = "names.csv"
+NOTEBOOK_BYTES = 950_000
 
 
 class AxisNames(NamedTuple):
@@ -106,9 +107,27 @@ class Study(ABC):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._report({}).findings[0]}>"
 
+    def _notebook_reports(self) -> Iterator[Report]:
+        """Ever lighter ones. A notebook shows the first that is small enough."""
+        yield self._report({})
+
     def _repr_html_(self) -> str:
-        frame = 'sandbox="allow-scripts" style="width:100%;height:800px;border:0"'
-        return f'<iframe {frame} srcdoc="{html.escape(self.html())}"></iframe>'
+        def framed(report: Report) -> str:
+            style = 'sandbox="allow-scripts" style="width:100%;height:800px;border:0"'
+            # In single quotes, so that the data's many double ones need no escape.
+            text = page.render(report, self.provenance)
+            escaped = html.escape(text, quote=False).replace("'", "&#39;")
+            return f"<iframe {style} srcdoc='{escaped}'></iframe>"
+
+        for frame in map(framed, self._notebook_reports()):
+            if len(frame.encode()) < NOTEBOOK_BYTES:
+                return frame
+        return framed(abridged(replace(self._report({}), view_data=None), "no explorer"))
+
+
+def abridged(report: Report, what: str) -> Report:
+    notice = f"A notebook shows {what}. For the whole page, call `save` and open {PAGE}."
+    return replace(report, findings=[*report.findings, notice])
 
 
 def save_study(

@@ -89,9 +89,7 @@ def analyse_text(
         axis = _leading_axis(layers[layer], split)
     found = None
     if comparison and gap:
-        scores = {number: read.scores for number, read in layers.items()}
-        outliers = {number: read.outliers for number, read in layers.items()}
-        found = find_causes(comparison, axes, scores, outliers, causes)
+        found = find_causes(comparison, axes, layers, causes)
         if comparison.other and contrast is not None:
             total = float(gap(_trained(model, comparison.other.finals, model.layers))[0])
             tokens = tuple(texts[index] for index in contrast)
@@ -125,7 +123,9 @@ def _read(axes: Axes, states: Matrix) -> ExplainedLayer:
     outliers = lengths > OUTLIER_RATIO * usual
     outliers[0] = True
     scores = axes.scores(states).astype(np.float32)
-    return ExplainedLayer(scores, outliers, tuple(axes.labels), axes.noise, axes.fingerprint)
+    return ExplainedLayer(
+        scores, outliers, tuple(axes.labels), axes.noise, axes.fingerprint, axes.holds_from
+    )
 
 
 def _leading_axis(read: ExplainedLayer, split: Split | None) -> int:

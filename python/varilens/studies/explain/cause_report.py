@@ -90,7 +90,7 @@ def page_data(why: ExplainFindings, found: Causes) -> dict[str, Any]:
             "axes": best.ids.tolist(),
             "effects": _rounded(best.values),
             "scores": _rounded(np.take_along_axis(read.scores, best.ids, 1)),
-            "labels": {axis: read.caption(axis) for axis in np.unique(best.ids).tolist()},
+            "labels": {axis: read.page_label(axis) for axis in np.unique(best.ids).tolist()},
             "idle": (read.outliers & (found.contrast is None)).tolist(),
         }
     contrast = found.contrast
@@ -123,7 +123,8 @@ def _cause_data(why: ExplainFindings, cause: Cause) -> dict[str, Any]:
 
 
 def _label(why: ExplainFindings, cause: Cause) -> str:
-    return why.layers[cause.layer].caption(cause.axis)  # with any name that was given since
+    """With any name that was given since."""
+    return why.layers[cause.layer].caption(cause.axis, max(cause.score, cause.baseline))
 
 
 def _rounded(values: Any) -> Any:

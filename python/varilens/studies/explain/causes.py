@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from varilens.axes.axes import Axes, caption
+from varilens.axes.axes import Axes
 from varilens.axes.contexts import Context
 from varilens.causes.comparison import Comparison, shift
 from varilens.causes.controls import random_rotation
@@ -14,7 +14,14 @@ from varilens.core.basis import to_trained
 from varilens.core.products import matmul
 from varilens.core.ranking import largest_in_size
 from varilens.models.recording import Patch
-from varilens.studies.explain.findings import CELL_AXES, Cause, Causes, Neuron, Together
+from varilens.studies.explain.findings import (
+    CELL_AXES,
+    Cause,
+    Causes,
+    ExplainedLayer,
+    Neuron,
+    Together,
+)
 
 _HEADS, _NEURONS = 10, 5
 _TOGETHER = (1, 3, 10, 30)
@@ -35,13 +42,14 @@ class _Layer:
 def find_causes(
     comparison: Comparison,
     axes: Mapping[int, Axes],
-    scores: Mapping[int, Matrix],
-    outliers: Mapping[int, Vector],
+    read: Mapping[int, ExplainedLayer],
     count: int,
 ) -> Causes:
     if comparison.other is None:
         # A mean is no baseline for an outlier, whose state is nothing like the others.
-        comparison.moves &= ~np.any(list(outliers.values()), axis=0) | (len(comparison.moves) == 1)
+        comparison.moves &= ~np.any([x.outliers for x in read.values()], axis=0) | (
+            len(comparison.moves) == 1
+        )
     layers = {number: _Layer(comparison, one) for number, one in axes.items()}
     sizes = np.abs([one.effects for one in layers.values()]) * comparison.moves[:, None]
     best = largest_in_size(sizes.reshape(1, -1), count)
@@ -53,16 +61,17 @@ def find_causes(
 
     causes = []
     for (layer, position, axis), fall, shares in zip(nodes, falls.tolist(), lost, strict=True):
-        one, score = layers[layer], float(scores[layer][position, axis])
+        one, score = layers[layer], float(read[layer].scores[position, axis])
+        baseline = score - float(one.departures[position, axis])
         dependents = np.flatnonzero(shares >= _DEPENDS)
         causes.append(
             Cause(
                 layer=layer,
                 position=position,
                 axis=axis,
-                label=caption(one.axes.labels[axis], one.axes.noise[axis]),
+                label=read[layer].caption(axis, max(score, baseline)),
                 score=score,
-                baseline=score - float(one.departures[position, axis]),
+                baseline=baseline,
                 estimate=float(one.effects[position, axis]),
                 measured=fall,
                 dependents=dict(zip(dependents.tolist(), shares[dependents].tolist(), strict=True)),

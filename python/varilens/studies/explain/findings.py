@@ -1,12 +1,13 @@
 """What an explanation holds, and what its page, terminal and tables pick out of it."""
 
+import json
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from varilens.axes.axes import caption
+from varilens.axes.axes import caption, hedged
 from varilens.axes.contexts import Context
 from varilens.causes.comparison import Part
 from varilens.core.arrays import Indices, Matrix, Vector
@@ -28,6 +29,7 @@ class ExplainedLayer:
         labels: Each axis's label, or your name for it. Empty for noise that you have not named.
         noise: Whether each axis is no better than chance.
         fingerprint: Identifies the axes, so that names for them cannot land on others.
+        holds_from: The score from which each label fits most held-out tokens, if that was measured.
     """
 
     scores: Matrix
@@ -35,10 +37,19 @@ class ExplainedLayer:
     labels: tuple[str, ...]
     noise: Vector
     fingerprint: str
+    holds_from: Vector | None = None
 
-    def caption(self, axis: int) -> str:
-        """An axis's label, marked if it is noise."""
-        return caption(self.labels[axis], self.noise[axis])
+    def caption(self, axis: int, score: float) -> str:
+        """An axis's label, marked if it is noise or is not known to hold at that score."""
+        return hedged(caption(self.labels[axis], self.noise[axis]), self.floor(axis), score)
+
+    def floor(self, axis: int) -> float:
+        """The score from which an axis's label is shown as a fact."""
+        return -math.inf if self.holds_from is None else float(self.holds_from[axis])
+
+    def page_label(self, axis: int) -> tuple[str, str]:
+        """What `hedged` in report/assets/tokens.js takes. JSON has no number for infinity."""
+        return self.caption(axis, math.inf), json.dumps(self.floor(axis))
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,7 @@ class Cause:
         layer: The stream after this many blocks.
         position: Of the token, from 0.
         axis: Its number.
-        label: Its label, or your name for it.
+        label: Its label, or your name for it, with ? if neither score is one at which it holds.
         score: In standard deviations, and likewise its `baseline`.
         estimate: The fall in `total` if the score went to its baseline, by the gradient.
         measured: The fall when the model is run so.
@@ -258,8 +269,8 @@ def terms(why: ExplainFindings, split: Split, count: int) -> tuple[list[Term], l
     order = np.argsort(-np.abs(adds), kind="stable")
     top, others = np.split(order, [max(count, len(split.ablations))])
     axes = [
-        Term(j, read.caption(j), float(read.scores[-1, j]), float(adds[j]), split.ablations.get(j))
-        for j in top.tolist()
+        Term(j, read.caption(j, score), score, float(adds[j]), split.ablations.get(j))
+        for j, score in zip(top.tolist(), read.scores[-1, top].tolist(), strict=True)
     ]
     rest = {f"{len(others):,} other axes": float(adds[others].sum())} if len(others) else {}
     return axes, [Term(None, name, None, value) for name, value in (rest | split.parts).items()]

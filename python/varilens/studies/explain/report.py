@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from varilens.axes.axes import HEDGED
 from varilens.core.display import token_label
 from varilens.core.ranking import largest_in_size
 from varilens.report.heads import DIRECT, parts_table
@@ -31,7 +32,8 @@ _PARTS = f"How far the gap falls when one's output goes to its baseline at every
 
 
 def report(why: ExplainFindings, source: str) -> Report:
-    label = why.layers[why.layer].caption(why.axis)
+    read = why.layers[why.layer]
+    label = read.caption(why.axis, read.scores[~read.outliers, why.axis].max(initial=0))
     shown = f"The tokens are scored on axis {why.axis} of layer {why.layer}: {label}"
     findings = [*(_about_target(why, why.split) if why.split else ()), shown]
     summary: dict[str, Any] = {
@@ -120,7 +122,8 @@ def _strongest(why: ExplainFindings) -> Iterator[list[Any]]:
         for position, (token, axes) in enumerate(zip(why.tokens, best, strict=True)):
             place = [layer, position, token_label(token), bool(read.outliers[position])]
             for rank, axis in enumerate(axes, 1):
-                yield [*place, rank, axis, read.caption(axis), float(read.scores[position, axis])]
+                score = float(read.scores[position, axis])
+                yield [*place, rank, axis, read.caption(axis, score), score]
 
 
 def page_data(why: ExplainFindings) -> dict[str, Any]:
@@ -134,6 +137,7 @@ def page_data(why: ExplainFindings) -> dict[str, Any]:
         "axis": why.axis,
         "layers": {layer: _layer_data(read, first, room) for layer, read in why.layers.items()},
         "split": split,
+        "hedged": "" if why.layers[why.layer].holds_from is None else HEDGED,
         "causes": cause_report.page_data(why, why.found) if why.found else None,
     }
 
@@ -162,7 +166,7 @@ def _layer_data(read: ExplainedLayer, first: list[int], room: int) -> dict[str, 
         "outliers": read.outliers.tolist(),
         "strongest": best.ids.tolist(),
         "scores": best.values.astype(np.float64).round(1).tolist(),
-        "labels": {axis: read.caption(axis) for axis in listed},
+        "labels": {axis: read.page_label(axis) for axis in listed},
         "columns": {
             axis: {
                 "scores": read.scores[:, axis].astype(np.float64).round(1).tolist(),

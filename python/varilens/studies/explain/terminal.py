@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from varilens.axes.axes import HEDGED
 from varilens.core.display import token_label
 from varilens.core.ranking import largest_in_size
 from varilens.report.parts import Table
@@ -36,6 +37,8 @@ def terminal(why: ExplainFindings, findings: list[str]) -> str:
         parts.append(Table(["layer", "score", "axis", heading], rows).text())
     if why.split:
         parts.append(_sum(why, why.split))
+    if read.holds_from is not None:
+        parts.append(HEDGED)
     return "\n\n".join(parts)
 
 
@@ -75,7 +78,8 @@ def _by_token(why: ExplainFindings, read: ExplainedLayer) -> str:
 
 def _strongest(read: ExplainedLayer, position: int) -> list[str]:
     axis = int(largest_in_size(read.scores[[position]], 1).ids[0, 0])
-    return [f"{read.scores[position, axis]:+z.1f}", str(axis), read.caption(axis)]
+    score = read.scores[position, axis]
+    return [f"{score:+z.1f}", str(axis), read.caption(axis, score)]
 
 
 def _sum(why: ExplainFindings, split: Split) -> str:

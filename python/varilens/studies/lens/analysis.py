@@ -5,15 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varilens.axes.contexts import excerpt_ids, first_occurrences
+from varilens.axes.contexts import first_occurrences
+from varilens.axes.dense import dense_labels
 from varilens.axes.excerpts import Quoting, by_priority, quoted_tokens
+from varilens.axes.label_range import fitting, histogram, word_numbers
 from varilens.axes.lens_fit import Fit, Landmarks, fit_layer, numbered
 from varilens.axes.lens_stream import Refinement
-from varilens.core.arrays import Matrix, Vector, row_lengths
+from varilens.core.arrays import Indices, Matrix, Vector, row_lengths
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.outliers import OUTLIER_RULE, outlier_length
@@ -24,13 +26,14 @@ from varilens.core.version import __version__
 from varilens.corpus.chunks import even_sample, gathered, scores, selected
 from varilens.corpus.layers import Layers
 from varilens.corpus.states import Corpus, Windows
-from varilens.models.internals import readout_of, states_key
+from varilens.models.internals import readout_of, states_key, token_texts
 from varilens.models.model import Model
 from varilens.steering.axis import basis_name
 from varilens.store import cache
 from varilens.store.records import load_record, save_record
-from varilens.studies.lens.description import Promoter, extremes, kurtosis_and_null
-from varilens.studies.lens.findings import Excerpts, LensFindings, LensLayer
+from varilens.studies.lens import places
+from varilens.studies.lens.description import Promoter, kurtosis_and_null
+from varilens.studies.lens.findings import LensFindings, LensLayer
 from varilens.studies.lens.streaming import checkpoint, refined
 
 if TYPE_CHECKING:
@@ -41,7 +44,7 @@ _USUAL_TOKENS, _USUAL_PER_AXIS = 65_536, 16
 _HELD_OUT_EVERY, _RUN = 8, 128  # one run of tokens in eight: neighbours are too alike to be a test
 _LANDMARKS = 8192  # rows on which a layer's axes are matched with those of the layer before
 # Places are cached, but never stored in a result: with their tokens they would spell the text.
-_Described = tuple[LensLayer, tuple[Ranking, Ranking]]
+_Described = tuple[LensLayer, dict[str, Ranking]]
 
 
 def usual_tokens(width: int) -> int:
@@ -81,6 +84,13 @@ class _States:
         rows = gathered(self.blocks, self.fitted)
         return fit_layer(rows, np.flatnonzero(self.fitted), earlier, steps, seed)
 
+    def scores(self, score: Callable[[Matrix], Matrix]) -> Matrix:
+        """Of every row, and 0 for those that are left out."""
+        found = np.zeros((len(self.usable), self.blocks[0].shape[1]), np.float32)
+        for rows, numbers in selected(self.blocks, self.usable, 0):
+            found[numbers] = score(rows)
+        return found
+
     def landmarks(self, score: Callable[[Matrix], Matrix]) -> Landmarks:
         return Landmarks(np.flatnonzero(self._marked), score(gathered(self.blocks, self._marked)))
 
@@ -103,21 +113,26 @@ class LensJob:
         key = cache.key_of("lens", *states_key(model), windows.key(), settings)
         with cache.open_entry(key, f"lens of {model.name}, {windows.tokens:,} tokens") as folder:
             if windows.tokens <= most_in_memory(model.width):
-                text = Corpus.of_windows(model, windows)
-                described = self._layers(windows, text, held_out_rows(len(text.ids)), {}, folder)
+                text, held = Corpus.of_windows(model, windows), held_out_rows(windows.tokens)
+                described = self._layers(windows, text, held, {}, folder)
             else:
-                text, described = self._streamed(windows.shuffled(self.seed), folder)
+                text, held, described = self._streamed(windows.shuffled(self.seed), folder)
         if most := max(found.outliers for found, _ in described.values()):
             note(f"the layers: left out up to {most:,} states of each as outliers, {OUTLIER_RULE}")
-        places = by_priority(poles for _, poles in described.values())
-        quoted, layers = quoted_tokens(text, places, excerpts, is_users), {}
-        for layer, (found, poles) in described.items():
-            top, bottom = _excerpts(text, poles, quoted)
-            layers[layer] = replace(found, top=top, bottom=bottom)
+        ends = [ends for _, ends in described.values()]
+        wanted = [
+            places.sample(held),
+            by_priority((one["top"], one["bottom"]) for one in ends),
+            *(one["ranges"].ids.ravel() for one in ends),
+        ]
+        quoted = quoted_tokens(text, np.concatenate(wanted), excerpts, is_users)
+        layers = {layer: _quoting(text, *both, quoted) for layer, both in described.items()}
         vocabulary = tuple(text.vocabulary)
         return LensFindings(model.fingerprint, basis_name(model.basis), about, vocabulary, layers)
 
-    def _streamed(self, windows: Windows, folder: Path) -> tuple[Corpus, dict[int, _Described]]:
+    def _streamed(
+        self, windows: Windows, folder: Path
+    ) -> tuple[Corpus, Vector, dict[int, _Described]]:
         """Fit to the first of the text, refine on the rest, and describe on the last."""
         count = round(len(windows.ids) * usual_tokens(self.model.width) / windows.tokens)
         unseen = count // _HELD_OUT_EVERY + 1
@@ -125,7 +140,8 @@ class LensJob:
         begun = checkpoint(folder) or self._begun(first)
         fits = refined(self.model, begun, rest, folder, self.workers, self.progress)
         text = Corpus.of_windows(self.model, last)
-        return text, self._layers(last, text, text.window >= count - unseen, fits, folder)
+        held = text.window >= count - unseen
+        return text, held, self._layers(last, text, held, fits, folder)
 
     def _begun(self, windows: Windows) -> dict[int, Refinement]:
         begun, earlier, kept = {}, None, windows.kept()
@@ -155,8 +171,8 @@ class LensJob:
                 states = _States(blocks, text.kept, held)
                 if layer not in described:
                     fit = fits.get(layer) or states.fit(earlier, self.steps, self.seed)
-                    described[layer] = self._describe(layer, fit, states, earlier, text, new)
-                    cache.make_room(folder, 8 * self.model.width**2)
+                    described[layer] = self._describe(layer, fit, states, earlier, text, new, held)
+                    cache.make_room(folder, 8 * self.model.width * (self.model.width + 400))
                     save_record(
                         paths[layer], "lens-fit", described[layer], _Described, overwrite=True
                     )
@@ -174,12 +190,19 @@ class LensJob:
         earlier: Landmarks | None,
         text: Corpus,
         new: Vector,
+        held_out: Vector,
     ) -> _Described:
         projection, live, match = numbered(fit, states.landmarks(fit.scorer()), earlier)
         held = gathered(states.blocks, states.held)
         kurtosis, null = kurtosis_and_null(held, fit, projection, self.seed)
-        poles = extremes(selected(states.blocks, states.usable & new, 0), fit, projection)
-        top, bottom = _excerpts(text, poles, np.zeros(len(text.ids), bool))
+        scored = states.scores(fit.scorer(projection))
+        ends = dict(
+            zip(("top", "bottom"), places.extremes(scored, text, states.fitted & new), strict=True),
+            ranges=places.in_ranges(scored, states.held, places.sample(held_out)),
+        )
+        top, bottom, ranges = (places.shaded(text, scored, one) for one in ends.values())
+        rows = np.flatnonzero(states.held)
+        pairs, tested = text.ids[np.column_stack([rows - 1, rows])], scored[rows]
         promotes, suppresses = self._promoter(projection) if self._promoter else (None, None)
         found = LensLayer(
             layer=layer,
@@ -197,8 +220,16 @@ class LensJob:
             held_out=len(held),
             outliers=states.outliers,
             steps=fit.steps,
+            ranges=ranges,
+            histogram=histogram(tested),
+            fitting=fitting(text.vocabulary, self._words, (top.ids, top.scores), pairs, tested),
         )
-        return found, poles
+        dense = dense_labels(scored, text, states.fitted, states.held, live, live & ~found.sparse)
+        return replace(found, dense=dense), ends
+
+    @cached_property
+    def _words(self) -> Indices:
+        return word_numbers(token_texts(self.model))
 
     @cached_property
     def _promoter(self) -> Promoter | None:
@@ -206,5 +237,9 @@ class LensJob:
         return Promoter(readout) if readout else None
 
 
-def _excerpts(text: Corpus, poles: tuple[Ranking, Ranking], quoted: Vector) -> list[Excerpts]:
-    return [Excerpts(excerpt_ids(text, pole.ids, quoted), pole.values) for pole in poles]
+def _quoting(text: Corpus, found: LensLayer, ends: dict[str, Ranking], quoted: Vector) -> LensLayer:
+    cut: dict[str, Any] = {
+        end: places.quoting(text, getattr(found, end), ranking, quoted)
+        for end, ranking in ends.items()
+    }
+    return replace(found, **cut)

@@ -1,17 +1,15 @@
-"""What is measured of fitted axes: sparsity, extremes, and promoted tokens."""
-
-from collections.abc import Iterable
+"""What is measured of fitted axes: sparsity, and promoted tokens."""
 
 import numpy as np
 
 from varilens.axes.lens_fit import Fit
-from varilens.core.accumulators import Kurtosis, Poles
-from varilens.core.arrays import Indices, Matrix, Vector, row_blocks, unit_rows
+from varilens.core.accumulators import Kurtosis
+from varilens.core.arrays import Matrix, Vector, row_blocks, unit_rows
 from varilens.core.products import inverse, matmul, rounded
 from varilens.core.ranking import Ranking, ranked, stacked
 from varilens.models.interface import Readout
 
-_HIGHEST, _LOWEST, _PROMOTED = 16, 6, 10
+_PROMOTED = 10
 _NULL_DIRECTIONS, _NULL_QUANTILE = 512, 0.99
 _AXES_AT_ONCE = 96  # each product reads the whole table
 
@@ -27,16 +25,6 @@ def kurtosis_and_null(
         kurtosis.add(score(held[block]))
     axes, null = np.split(kurtosis.finish(), [len(projection)])
     return axes, float(np.quantile(null, _NULL_QUANTILE))
-
-
-def extremes(
-    batches: Iterable[tuple[Matrix, Indices]], fit: Fit, projection: Matrix
-) -> tuple[Ranking, Ranking]:
-    """Each axis's highest and lowest places, among these states and their places."""
-    score, poles = fit.scorer(projection), Poles(len(projection), _HIGHEST, _LOWEST)
-    for rows, places in batches:
-        poles.add(score(rows), places)
-    return poles.finish()
 
 
 class Promoter:

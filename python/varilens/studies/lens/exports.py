@@ -6,18 +6,27 @@ from typing import Any
 import numpy as np
 
 from varilens.axes.contexts import BEFORE
+from varilens.axes.label_range import LOWEST
 from varilens.core.arrays import Matrix
 from varilens.core.display import token_label, visible
 from varilens.models.spelling import in_running_text
 from varilens.report.csv_tables import axes_table, by_layer, contexts_table, spaced_tokens
 from varilens.report.explorer import packed
 from varilens.report.parts import Names, Table, names_of_axes
-from varilens.studies.lens.findings import SAME_AXIS, End, LensFindings
+from varilens.studies.lens.findings import (
+    IN_EACH_RANGE,
+    RANGES,
+    SAME_AXIS,
+    SHADES_PER_SD,
+    End,
+    LensFindings,
+    LensLayer,
+)
 
 _SPREADSHEET_ROWS = 1_000_000
 _CONTEXTS = 8  # for each axis, at most; the page and `contexts` have more
 # Contexts for each axis, and for the whole page: a large model's axes show fewer, so that it opens.
-_AXIS_CONTEXTS, _PAGE_CONTEXTS = 22, 500_000
+_AXIS_CONTEXTS, PAGE_CONTEXTS = 22, 500_000
 
 
 def tables(found: LensFindings, names: Names) -> dict[str, Table]:
@@ -51,12 +60,19 @@ def _axes(found: LensFindings, names: Names, number: int) -> Table:
         label=(found.label(j, number) for j in axes),
         kurtosis=layer.kurtosis.astype(float).round(4).tolist(),
         null_kurtosis=[round(layer.null_kurtosis, 4)] * len(axes),
+        holds_from=_holds_from(layer),
+        dense=~layer.sparse & ~layer.noise,
         noise=noise,
         dead=~layer.live,
         match=None if layer.match is None else layer.match.astype(float).round(4).tolist(),
         first_layer=(None if noise[j] else span(j)[0] for j in axes),
         last_layer=(None if noise[j] else span(j)[1] for j in axes),
     )
+
+
+def _holds_from(layer: LensLayer) -> list[int | None]:
+    floors = np.full(len(layer.live), np.inf) if layer.holds_from is None else layer.holds_from
+    return [int(floor) if np.isfinite(floor) else None for floor in floors]
 
 
 def _contexts(found: LensFindings, number: int) -> Table:
@@ -77,16 +93,30 @@ def _tokens(found: LensFindings, number: int) -> Table:
     return Table(["axis", "promotes", "suppresses"], rows)
 
 
-def page_data(found: LensFindings, names: Names, commands: list[str]) -> dict[str, Any]:
+def page_data(
+    found: LensFindings, names: Names, commands: list[str], most: int = PAGE_CONTEXTS
+) -> dict[str, Any]:
     """What report/assets/lens.js draws. Arrays have a row for each axis, layer after layer."""
     layers, width = list(found.layers.values()), width_of(found)
     cells = [(axis, number) for number in found.layers for axis in range(width)]
-    shown = context_counts(found, _AXIS_CONTEXTS, _PAGE_CONTEXTS)
+    shown = context_counts(found, _AXIS_CONTEXTS, most)
+    if sum(shown.values()) == _AXIS_CONTEXTS and layers[0].ranges is not None:
+        shown["ranges"] = len(RANGES) * IN_EACH_RANGE
     # A very repetitive corpus has fewer distinct contexts, and their number differs by layer.
-    top = min(shown["top"], *(x.top.scores.shape[1] for x in layers))
-    bottom = min(shown["bottom"], *(x.bottom.scores.shape[1] for x in layers))
-    ids = np.vstack([np.hstack([x.top.ids[:, :top], x.bottom.ids[:, :bottom]]) for x in layers])
-    scores = [np.hstack([x.top.scores[:, :top], x.bottom.scores[:, :bottom]]) for x in layers]
+    shown = {e: min(n, *(getattr(x, e).scores.shape[1] for x in layers)) for e, n in shown.items()}
+
+    def joined(field: str) -> Matrix:
+        rows = ([getattr(getattr(x, e), field)[:, :n] for e, n in shown.items()] for x in layers)
+        return np.vstack(list(map(np.hstack, rows)))
+
+    ids, scores, measured = joined("ids"), joined("scores"), {}
+    if layers[0].histogram is not None:
+        measured = {
+            "shades": packed(_two_in_a_byte(joined("shades"), scores)),
+            "histogram": packed([layer.histogram for layer in layers]),
+            "fitting": packed([layer.fitting for layer in layers]),
+            "holds": packed([[floor or 0 for floor in _holds_from(x)] for x in layers]),
+        }
     # Many axes peak at the same places, so each excerpt is sent once.
     excerpts, excerpt_of = _distinct_rows(ids.reshape(-1, ids.shape[-1]))
     effects = [(x.promotes, x.suppresses) for x in layers if x.promotes and x.suppresses]
@@ -106,8 +136,12 @@ def page_data(found: LensFindings, names: Names, commands: list[str]) -> dict[st
         "texts": ["", *(running[i] for i in used[1:])],
         "before": BEFORE,
         "excerptLength": ids.shape[-1],
-        "highest": top,
+        "shown": shown,
+        "ranges": RANGES,
+        "lowestBin": LOWEST,
         "arrays": {
+            **measured,
+            "sparse": packed([layer.sparse for layer in layers]),
             "noise": packed([layer.noise for layer in layers]),
             "live": packed([layer.live for layer in layers]),
             "kurtosis": packed([layer.kurtosis for layer in layers]),
@@ -122,6 +156,13 @@ def page_data(found: LensFindings, names: Names, commands: list[str]) -> dict[st
             "effects": packed([np.hstack([end.values for end in pair]) for pair in effects]),
         },
     }
+
+
+def _two_in_a_byte(shades: Matrix, scores: Matrix) -> Matrix:
+    """Each as 7 more than its sevenths of the axis's largest score."""
+    full = np.nan_to_num(np.abs(scores)).max(axis=1, initial=1e-3)[:, None, None]
+    levels = (np.rint(shades * (7 / SHADES_PER_SD / full)).clip(-7, 7) + 7).astype(np.uint8)
+    return levels[..., ::2] + 16 * levels[..., 1::2]
 
 
 def _distinct_rows(rows: Matrix) -> tuple[Matrix, Matrix]:

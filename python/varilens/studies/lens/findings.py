@@ -1,5 +1,6 @@
 """What a lens holds."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from varilens.axes import label_range
 from varilens.axes.axes import caption
 from varilens.axes.contexts import Context, context_writer
 from varilens.axes.labels import labels_of
@@ -16,22 +18,26 @@ from varilens.core.checks import one_of, whole_number
 from varilens.core.errors import InputError
 from varilens.core.ranking import Ranking
 
-End = Literal["top", "bottom"]
+End = Literal["top", "ranges", "bottom"]
+RANGES, IN_EACH_RANGE = ((4, 8), (2, 4), (1, 2)), 3  # of ordinary scores, in standard deviations
+SHADES_PER_SD = 4
 SAME_AXIS = 0.5  # from this `match` on, an axis is taken to carry on from the layer before
 
 
 @dataclass(frozen=True, eq=False)
 class Excerpts:
-    """The places in the corpus where each axis is most extreme, the furthest first.
+    """Some places in the corpus for each axis.
 
     Attributes:
         ids: Axes × places × 14 token ids: ten before the token, itself, and three after it. Beyond
             the ends of its window, or of what the lens quotes, they are −1.
-        scores: Axes × places, in standard deviations.
+        scores: Axes × places, in standard deviations. NaN where there is no place.
+        shades: Each token's score, in quarters of a standard deviation. None before format 3.
     """
 
     ids: Indices
     scores: Matrix
+    shades: Matrix | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +58,12 @@ class LensLayer:
         null_kurtosis: The 99th percentile of the same, over random whitened directions.
         match: The size of each axis's correlation with the axis of its number in the lens's layer
             before. None in the first.
-        top: Each axis's 16 highest places; `bottom` has its 6 lowest.
+        top: Each axis's 16 highest places, and `bottom` its 6 lowest. While there are others, at
+            most a quarter are from one document. `ranges` has held-out ones from each of RANGES.
+        histogram: Axes × 24: the held-out tokens in each standard deviation from −6 to 18, and
+            `fitting` those of them that fit the label. Like the next, None before format 3.
+        dense: The labels of the axes that are not sparse, and yet can be predicted.
+        labels: Only in a lens that was exported. Otherwise they are made from `top`.
         promotes: The 10 tokens whose logits each axis raises most, by the direct path, and by how
             much before the final norm's scaling; likewise `suppresses`. None without logits.
         rows: How many states were fitted; `held_out` more were kept back, and `outliers` left out.
@@ -74,6 +85,11 @@ class LensLayer:
     held_out: int
     outliers: int
     steps: int
+    ranges: Excerpts | None = None
+    histogram: Matrix | None = None
+    fitting: Matrix | None = None
+    dense: dict[int, str] | None = None
+    labels: tuple[str, ...] | None = None
 
     @cached_property
     def directions(self) -> Matrix:
@@ -93,14 +109,32 @@ class LensLayer:
         return fingerprint_of(self.projection)
 
     @property
+    def sparse(self) -> Vector:
+        """Whether each axis is live, and sparser on held-out text than the null."""
+        return self.live & (self.kurtosis > self.null_kurtosis)
+
+    @property
     def noise(self) -> Vector:
-        """Whether each axis is no sparser on held-out text than the null, or is not live."""
-        return ~self.live | (self.kurtosis <= self.null_kurtosis)
+        """Whether each axis is neither sparse nor dense."""
+        return ~self.sparse & ~np.isin(np.arange(len(self.live)), list(self.dense or ()))
+
+    @cached_property
+    def holds_from(self) -> Vector | None:
+        """The score from which each label fits most held-out tokens. None before format 3.
+
+        It is infinite if that was never confirmed, and −∞ for an axis that is not sparse.
+        """
+        if self.histogram is None or self.fitting is None:
+            return None
+        return np.where(self.sparse, label_range.holds_from(self.histogram, self.fitting), -np.inf)
 
 
 def _labels_of(layer: LensLayer, tokens: tuple[str, ...]) -> list[str]:
-    promoted = None if layer.promotes is None else layer.promotes.ids
-    return labels_of(tokens, layer.top.ids, layer.top.scores, promoted, layer.noise)
+    if layer.labels is not None:
+        return list(layer.labels)
+    promoted, dense = None if layer.promotes is None else layer.promotes.ids, layer.dense or {}
+    labels = labels_of(tokens, layer.top.ids, layer.top.scores, promoted, ~layer.sparse)
+    return [label or dense.get(axis, "") for axis, label in enumerate(labels)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +164,8 @@ class LensFindings:
 
         Returns:
             Such as "car · truck · vehicle → drivers · parked", or "on (after went) → stage" where
-            the token alone says too little. "…" stands for many others. Empty if the axis is noise.
+            the token alone says too little. "…" stands for many others. A dense axis has its
+            high end, "↔", and its low end. Empty if the axis is noise.
         """
         found, axis = self._at(layer), self._axis(axis)
         if layer not in self._labels:
@@ -140,13 +175,17 @@ class LensFindings:
     def contexts(self, axis: int, layer: int, end: End = "top") -> list[Context]:
         """Read the text where an axis is highest, or with "bottom" lowest.
 
+        "ranges" gives held-out places at ordinary scores: three each at 4 to 8, 2 to 4, and 1 to 2.
+
         Returns:
             Each place's `before`, `token`, `after` and `score`, the most extreme first.
         """
         one_of(end, "end", get_args(End))
         found, axis = self._at(layer), self._axis(axis)
-        excerpts = found.top if end == "top" else found.bottom
-        return list(map(self._writer, excerpts.ids[axis].tolist(), excerpts.scores[axis].tolist()))
+        if (excerpts := getattr(found, end)) is None:
+            return []
+        places = zip(excerpts.ids[axis].tolist(), excerpts.scores[axis].tolist(), strict=True)
+        return [self._writer(ids, score) for ids, score in places if not math.isnan(score)]
 
     def span(self, axis: int, layer: int) -> tuple[int, int]:
         """Follow an axis through depth, while it is not noise and its `match` is at least 0.5.

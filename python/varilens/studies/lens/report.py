@@ -8,33 +8,38 @@ import numpy as np
 
 from varilens.core.display import visible
 from varilens.report.parts import Link, Names, Report, Section, Table
-from varilens.studies.lens.exports import has_logits, page_data, tables, width_of
+from varilens.studies.lens.exports import PAGE_CONTEXTS, has_logits, page_data, tables, width_of
 from varilens.studies.lens.findings import LensFindings, LensLayer
 
 _EXAMPLES = 6
 _COLUMNS = {
-    "noise_axes": "Noise axes",
+    "dense_axes": "Dense axes",
+    "noise_axes": "Noise",
     "dead_directions": "Dead",
     "median_kurtosis": "Median kurtosis",
     "null_kurtosis": "Null",
     "median_match": "Median match",
+    "confirmed_labels": "Confirmed labels",
 }
 _MEANING = (
-    "Kurtosis is on held-out text, and high for an axis that fires rarely. An axis is noise if it "
-    "is not above the null, which 1% of random directions pass. The layer does not vary along a "
-    "dead direction. Match is the correlation with the axis of the same number in the layer before."
+    "Kurtosis is on held-out text, and high for an axis that fires rarely. An axis is sparse if it "
+    "is above the null, which 1% of random directions pass. Any other is dense if its token, its "
+    "position or the text before predicts it, and else noise. The layer does not vary along a dead "
+    "direction. Match is the correlation with the axis of the same number in the layer before. A "
+    "label is confirmed if, from some score up, most held-out tokens are among its words."
 )
 
 
-def report(found: LensFindings, names: Names, source: str) -> Report:
+def report(found: LensFindings, names: Names, source: str, contexts: int = PAGE_CONTEXTS) -> Report:
     layers, width = [_figures(layer) for layer in found.layers.values()], width_of(found)
     total = width * len(layers)
-    noise, dead = (sum(row[key] for row in layers) for key in ("noise_axes", "dead_directions"))
+    counted = ("dense_axes", "noise_axes", "dead_directions")
+    dense, noise, dead = (sum(row[key] for row in layers) for key in counted)
     where = f"each of {len(layers)} layers" if layers[1:] else f"layer {layers[0]['layer']}"
     findings = [
         f"{width:,} axes for {where}, from {layers[0]['rows']:,} tokens of {found.corpus}.",
-        f"On held-out text {total - noise - dead:,} of {total:,} are sparser than chance, and have "
-        f"labels. Noise: {noise:,}. Dead: {dead:,}.",
+        f"On held-out text {total - dense - noise - dead:,} of {total:,} are sparser than chance. "
+        f"Dense: {dense:,}. Noise: {noise:,}. Dead: {dead:,}.",
     ]
     linked = [
         [Link(str(row["layer"]), f"layer={row['layer']}"), *(row[key] for key in _COLUMNS)]
@@ -62,6 +67,7 @@ def report(found: LensFindings, names: Names, source: str) -> Report:
             "corpus": found.corpus,
             "width": width,
             "axes": total,
+            "dense_axes": dense,
             "noise_axes": noise,
             "dead_directions": dead,
             "layers": layers,
@@ -69,7 +75,7 @@ def report(found: LensFindings, names: Names, source: str) -> Report:
         "\n\n".join(terminal),
         [Section("Layer by layer", _MEANING, table=table)],
         tables(found, names),
-        partial(page_data, found, names, _commands(found, source, "{axis}", "{layer}")),
+        partial(page_data, found, names, _commands(found, source, "{axis}", "{layer}"), contexts),
         view="lens",
     )
 
@@ -79,13 +85,16 @@ def _figures(layer: LensLayer) -> dict[str, Any]:
         absent = values is None or not layer.live.any()
         return None if absent else float(np.median(values[layer.live]))
 
+    floors = layer.holds_from
     return {
         "layer": layer.layer,
+        "dense_axes": int((~layer.noise & ~layer.sparse).sum()),
         "noise_axes": int((layer.noise & layer.live).sum()),
         "dead_directions": int((~layer.live).sum()),
         "median_kurtosis": median(layer.kurtosis),
         "null_kurtosis": layer.null_kurtosis,
         "median_match": median(layer.match),
+        "confirmed_labels": None if floors is None else int(np.isfinite(floors).sum()),
         "rows": layer.rows,
         "held_out": layer.held_out,
         "outliers": layer.outliers,
@@ -95,7 +104,7 @@ def _figures(layer: LensLayer) -> dict[str, Any]:
 
 def _examples(layer: LensLayer) -> list[int]:
     """Evenly spaced by kurtosis, so that they are typical rather than the best."""
-    real = np.flatnonzero(~layer.noise)
+    real = np.flatnonzero(layer.sparse)
     ranked = real[np.argsort(-layer.kurtosis[real], kind="stable")]
     return [int(part[len(part) // 2]) for part in np.array_split(ranked, _EXAMPLES) if len(part)]
 

@@ -1,8 +1,8 @@
 """`study_lens`, and its result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
@@ -28,9 +28,13 @@ from varilens.studies.common.axes import AxesStudy
 from varilens.studies.common.inputs import BackendChoice, layer_list, model_of
 from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.study import NOTEBOOK_BYTES, abridged
 from varilens.studies.lens.analysis import LensJob, most_in_memory, require_enough, usual_tokens
+from varilens.studies.lens.exports import width_of
 from varilens.studies.lens.findings import LensFindings
 from varilens.studies.lens.report import report
+
+_BYTES_PER_AXIS = 500  # of a page, at the least
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,11 +60,19 @@ class LensStudy(AxesStudy, LensFindings):
             model=self.model,
             model_basis=self.model_basis,
             whitened=True,
+            holds_from=found.holds_from,
             contexts=partial(self.contexts, layer=layer),
         )
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])
+
+    def _notebook_reports(self) -> Iterator[Report]:
+        source, middle = self.provenance["source"], self._layers[len(self.layers) // 2]
+        if len(self.layers) * width_of(self) * _BYTES_PER_AXIS < NOTEBOOK_BYTES:
+            yield self._report({})
+        one = report(replace(self, layers={middle: self.layers[middle]}), {}, source, 5000)
+        yield abridged(one, f"only layer {middle}, with few contexts")
 
     def _fingerprints(self) -> set[str]:
         return {found.fingerprint for found in self.layers.values()}

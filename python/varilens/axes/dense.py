@@ -1,0 +1,78 @@
+"""Telling dense axes, such as position, number or register, from noise.
+
+Neither is sparse. But a dense axis can be predicted on held-out text, from the token, from its
+position, or from the text before it, better than any of many random directions can.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from varilens.core.arrays import Indices, Matrix, Vector, unit_rows
+from varilens.core.display import short_label
+from varilens.core.products import matmul
+from varilens.corpus.states import Corpus
+
+_NULL_DIRECTIONS = 256  # so each of the three tests passes 0.4% of noise
+_SHRINKAGE = 5  # a group's mean is as if it had this many more tokens, all at 0
+_WORDS = 3
+
+
+class _Test(NamedTuple):
+    kind: str
+    groups: Indices  # each row's
+    known: Vector  # whether each row counts towards its group's mean
+    asked: Vector  # or is predicted by it
+
+
+def dense_labels(
+    scores: Matrix, text: Corpus, fitted: Vector, held: Vector, live: Vector, candidates: Vector
+) -> dict[int, str]:
+    """Labels for both ends of those `candidates` that are dense. `scores` are rows × axes."""
+    if not candidates.any():
+        return {}
+    draws = np.random.default_rng(0).normal(size=(_NULL_DIRECTIONS, len(live))) * live
+    null, axes = unit_rows(draws).T.astype(np.float32), np.flatnonzero(candidates)
+    leads, ends = {}, {}
+    for kind, groups, known, asked in _tests(text, fitted, held):
+        names, members = np.unique(groups, return_inverse=True)
+        means = _group_means(scores, members, known)
+        guesses, actual = means[members[asked]], scores[asked]
+        chance = _correlations(matmul(guesses, null), matmul(actual, null)).max()
+        leads[kind] = _correlations(guesses[:, axes], actual[:, axes]) - max(chance, 0)
+        ends[kind] = names[np.argsort(-means[:, axes], axis=0, kind="stable")].T
+
+    labels = {}
+    for n, axis in enumerate(axes.tolist()):
+        kind = max(leads, key=lambda one: leads[one][n])
+        if leads[kind][n] > 0 and kind == "position":
+            labels[axis] = f"position: {ends[kind][n, 0]} ↔ {ends[kind][n, -1]}"
+        elif leads[kind][n] > 0:
+            order = ends["tokens"][n]
+            high, low = ([text.vocabulary[i] for i in x[:_WORDS]] for x in (order, order[::-1]))
+            labels[axis] = f"{kind}: {short_label(high)} ↔ {short_label(low)}"
+    return labels
+
+
+def _tests(text: Corpus, fitted: Vector, held: Vector) -> Iterator[_Test]:
+    sizes = np.bincount(text.window)
+    positions = np.arange(len(text.ids)) - (sizes.cumsum() - sizes)[text.window]
+    is_early = 2 * positions < sizes[text.window]
+    yield _Test("tokens", text.ids, fitted, held)
+    yield _Test("position", positions, fitted, held)
+    yield _Test("passages", text.window, (fitted | held) & is_early, held & ~is_early)
+
+
+def _group_means(scores: Matrix, members: Indices, known: Vector) -> Matrix:
+    rows = np.flatnonzero(known)
+    weights = 1 / (np.bincount(members[rows]) + _SHRINKAGE).astype(np.float32)
+    shape = members.max() + 1, len(members)
+    return csr_array((weights[members[rows]], (members[rows], rows)), shape) @ scores
+
+
+def _correlations(left: Matrix, right: Matrix) -> Vector:
+    left, right = (x - x.sum(axis=0) / max(len(x), 1) for x in (left, right))
+    products = [np.einsum("ij,ij->j", *x) for x in ((left, right), (left, left), (right, right))]
+    return products[0] / (np.sqrt(products[1] * products[2]) + 1e-6)

@@ -1,0 +1,68 @@
+"""Over what scores a label holds, measured on text that it was not made from.
+
+A token fits a label if it is one of the words at the axis's highest places; or, for a label that
+says what it comes after, if the token before it is. That is strict: a label for an open class, such
+as plural nouns, may be true and still not be confirmed.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from varilens.axes.contexts import BEFORE
+from varilens.axes.labels import readings, strong_places
+from varilens.core.arrays import Indices, Matrix, Vector
+
+# A histogram's bins are one standard deviation wide. The outer two take all that lies beyond.
+LOWEST, BINS = -6, 24
+_SHARE, _FEWEST = 0.5, 2
+
+
+def word_numbers(tokens: Sequence[str]) -> Indices:
+    """For each token, a number that it shares with those that differ only in case or spaces."""
+    numbers: dict[str, int] = {}
+    words = ((token.strip(" ") or token).lower() for token in tokens)
+    return np.array([numbers.setdefault(word, len(numbers)) for word in words])
+
+
+def histogram(scores: Matrix) -> Matrix:
+    """Axes × bins, of tokens × axes."""
+    return _counted(np.arange(scores.shape[1]), scores, scores.shape[1])
+
+
+def fitting(
+    tokens: Sequence[str], words: Indices, top: tuple[Indices, Matrix], pairs: Indices, held: Matrix
+) -> Matrix:
+    """Axes × bins: how many held-out tokens that score 1 or more fit the axis's label.
+
+    Args:
+        words: The `word_numbers` of `tokens`.
+        top: Each axis's highest places, as the ids and scores of `Excerpts`.
+        pairs: Held-out tokens × 2: the id of the one before each, and its own.
+        held: Their scores.
+    """
+    (ids, scores), width = top, held.shape[1]
+    found = readings(tokens, ids, scores, np.zeros(width, bool)).values()
+    uses = np.array([(one.by_before, one.by_token) for one in found])
+    rows, axes = np.nonzero(held >= 1)
+    fits = np.ones(len(rows), bool)
+    for side, column in enumerate((BEFORE - 1, BEFORE)):
+        owners, places = np.nonzero(strong_places(scores) & (ids[..., column] >= 0))
+        known = owners * len(words) + words[ids[owners, places, column]]
+        fits &= ~uses[axes, side] | np.isin(axes * len(words) + words[pairs[rows, side]], known)
+    return _counted(axes[fits], held[rows[fits], axes[fits]], width)
+
+
+def holds_from(counts: Matrix, fits: Matrix) -> Vector:
+    """The lowest bin in which, and from which up, half the tokens fit. Infinite if none."""
+    above, fit_above = (np.cumsum(x[:, ::-1], axis=1)[:, ::-1] for x in (counts, fits))
+    holds = (fits >= np.maximum(_SHARE * counts, 1)) & (
+        fit_above >= np.maximum(_SHARE * above, _FEWEST)
+    )
+    return np.where(holds.any(axis=1), LOWEST + holds.argmax(axis=1), np.inf)
+
+
+def _counted(axes: Indices, scores: Matrix, width: int) -> Matrix:
+    bins = (scores - LOWEST).clip(0, BINS - 1).astype(np.intp)
+    counts = np.bincount((axes * BINS + bins).ravel(), minlength=width * BINS).reshape(width, BINS)
+    return counts.astype(np.min_scalar_type(counts.max()))

@@ -1,0 +1,80 @@
+"""Which places of the corpus an axis is shown by: its extremes, and some from each range."""
+
+import numpy as np
+
+from varilens.axes.contexts import AFTER, BEFORE, excerpt_ids
+from varilens.axes.excerpts import MOST_SHARE
+from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.ranking import Ranking, ranked
+from varilens.corpus.chunks import even_sample
+from varilens.corpus.states import Corpus
+from varilens.studies.lens.findings import IN_EACH_RANGE, RANGES, SHADES_PER_SD, Excerpts
+
+_HIGHEST, _LOWEST = 16, 6
+_RUN = 16  # tokens, of which an axis takes one place at most, so that its contexts differ
+_DOCUMENTS = 4  # one gives at most this fraction of a list; with fewer, windows count instead
+_LATER = 1e4  # taken off a score that may only fill what is left of a list
+_SAMPLE_SHARE = MOST_SHARE / 3  # of the tokens are in excerpts that all axes' ranges draw on
+_OFFSETS = np.arange(-BEFORE, AFTER + 1)
+
+
+def extremes(scores: Matrix, text: Corpus, chosen: Vector) -> tuple[Ranking, Ranking]:
+    """Each axis's highest and lowest places among the chosen rows."""
+    starts = np.arange(0, len(scores), _RUN)
+    starts = starts[np.logical_or.reduceat(chosen, starts)]
+    rows = (starts[:, None] + np.arange(_RUN)).clip(max=len(scores) - 1)
+    # A row that is not chosen gives way to one of its run that is.
+    rows = np.where(chosen[rows], rows, starts[:, None] + chosen[rows].argmax(axis=1)[:, None])
+    highest, lowest = np.empty((2, len(rows), scores.shape[1]), np.float32)
+    for n in range(0, len(rows), _RUN):
+        runs = scores[rows[n : n + _RUN]]
+        highest[n : n + _RUN], lowest[n : n + _RUN] = runs.max(axis=1), -runs.min(axis=1)
+    sources = text.window if text.document is None else text.document
+    sources = (sources if len(np.unique(sources)) >= _DOCUMENTS else text.window)[rows[:, 0]]
+
+    def best(peaks: Matrix, count: int, sign: int) -> Ranking:
+        most = -(-count // _DOCUMENTS)
+        for source in np.flatnonzero(np.bincount(sources) > most):
+            own = peaks[sources == source]
+            cut = np.partition(own, -most - 1, axis=0)[-most - 1]
+            peaks[sources == source] -= _LATER * (own <= cut) * (1 - (own == own.max(axis=0)))
+        members = rows[ranked(np.ascontiguousarray(peaks.T), count).ids]
+        values = sign * scores[members, np.arange(len(members))[:, None, None]]
+        places = np.take_along_axis(members, values.argmax(axis=2)[..., None], 2)[..., 0]
+        order = ranked(values.max(axis=2), count)
+        return Ranking(np.take_along_axis(places, order.ids, 1), sign * order.values)
+
+    return best(highest, _HIGHEST, 1), best(lowest, _LOWEST, -1)
+
+
+def sample(held: Vector) -> Indices:
+    """The places of the excerpts that ranges draw on. They are the first to be quoted."""
+    return np.flatnonzero(even_sample(held, int(_SAMPLE_SHARE * len(held) / len(_OFFSETS)) + 1))
+
+
+def in_ranges(scores: Matrix, chosen: Vector, sampled: Indices) -> Ranking:
+    """A few chosen places at random from each of RANGES. Where there are too few, NaN fills in."""
+    rows = np.flatnonzero(chosen)
+    values = np.ascontiguousarray(scores[rows].T)
+    with_context = sampled[:, None] + _OFFSETS[BEFORE // 2 :]
+    priority = np.random.default_rng(0).uniform(1, 2, len(rows)) + np.isin(rows, with_context)
+    places, found = [], []
+    for low, high in RANGES:
+        inside = (low <= values) & (values < high)
+        best = ranked(inside * priority.astype(np.float32), IN_EACH_RANGE)
+        places.append(rows[best.ids])
+        found.append(np.where(best.values > 0, np.take_along_axis(values, best.ids, 1), np.nan))
+    return Ranking(np.hstack(places), np.hstack(found))
+
+
+def shaded(text: Corpus, scores: Matrix, places: Ranking) -> Excerpts:
+    """Excerpts in full, which `quoting` must cut before they are kept."""
+    around = (places.ids[..., None] + _OFFSETS).clip(0, len(scores) - 1)
+    shades = np.rint(SHADES_PER_SD * scores[around, np.arange(len(around))[:, None, None]])
+    ids = excerpt_ids(text, places.ids, np.ones(len(scores), bool))
+    return Excerpts(ids, places.values, shades.clip(-127, 127).astype(np.int8))
+
+
+def quoting(text: Corpus, whole: Excerpts, places: Ranking, quoted: Vector) -> Excerpts:
+    ids = np.where(np.isnan(places.values)[..., None], -1, excerpt_ids(text, places.ids, quoted))
+    return Excerpts(ids, whole.scores, None if whole.shades is None else whole.shades * (ids >= 0))
