@@ -23,6 +23,7 @@ JOBS = {
             "commands",
             "rebase",
             "causes",
+            "documents",
             "lens_speed",
         )
     },

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import varilens as vl
 from tests import tiny
+from tests.hub import serve
 from tests.support import ROOT, clusters, questionnaire, run, scrambled
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
@@ -22,6 +23,11 @@ def rng():
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("VARILENS_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    yield from serve(tmp_path, monkeypatch)
 
 
 @pytest.fixture(scope="session")

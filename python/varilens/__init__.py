@@ -50,10 +50,12 @@ if TYPE_CHECKING:
     from varilens.studies.explain.study import explain as explain
     from varilens.studies.factor.study import study_factors as study_factors
     from varilens.studies.layer.study import study_layer as study_layer
+    from varilens.studies.lens.documents import study_embeddings as study_embeddings
     from varilens.studies.lens.study import study_lens as study_lens
     from varilens.studies.matrix.study import study_matrix as study_matrix
     from varilens.studies.rebase.study import rebase as rebase
     from varilens.studies.rebase.wiring import read_weights as read_weights
+    from varilens.studies.score.study import score as score
     from varilens.studies.steer.study import steer as steer
     from varilens.studies.table.study import study_table as study_table
     from varilens.studies.table.words import word_intrusion as word_intrusion

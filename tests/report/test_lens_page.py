@@ -173,7 +173,7 @@ def test_an_axis_has_an_address(page, lens, folder):
     heading = visit(page, folder, "#layer=2&axis=7")
     expect(heading).to_have_text(f"Layer 2, axis 7: {lens.label(7, 2)}")
     assert_contexts_are_shown(page, lens, 7, 2)
-    scores = [c.score for end in ("top", "bottom") for c in lens.contexts(7, 2, end)]
+    scores = [c.score for end in ("top", "ranges", "bottom") for c in lens.contexts(7, 2, end)]
     assert_coloured(page.locator("#detail mark"), scores, max(map(abs, scores)))
     for end in ("promotes", "suppresses"):
         tokens = [token_label(lens.tokens[i]) for i in getattr(lens.layers[2], end).ids[7]]

@@ -244,7 +244,7 @@ def test_outliers_do_not_set_the_colours(gpt2_folder, corpus):
 
 
 def test_noise_is_marked_and_not_labelled(gpt2, lens):
-    found = replace(lens.layers[2], kurtosis=np.eye(tiny.WIDTH)[3], null_kurtosis=0.5)
+    found = replace(lens.layers[2], kurtosis=np.eye(tiny.WIDTH)[3], null_kurtosis=0.5, dense=None)
     one_real = replace(lens, layers={2: found})
     assert vl.explain(gpt2, TEXT, one_real).axis == 3
     assert vl.explain(gpt2, TEXT, one_real, axis=4).summary["label"] == "(noise)"

@@ -49,6 +49,8 @@ class Axes:
         fits_table: For a table's axes, whether a model's token table is the one that they are of.
         whitened: Whether the scores are uncorrelated on the text that they were fitted to.
         holds_from: The score from which each label fits most held-out tokens, if that was measured.
+        window: How many tokens they were fitted to at a time. Later positions can score far
+            off their scale.
         pooling: For axes of documents, how their states are pooled. Each vector is then scaled to
             `length` before it is scored.
         contexts: Gives the places in that text where an axis is highest.
@@ -68,6 +70,7 @@ class Axes:
     revision: str | None = None
     whitened: bool = False
     holds_from: Vector | None = None
+    window: int | None = None
     pooling: str | None = None
     length: float | None = None
     contexts: Callable[[int], Sequence[Context]] | None = None

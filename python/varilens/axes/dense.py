@@ -1,7 +1,8 @@
 """Telling dense axes, such as position, number or register, from noise.
 
 Neither is sparse. But a dense axis can be predicted on held-out text, from the token, from its
-position, or from the text before it, better than any of many random directions can.
+position, or from the text before it, better than any of many random directions can: either
+those of the whole layer, or those among the axes that are not sparse, of which noise is just one.
 """
 
 from collections.abc import Iterator
@@ -15,9 +16,9 @@ from varilens.core.display import short_label
 from varilens.core.products import matmul
 from varilens.corpus.states import Corpus
 
-_NULL_DIRECTIONS = 256  # so each of the three tests passes 0.4% of noise
+_NULL_DIRECTIONS = 256  # so each test against each null passes 0.4% of noise
 _SHRINKAGE = 5  # a group's mean is as if it had this many more tokens, all at 0
-_WORDS = 3
+_WORDS, _FEWEST_FOR_NULL = 3, 8
 
 
 class _Test(NamedTuple):
@@ -33,15 +34,20 @@ def dense_labels(
     """Labels for both ends of those `candidates` that are dense. `scores` are rows × axes."""
     if not candidates.any():
         return {}
-    draws = np.random.default_rng(0).normal(size=(_NULL_DIRECTIONS, len(live))) * live
-    null, axes = unit_rows(draws).T.astype(np.float32), np.flatnonzero(candidates)
+    draws = np.random.default_rng(0).standard_normal((_NULL_DIRECTIONS, len(live)), np.float32)
+    axes = np.flatnonzero(candidates)
+    of_all, of_these = unit_rows(draws * live).T, unit_rows(draws[:, axes]).T
     leads, ends = {}, {}
     for kind, groups, known, asked in _tests(text, fitted, held):
         names, members = np.unique(groups, return_inverse=True)
         means = _group_means(scores, members, known)
         guesses, actual = means[members[asked]], scores[asked]
-        chance = _correlations(matmul(guesses, null), matmul(actual, null)).max()
-        leads[kind] = _correlations(guesses[:, axes], actual[:, axes]) - max(chance, 0)
+        chance = _correlations(matmul(guesses, of_all), matmul(actual, of_all)).max()
+        guesses, actual = guesses[:, axes], actual[:, axes]
+        if len(axes) >= _FEWEST_FOR_NULL:
+            among = _correlations(matmul(guesses, of_these), matmul(actual, of_these))
+            chance = min(chance, among.max())
+        leads[kind] = _correlations(guesses, actual) - max(chance, 0)
         ends[kind] = names[np.argsort(-means[:, axes], axis=0, kind="stable")].T
 
     labels = {}

@@ -57,6 +57,8 @@ def layer(model: str, **arguments: Any) -> None:
 @flags.window
 @flags.excerpts
 @click.option("--steps", type=int, help="Of the rotation, for each layer.  [default: 12]")
+@click.option("--pooling", type=click.Choice(["mean", "last"]), help="Find axes of documents.")
+@click.option("--factors", type=int, help="With --pooling: how many.  [default: 1 in 20 documents]")
 @flags.options(flags.model, flags.cluster, flags.names, flags.output)
 def lens(model: str, **arguments: Any) -> None:
     """Find readable axes for every layer. If it is stopped, run it again to go on."""
@@ -94,6 +96,25 @@ def trace(model: str, **arguments: Any) -> None:
     PAIRS is a CSV or JSON Lines file with text, contrast, target and versus.
     """
     running.run(vl.trace, model, arguments)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("texts")
+@click.option("--axes", metavar="DIR", required=True, help="A result of lens, layer or table.")
+@click.option("--layer", type=int, help="[default: two thirds of the way up]")
+@click.option("--pooling", type=click.Choice(["mean", "max", "last"]), help="[default: mean]")
+@click.option("--text-column", metavar="NAME", help="[default: by name]")
+@click.option("--label-column", "labels", metavar="NAME", help="[default: by name, or none]")
+@click.option("--id-column", metavar="NAME", help="[default: by name, or the row's number]")
+@click.option("--window", type=int, help="Tokens read at a time.  [default: as for the axes]")
+@flags.options(flags.excerpts, flags.model, flags.names, flags.output)
+def score(model: str, **arguments: Any) -> None:
+    """Score each text on each axis, and find the axes that part their classes.
+
+    TEXTS is a table, JSON Lines, Parquet, or a file with a text on each line.
+    """
+    running.run(vl.score, model, arguments)
 
 
 @main.command()

@@ -85,7 +85,7 @@ corpus_files = click.option(
     multiple=True,
     type=Path,  # in a list, a string would be read as text
     metavar="PATH",
-    help="Text or JSON Lines files, or folders; may be repeated.  [default: the model's own text]",
+    help="Text, JSON Lines, tables or folders; may be repeated.  [default: the model's own text]",
 )
 window = click.option("--window", type=int, help="Tokens read at a time.  [default: 128]")
 text = options(

@@ -16,6 +16,7 @@ _ENDINGS = {
     "steering-vectors": ".safetensors",
     "saelens": "-saelens",
     "safetensors": ".safetensors",
+    "lens": "-shared",
 }
 
 
@@ -102,10 +103,11 @@ def steer(model: str, **arguments: Any) -> None:
 @click.option("--layer", type=int, help="[default: the result's own]")
 @click.option("--toward", metavar="LABEL", help="[default: the result's own]")
 @click.option("--axis", type=int, help="One axis to steer.  [default: all of a layer's axes]")
+@click.option("--contexts", is_flag=True, help="With --format lens, keep excerpts of its corpus.")
 @click.option("--out", metavar="FILE", help="[default: named after FOLDER, here]")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export there.")
 def export(folder: str, out: str | None, **arguments: Any) -> None:
-    """Write a result's steering or axes for llama.cpp, repeng, steering-vectors or SAELens."""
+    """Write a lens to give away, or steering or axes for llama.cpp, repeng or SAELens."""
     path = out or Path(folder).resolve().name + _ENDINGS[arguments["format"]]
     click.echo(visible(f"Wrote {path}: {vl.export(folder, path, **arguments)}."))
 

@@ -1,7 +1,7 @@
 """A corpus's documents, from files, folders, strings or chats."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,11 +11,12 @@ from varilens.core.errors import InputError
 from varilens.core.paths import PathLike, existing_paths
 from varilens.models.chat import Chat, Conversation
 from varilens.readers.chats import conversation_in
-from varilens.readers.documents import SUFFIXES, Document, read_documents
-from varilens.readers.text import existing_file
+from varilens.readers.documents import SUFFIXES, TABLES, Document, read_documents
+from varilens.readers.text import existing_file, suffix_of
+from varilens.readers.texts import TextTable
 
 # A lone string is a path. In a list, a string is text and a `Path` is a path.
-CorpusSource = PathLike | Sequence[PathLike] | Sequence[Chat]
+CorpusSource = PathLike | Iterable[PathLike] | Iterable[Chat]
 Kind = TypeVar("Kind", str, Conversation)
 
 
@@ -36,6 +37,8 @@ def paths_or_texts(source: CorpusSource | Texts) -> PathLike | list[PathLike] | 
         return source
     if not isinstance(source, Iterable):
         raise InputError(f"the corpus must be a path, or a list of paths or texts, not {source!r}")
+    if isinstance(source, Mapping) or hasattr(source, "iloc") or hasattr(source, "column_names"):
+        return Texts([entry.text for entry in TextTable(source)] or [""])
     items: list[Any] = list(source)
     if all(isinstance(item, os.PathLike) for item in items):
         return items
@@ -46,6 +49,8 @@ def paths_or_texts(source: CorpusSource | Texts) -> PathLike | list[PathLike] | 
     chats = [conversation_in(one, f"item {n:,} of the corpus") for n, one in enumerate(items, 1)]
     if all(chats):
         return Texts(list(filter(None, chats)))
+    if not any(chats) and all(isinstance(item, Mapping) for item in items):
+        return Texts([entry.text for entry in TextTable(items)])
     for number, item in enumerate(items, 1):
         if not isinstance(item, str | os.PathLike):
             raise InputError(
@@ -86,14 +91,14 @@ class Documents:
             )
         found = Path(given).expanduser()
         if not found.is_dir():
-            self.files.append(existing_file(found))
+            self.files.append(existing_file(found, packed=True))
             return
         earlier = len(self.files)
         for path in sorted(found.rglob("*")):
             inside = path.relative_to(found)
             if not path.is_file() or any(part.startswith(".") for part in inside.parts):
                 continue
-            if path.suffix.lower() in SUFFIXES:
+            if suffix_of(path) in SUFFIXES:
                 self.files.append(path)
                 self._in_folders.add(path)
             else:
@@ -109,7 +114,10 @@ class Documents:
             if path in self._held:
                 yield from self._held[path]
                 continue
-            documents = read_documents(path, path in self._in_folders)
+            if suffix_of(path) in TABLES:
+                documents = [entry.text for entry in TextTable(path)]
+            else:
+                documents = read_documents(path, path in self._in_folders)
             if len(self.files) == 1 or not path.is_file():  # a pipe can be read only once
                 self._held[path] = documents
             if not any(documents):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from varilens.corpus.cluster import Workers
 
 DEFAULT_TOKENS = 16_384
-_DEFAULT_WINDOW, _DEFAULT_CHAT_WINDOW = 128, 1024
+DEFAULT_WINDOW, _DEFAULT_CHAT_WINDOW = 128, 1024
 _MAX_TOKENS, _MAX_ON_CLUSTER, _MAX_SAMPLED = 50_000_000, 10**9, 1_000_000
 _BYTES_PER_TOKEN = 40  # on the client, at the peak
 
@@ -108,7 +108,7 @@ def corpus_windows(
         ids = sample_chats(documents, partial(recorded_ids, model), tokens, window)
         windows = Windows.of(ids, _opening_of_chats(ids, request.keep_first))
     else:
-        window, start = _window(model, request, _DEFAULT_WINDOW), start_tokens(model)
+        window, start = _window(model, request, DEFAULT_WINDOW), start_tokens(model)
         elsewhere = partial(workers.tokenise, model) if workers else None
         encode = partial(plain_ids, model)
         windows = sample_windows(documents, encode, tokens, window, start, elsewhere)
@@ -125,7 +125,7 @@ def sampled(
     model: Model, request: CorpusRequest, seed: int, progress: bool, layers: Sequence[int] = ()
 ) -> AbstractContextManager[OwnText]:
     """The model's own text, for a request that names no corpus."""
-    window = _window(model, request, _DEFAULT_WINDOW)
+    window = _window(model, request, DEFAULT_WINDOW)
     tokens = whole_number(request.tokens, "tokens", 2, _MAX_SAMPLED)
     return own_text(model, tokens, window, seed, progress, layers)
 

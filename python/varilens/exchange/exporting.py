@@ -10,20 +10,22 @@ from varilens.core.checks import one_of
 from varilens.core.errors import InputError
 from varilens.core.paths import PathLike
 from varilens.exchange.axis_files import write_axes, write_saelens
+from varilens.exchange.shared_lens import write_lens
 from varilens.exchange.steering_files import write_steering
 from varilens.steering.concept import Concept
 from varilens.steering.rules import Rule
 from varilens.steering.steer import Steer
-from varilens.store.destination import Destination
+from varilens.store.destination import SHARED_LENS, Destination
 from varilens.store.publishing import writing
 from varilens.studies.common.axes import AxesStudy, open_axes
 from varilens.studies.common.loading import load
 from varilens.studies.common.remembering import places
 from varilens.studies.common.study import Study
 from varilens.studies.concept.study import ConceptStudy
+from varilens.studies.lens.study import LensStudy
 from varilens.studies.steer.study import SteerStudy
 
-Format = Literal["gguf", "repeng", "steering-vectors", "saelens", "safetensors"]
+Format = Literal["gguf", "repeng", "steering-vectors", "saelens", "safetensors", "lens"]
 
 
 def export(
@@ -36,6 +38,7 @@ def export(
     layer: int | None = None,
     toward: str | None = None,
     axis: int | None = None,
+    contexts: bool = False,
     overwrite: bool = False,
 ) -> str:
     """Write steering, or a layer's axes, for another tool. It is in the trained coordinates.
@@ -43,14 +46,16 @@ def export(
     Args:
         result: One `Steer` or several; a concept; `Axes`; or a result of `steer`, `concept`,
             `lens`, `layer` or `table`, or its folder.
-        path: The file to write; for "saelens", a folder.
+        path: The file to write; for "saelens" and "lens", a folder.
         format: "gguf" is a control vector for llama.cpp. It, "repeng" and "steering-vectors" hold
             only the rule "add", and those tools steer position 0 too. "saelens" holds a layer of
-            a lens. "safetensors" holds any rule, or any layer's axes.
+            a lens. "safetensors" holds any rule, or any layer's axes. "lens" is a whole lens to
+            give away, with a model card, which `load` opens from a folder or from the hub.
         rule: By default "add", or a steering study's own; likewise `layer` and `toward`.
         strength: By default the one that a sweep chose, or else as for `Concept.steer`. For an
             axis it is in standard deviations, and 1 by default.
         axis: The one to steer. Without it, all of a layer's axes are written.
+        contexts: With "lens", keep the excerpts of its corpus.
         overwrite: Replace an earlier export at `path`, and nothing else.
 
     Returns:
@@ -62,8 +67,14 @@ def export(
         'add at strength 2 at layer 2'
     """
     one_of(format, "format", get_args(Format))
-    kind = "saelens" if format == "saelens" else "export"
+    kind = {"saelens": "saelens", "lens": SHARED_LENS}.get(format, "export")
     destination = Destination(path, overwrite, places(result), kind)
+    if format == "lens":
+        if any(option is not None for option in (rule, strength, layer, toward, axis)):
+            raise InputError("the format lens holds a whole lens; leave out its layer and steering")
+        return _whole_lens(result, destination, contexts)
+    if contexts:
+        raise InputError("only the format lens can hold contexts; leave them out")
     source = load(result) if isinstance(result, str | os.PathLike) else result
     origin = source.provenance if isinstance(source, Study) else {}
     name = (source.source if isinstance(source, Axes) else origin.get("source")) or "unknown"
@@ -107,6 +118,15 @@ def export(
     with writing(destination) as partial:
         write_steering(steers, partial, format, Path(name).name)
     return "; ".join(f"{s.rule} at strength {s.strength:g} at layer {s.layer}" for s in steers)
+
+
+def _whole_lens(result: Any, destination: Destination, contexts: bool) -> str:
+    given = open_axes(result)
+    if not isinstance(given.holder, LensStudy):
+        raise InputError("the format lens needs a lens of tokens; for other axes use safetensors")
+    write_lens(given.holder, given.names, destination, contexts)
+    size = sum(file.stat().st_size for file in destination.path.iterdir())
+    return f"a lens of {size / 1e6:,.1f} MB, {'with' if contexts else 'without'} its contexts"
 
 
 def _given_steers(source: object) -> list[Steer]:

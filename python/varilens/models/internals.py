@@ -102,6 +102,10 @@ def states_key(model: Model) -> tuple[str, ...]:
     return model.fingerprint, model.revision or "", backend.variant, backend.dtype.name, special
 
 
+def is_encoder(model: Model) -> bool:
+    return "encoder" in model._backend.remarks
+
+
 def is_native(model: Model) -> bool:
     return isinstance(model._backend, NativeBackend)
 

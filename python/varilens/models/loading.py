@@ -74,7 +74,7 @@ def load_model(
         model = _load_torch(checkpoint, dtype, device, fell_back=True)
     except InputError as error:
         raise InputError(f"{reason}. Nor can PyTorch run it: {error}") from None
-    note(f"{checkpoint.name} runs on PyTorch, since on the native backend {reason}")
+    note(f"{checkpoint.name}, which runs on PyTorch, since on the native backend {reason}")
     return model
 
 

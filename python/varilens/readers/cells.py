@@ -11,6 +11,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from varilens.core.paths import PathLike
 from varilens.readers.text import SPSS_AND_STATA, WORKBOOKS, existing_file, read_verbatim
 
 SAMPLE = 200  # the rows that decide a layout
+_STREAMED_LINES = 20_000
 SURVEYS_EXTRA = "pip install 'varilens[surveys]'"
 _SEPARATORS = "\t;| ,"  # spaces and commas come last, because they also occur within cells
 _QUOTED = r' *"(?:[^"]|"")*+" *'
@@ -151,23 +153,40 @@ def find_separator(lines: list[str], score: Score) -> str | None:
     return next((mark for mark in scores if 0 < scores[mark] >= 0.7 * max(scores.values())), None)
 
 
-def split_cells(lines: list[str], separator: str, path: Path) -> Grid:
+def split_cells(lines: list[str], separator: str, path: Path, is_whole: bool = True) -> Grid:
+    """Unless these are the whole file's lines, a quote may be left open."""
+    refuse = partial(_refuse_quote, path, 0) if is_whole else lambda _: None
+    return Grid(list(filter(_has_text, _split(lines, separator, refuse))), separator)
+
+
+def stream_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
+    """The rows of a file of any size, empty ones too."""
+    before = 0
+    while part := list(itertools.islice(lines, _STREAMED_LINES)):
+        quotes = sum(line.count('"') for line in part)
+        while quotes % 2 and len(part) < 2 * _STREAMED_LINES and (line := next(lines, "")):
+            part.append(line)
+            quotes += line.count('"')
+        for row in _split(part, separator, partial(_refuse_quote, path, before)):
+            yield row._replace(line=before + row.line)
+        before += len(part)
+
+
+def _refuse_quote(path: Path, before: int, line: int) -> None:
+    raise InputError(
+        f"{path}, line {before + line}, has a quotation mark that is never closed; put the text in "
+        "quotes, and double each quotation mark inside it"
+    )
+
+
+def _split(lines: list[str], separator: str, refuse: Callable[[int], None]) -> Iterator[Row]:
     """Standard CSV, or else R's `\\"` for a quotation mark, or else TSV that is not quoted."""
-
-    def refuse(line: int) -> None:
-        raise InputError(
-            f"{path}, line {line}, has a quotation mark that is never closed; put the text in "
-            "quotes, and double each quotation mark inside it"
-        )
-
     if any('\\"' in line for line in lines if '"' in line):
         doubled = [line.replace('\\"', '""') for line in lines]
         lines = min(lines, doubled, key=lambda reading: _raggedness(reading, separator))
     if separator == "\t" and _is_unquoted_tsv(lines):
-        rows: Iterator[Row] = (Row(n, _loosely_split(one, "\t")) for n, one in enumerate(lines, 1))
-    else:
-        rows = _rows(lines, separator, refuse)
-    return Grid(list(filter(_has_text, rows)), separator)
+        return (Row(n, _loosely_split(one, "\t")) for n, one in enumerate(lines, 1))
+    return _rows(lines, separator, refuse)
 
 
 def _rows(lines: list[str], separator: str, on_open_quote: Callable[[int], None]) -> Iterator[Row]:

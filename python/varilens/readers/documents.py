@@ -9,13 +9,14 @@ from typing import Any
 from varilens.core.errors import InputError
 from varilens.models.chat import Conversation
 from varilens.readers.chats import conversation_in
-from varilens.readers.text import json_values, read_text
+from varilens.readers.text import WORKBOOKS, json_values, read_text, suffix_of
 
 Document = str | Conversation
 
-_PLAIN = (".txt", ".text", ".md")
-_JSON = (".jsonl", ".ndjson", ".json")
-SUFFIXES = (*_PLAIN, *_JSON)
+PLAIN = (".txt", ".text", ".md")
+JSON = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (*PLAIN, *JSON, ".parquet")
+TABLES = (".csv", ".tsv", ".parquet", *WORKBOOKS)
 _TEXT_KEYS = ("text", "content", "body", "sentence")
 _PROSE = (".txt", ".text", "")  # a pipe has no suffix
 _WRAP_WIDTHS = range(40, 121)
@@ -32,19 +33,19 @@ def read_documents(path: Path, in_folder: bool) -> list[Document]:
     An empty file has none. Nor has JSON without any text if it merely lies `in_folder`.
     """
     try:
-        text = read_text(path)
+        text = read_text(path, packed=True)
     except InputError as error:
         if "is empty" in str(error):
             return []
         raise
-    suffix = path.suffix.lower()
+    suffix = suffix_of(path)
     # A pipe has no suffix to go by.
-    is_json = suffix in _JSON or (suffix not in _PLAIN and re.match(r'\s*(\[\s*){0,2}\{\s*"', text))
+    is_json = suffix in JSON or (suffix not in PLAIN and re.match(r'\s*(\[\s*){0,2}\{\s*"', text))
     if not is_json:
         return [unwrapped(text) if suffix in _PROSE else text]
     documents: list[Document] = []
     lacking = None
-    for place, entry in _json_entries(text, path):
+    for place, entry in json_entries(text, path):
         body = entry if isinstance(entry, str) and not in_folder else _text_of(entry)
         if body is not None:
             documents.append("" if body.isspace() else body)
@@ -59,7 +60,7 @@ def read_documents(path: Path, in_folder: bool) -> list[Document]:
     return documents
 
 
-def _json_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
+def json_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     """Each entry and its place: in JSON Lines, a list, or a list under a key such as "data"."""
     values = json_values(text, path)
     opening = list(islice(values, 2))

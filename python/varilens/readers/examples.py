@@ -25,7 +25,7 @@ MAX_EXAMPLES = 50_000
 BUNDLED = ("sentiment", "tense", "formality")
 _MAX_LABELS = 50
 # As R, pandas, Excel, SQL and SPSS write it. "none" is often a class, and "None" is Python's.
-_MISSING = re.compile(r"(?i:|n/?a|nan|null|<na>|#n/a|#null!|\.)|\\N|None")
+NO_LABEL = re.compile(r"(?i:|n/?a|nan|null|<na>|#n/a|#null!|\.)|\\N|None")
 
 ExampleSource: TypeAlias = Union[
     PathLike, Sequence[PathLike], Mapping[str, Sequence[str | Chat]], "DataFrame"
@@ -206,7 +206,7 @@ def _value(cell: object, place: str) -> str:
     if isinstance(cell, list | dict):
         raise InputError(f"{place} has {cell!r:.40} where one plain label or id is needed")
     value = plain_value(cell)
-    return "" if _MISSING.fullmatch(value) else value
+    return "" if NO_LABEL.fullmatch(value) else value
 
 
 def _check_quotes(rows: list[Example]) -> None:

@@ -64,21 +64,30 @@ def _header_scores(grid: Grid, score: HeaderScore) -> list[int]:
     ]
 
 
+def header_of(grid: Grid, score: HeaderScore) -> Row | None:
+    scores = _header_scores(grid, score)
+    return grid.rows[scores.index(max(scores))] if any(scores) else None
+
+
+def require_width(row: Row, width: int, path: Path, separator: str = "") -> None:
+    if len(row.filled) > width or row.width == 1 < width:
+        raise InputError(
+            f"{path}, line {row.line}, has {row.width} cells and the header has {width}; put "
+            f"quotes around any text that holds {repr(separator) if separator else 'a separator'} "
+            f"or a line break"
+        )
+
+
 def records_in(grid: Grid, path: Path, score: HeaderScore) -> Records | None:
     """The rows below the best header, or None if there is no header."""
-    scores = _header_scores(grid, score)
-    if not any(scores):
+    if (header := header_of(grid, score)) is None:
         return None
-    header, *rows = grid.rows[scores.index(max(scores)) :]
+    rows = grid.rows[grid.rows.index(header) + 1 :]
     names = header.cells if grid.sheet else header.filled
     if _has_row_names(rows, header):
         names = ["", *names]
     for row in rows:
-        if len(row.filled) > len(names) or row.width == 1 < len(names):
-            raise InputError(
-                f"{path}, line {row.line}, has {row.width} cells and the header has {len(names)}; "
-                f"put quotes around any text that holds {grid.separator!r} or a line break"
-            )
+        require_width(row, len(names), path, grid.separator)
     return as_records(Grid(rows, grid.separator, grid.sheet), path, names, len(names))
 
 

@@ -1,11 +1,15 @@
 """What every reader shares: a file that exists, and its text."""
 
 import codecs
+import gzip
+import io
 import json
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,7 @@ from varilens.core.notes import note
 from varilens.core.paths import PathLike
 
 MAX_BYTES = 2 * 10**9
+_PART = 2**20  # characters
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SPSS_AND_STATA = (".sav", ".zsav", ".dta")
 BINARY_TABLES = (*WORKBOOKS, *SPSS_AND_STATA)
@@ -48,32 +53,88 @@ def using_encoding(encoding: str | None) -> Iterator[None]:
         _encoding.reset(token)
 
 
-def existing_file(source: PathLike) -> Path:
-    """The path of a file or a pipe."""
+def existing_file(source: PathLike, packed: bool = False) -> Path:
+    """The path of a file or a pipe. With `packed`, it may be gzipped or Parquet."""
     path = Path(source).expanduser()
     if path.is_dir() or not path.exists():
         raise InputError(f"there is no file {path}")
-    if path.suffix.lower() in (".docx", ".pdf", ".zip", ".gz", ".bin", ".parquet"):
+    if suffix_of(path) in (".docx", ".pdf", ".zip", ".bin") or (
+        path.suffix.lower() in (".gz", ".parquet") and not packed
+    ):
         raise InputError(f"{path} is not a text file; export or unpack it as CSV or plain text")
     return path
 
 
-def read_text(source: PathLike) -> str:
+def suffix_of(path: Path) -> str:
+    """In lower case, and before any ".gz"."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+class TextFile:
+    """A file, a gzipped file or a pipe that holds some text. It can be read again and again."""
+
+    def __init__(self, path: Path) -> None:
+        if suffix_of(path) in BINARY_TABLES:
+            raise InputError(f"{path} is not a text file; export it as CSV or plain text")
+        self.path, self._piped = path, None if path.is_file() else path.read_bytes()
+        try:
+            self._encoding = self._found_encoding()
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{path} cannot be unpacked ({error}); copy it again") from None
+        if not any(map(str.strip, self._parts(self._encoding))):
+            raise InputError(f"{path} is empty")
+
+    def lines(self) -> Iterator[str]:
+        """With their own endings."""
+        with io.TextIOWrapper(self._bytes(), self._encoding, newline="") as file:
+            yield from file
+
+    def read(self) -> str:
+        parts = list(islice(self._parts(self._encoding), MAX_BYTES // _PART + 1))
+        if sum(map(len, parts)) > MAX_BYTES:
+            raise _too_large(self.path)
+        return "".join(parts)
+
+    def _bytes(self) -> Any:
+        if self._piped is not None:
+            return io.BytesIO(self._piped)
+        return gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb")
+
+    def _parts(self, encoding: str) -> Iterator[str]:
+        with io.TextIOWrapper(self._bytes(), encoding, newline="") as file:
+            yield from iter(lambda: file.read(_PART), "")
+
+    def _found_encoding(self) -> str:
+        with self._bytes() as file:
+            start = file.read(4)
+        marked = [name for name, marks in _BYTE_ORDER_MARKS.items() if start.startswith(marks)][:1]
+        # UTF-8 comes first, because one command may read a UTF-8 corpus and a spreadsheet's CSV.
+        encodings = marked or list(filter(None, ["utf-8", _encoding.get()]))
+        for encoding in encodings:
+            with suppress(UnicodeError):
+                if not any("\0" in part for part in self._parts(encoding)):
+                    if encoding != encodings[0]:
+                        note(f"{self.path.name} as {encoding}")
+                    return encoding
+        if marked:
+            raise InputError(f"{self.path} is marked as {marked[0]}, but is damaged; save it again")
+        raise InputError(
+            f"{self.path} is not text in {' or '.join(encodings)}; save it as UTF-8, or name its "
+            'encoding, as in --encoding cp1252 (in Python, `with vl.using_encoding("cp1252"):`)'
+        )
+
+
+def read_text(source: PathLike, packed: bool = False) -> str:
     """A file's text, with every line ending as a newline."""
-    return read_verbatim(source).replace("\r\n", "\n").replace("\r", "\n")
+    return read_verbatim(source, packed).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_verbatim(source: PathLike) -> str:
+def read_verbatim(source: PathLike, packed: bool = False) -> str:
     """A file's text, with its own line endings."""
-    path = existing_file(source)
-    if path.suffix.lower() in BINARY_TABLES:
-        raise InputError(f"{path} is not a text file; export it as CSV or plain text")
+    path = existing_file(source, packed)
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of 2 GB for a text file; split or convert it")
-    text = _decoded(path.read_bytes(), path)
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty")
-    return text
+        raise _too_large(path)
+    return TextFile(path).read()
 
 
 def json_values(text: str, source: PathLike) -> Iterator[tuple[int, Any]]:
@@ -90,19 +151,5 @@ def json_values(text: str, source: PathLike) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _decoded(data: bytes, path: Path) -> str:
-    marked = [name for name, marks in _BYTE_ORDER_MARKS.items() if data.startswith(marks)][:1]
-    # UTF-8 comes first, because one command may read a UTF-8 corpus and a spreadsheet's CSV.
-    encodings = marked or list(filter(None, ["utf-8", _encoding.get()]))
-    for encoding in encodings:
-        with suppress(UnicodeError):
-            if "\0" not in (text := data.decode(encoding)):
-                if encoding != encodings[0]:
-                    note(f"{path.name} as {encoding}")
-                return text
-    if marked:
-        raise InputError(f"{path} is marked as {marked[0]}, but is damaged; save it again")
-    raise InputError(
-        f"{path} is not text in {' or '.join(encodings)}; save it as UTF-8, or name its encoding, "
-        'as in --encoding cp1252 (in Python, `with vl.using_encoding("cp1252"):`)'
-    )
+def _too_large(path: Path) -> InputError:
+    return InputError(f"{path} is over the limit of 2 GB for a text file; split or convert it")

@@ -22,7 +22,10 @@ def context_axes(
             axes.labels[j],
             names.get((fingerprint, j), ""),
             [100 * share, *(column[j] for column in more)],
-            {"Highest contexts": _items(axes.top[j]), "Lowest contexts": _items(axes.bottom[j])},
+            {
+                "Highest contexts": context_items(axes.top[j]),
+                "Lowest contexts": context_items(axes.bottom[j]),
+            },
         )
         for j, share in enumerate(axes.variance)
     ]
@@ -44,7 +47,7 @@ def context_tables(layers: dict[Any, Components], names: Names) -> dict[str, Tab
     }
 
 
-def _items(contexts: Sequence[Context]) -> list[Any]:
+def context_items(contexts: Sequence[Context]) -> list[Any]:
     return [
         [*explorer.item(token_label(c.token), c.score), visible(c.before), visible(c.after)]
         for c in contexts

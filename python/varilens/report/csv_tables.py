@@ -1,13 +1,18 @@
 """The CSV tables that several studies write."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from varilens.axes.contexts import Context
+from varilens.core.arrays import Matrix
 from varilens.core.display import token_label
 from varilens.report.parts import Table
+from varilens.store.large import blocks_of
 
+_MOST_CELLS = 50_000_000
 _label = lru_cache(2**16)(token_label)  # the same tokens fill many rows
 
 
@@ -27,6 +32,18 @@ def contexts_table(top: Iterable[Sequence[Context]], bottom: Iterable[Sequence[C
         for c in contexts
     )
     return Table(["axis", "pole", "score", "before", "token", "after"], rows)
+
+
+def scores_table(scores: Matrix, heading: str, ids: Sequence[Any]) -> dict[str, Table]:
+    """scores.csv, unless no spreadsheet could open it. NaN is an empty cell."""
+
+    def rows() -> Iterator[list[Any]]:
+        for places, block in blocks_of(scores):
+            for name, row in zip(ids[places], block.astype(float).round(4), strict=True):
+                yield [name, *([None] * len(row) if np.isnan(row[0]) else row.tolist())]
+
+    columns = [heading, *range(scores.shape[1])]
+    return {"scores": Table(list(map(str, columns)), rows())} if scores.size <= _MOST_CELLS else {}
 
 
 def by_layer(layers: Collection[Any], table_of: Callable[[Any], Table]) -> Table:

@@ -34,7 +34,7 @@ def encode(value: Any, annotation: Any, name: str, tensors: dict[str, Matrix]) -
         return {key: part(key, getattr(value, key), of) for key, of in field_types(kind).items()}
     if kind is dict:
         return {key: part(key, item, arguments[1]) for key, item in value.items()}
-    if kind is tuple and arguments == (str, ...) and len(value) > _LONGEST_IN_HEADER:
+    if kind is tuple and arguments in ((str, ...), (Any, ...)) and len(value) > _LONGEST_IN_HEADER:
         return encode(np.frombuffer(json.dumps(value).encode(), np.uint8), Matrix, name, tensors)
     if kind is tuple:
         return [part(n, *pair) for n, pair in enumerate(_with_types(value, arguments))]

@@ -11,6 +11,7 @@ from varilens.store.records import kind_of_file
 from varilens.store.shards import has_weights
 from varilens.store.summary import SUMMARY, read_summary, result_files
 
+SHARED_LENS = "shared-lens"
 _EXPORTS = ("gguf", "blocks", "steering", "axes")
 
 
@@ -20,7 +21,7 @@ class Destination:
     Args:
         inputs: What the run was given. The path may not be, hold or lie inside any of it.
         kind: A "result" or a "model" replaces a result's folder, and only the latter one with
-            weights. "saelens" (a folder), "export" and "conceptor" (files) replace their own kind.
+            weights. Any other replaces only its own kind. "export" and "conceptor" are files.
         names: A file of names for axes, the one input that users may keep in a result's folder.
     """
 
@@ -64,7 +65,7 @@ class Destination:
                 raise InputError(f"{path} exists and is not an earlier {self.kind}; {cure}")
         elif not (path / SUMMARY).is_file():
             raise InputError(f"{path} exists and is not a varilens result; choose another folder")
-        elif read_summary(path)[0] != "saelens" and self.kind == "saelens":
+        elif self.kind in ("saelens", SHARED_LENS) and read_summary(path)[0] != self.kind:
             raise InputError(f"{path} holds a result, and not an earlier export; {cure}")
         elif has_weights(result_files(path)) and self.kind != "model":
             raise InputError(f"{path} holds a saved model, which this result would delete; {cure}")

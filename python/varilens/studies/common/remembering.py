@@ -47,8 +47,9 @@ def remembering_inputs(call: Callable[Arguments, Result]) -> Callable[Arguments,
     @functools.wraps(call)
     def remembering(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         given = signature.bind(*arguments, **keywords).arguments
-        if isinstance(corpus := given.get("corpus"), list | tuple):  # where a string is text
-            given["corpus"] = [item for item in corpus if isinstance(item, os.PathLike)]
+        for name in ("corpus", "texts"):
+            if isinstance(texts := given.get(name), list | tuple):  # where a string is text
+                given[name] = [item for item in texts if isinstance(item, os.PathLike)]
         with hiding_places(_as_spelt([given.get(name) for name in (*paths, "start")])):
             study = call(*arguments, **keywords)
         source = _as_spelt(next(iter(given.values())))

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from varilens.core.display import visible
 from varilens.core.errors import warn
@@ -66,6 +66,13 @@ class Study(ABC):
     def _model_files(self, folder: Path) -> list[Path]:
         """The files of the model that this study has saved in a folder, if any."""
         return []
+
+    def _recorded(self) -> Self:
+        """Without what its report stores beside the record, and `_opened` reads back."""
+        return self
+
+    def _opened(self, folder: Path) -> Self:
+        return self
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -143,7 +150,7 @@ def save_study(
 
 def write_files(study: Study, folder: Path, summary: dict[str, Any], names: AxisNames) -> None:
     """Write a study's files. Its record goes first, since the rest can be drawn again from it."""
-    save_record(folder / RECORD, study._kind, study)
+    save_record(folder / RECORD, study._kind, study._recorded())
     summary.update(study.summary)
     report = _named_report(study, names)
     for name, table in report.tables.items():

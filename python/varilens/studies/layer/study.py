@@ -22,7 +22,13 @@ from varilens.core.paths import PathLike
 from varilens.core.rows import Rows, as_rows
 from varilens.core.threads import using_threads
 from varilens.corpus.documents import CorpusSource
-from varilens.corpus.request import DEFAULT_TOKENS, CorpusRequest, corpus_states, workers_at
+from varilens.corpus.request import (
+    DEFAULT_TOKENS,
+    DEFAULT_WINDOW,
+    CorpusRequest,
+    corpus_states,
+    workers_at,
+)
 from varilens.corpus.states import Corpus, chunks_of
 from varilens.models.internals import checked_layers
 from varilens.models.model import Model
@@ -59,7 +65,7 @@ class LayerStudy(AxesStudy, LayerFindings):
     def _find_axes(self, layer: int, model: Model | None) -> Axes:
         if layer not in self._layers:
             raise InputError(f"these axes are of layer {self.axes.layer}, not of layer {layer}")
-        return self.axes.as_axes()
+        return replace(self.axes.as_axes(), window=self.provenance.get("window") or DEFAULT_WINDOW)
 
     def _report(self, names: Names) -> Report:
         return report(self, names, self.provenance["source"])

@@ -112,11 +112,12 @@ def page_data(
     ids, scores, measured = joined("ids"), joined("scores"), {}
     if layers[0].histogram is not None:
         measured = {
-            "shades": packed(_two_in_a_byte(joined("shades"), scores)),
             "histogram": packed([layer.histogram for layer in layers]),
             "fitting": packed([layer.fitting for layer in layers]),
             "holds": packed([[floor or 0 for floor in _holds_from(x)] for x in layers]),
         }
+    if layers[0].top.shades is not None:
+        measured["shades"] = packed(_two_in_a_byte(joined("shades"), scores))
     # Many axes peak at the same places, so each excerpt is sent once.
     excerpts, excerpt_of = _distinct_rows(ids.reshape(-1, ids.shape[-1]))
     effects = [(x.promotes, x.suppresses) for x in layers if x.promotes and x.suppresses]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import get_args
+from typing import Any, Literal, get_args, overload
 
 import numpy as np
 
@@ -12,16 +12,23 @@ from varilens.axes.axes import Axes
 from varilens.axes.excerpts import Quoting
 from varilens.axes.lens_fit import STEPS
 from varilens.core.checks import one_of, valid_seed, whole_number
+from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.notes import collecting_notes
 from varilens.core.paths import PathLike
 from varilens.core.threads import using_threads
-from varilens.corpus.documents import CorpusSource
+from varilens.corpus.documents import CorpusSource, Documents
 from varilens.corpus.layers import Layers, layer_by_layer
 from varilens.corpus.own_text import ABOUT
-from varilens.corpus.request import CorpusRequest, corpus_windows, sampled, workers_at
+from varilens.corpus.request import (
+    DEFAULT_WINDOW,
+    CorpusRequest,
+    corpus_windows,
+    sampled,
+    workers_at,
+)
 from varilens.corpus.states import Windows
-from varilens.models.internals import quickened, start_tokens
+from varilens.models.internals import is_encoder, quickened, start_tokens
 from varilens.models.model import Model
 from varilens.report.parts import Names, Report
 from varilens.studies.common.axes import AxesStudy
@@ -30,10 +37,13 @@ from varilens.studies.common.provenance import provenance
 from varilens.studies.common.remembering import remembering_inputs
 from varilens.studies.common.study import NOTEBOOK_BYTES, abridged
 from varilens.studies.lens.analysis import LensJob, most_in_memory, require_enough, usual_tokens
+from varilens.studies.lens.documents import DocumentStudy, study_documents
 from varilens.studies.lens.exports import width_of
 from varilens.studies.lens.findings import LensFindings
 from varilens.studies.lens.report import report
 
+_Layers = int | Iterable[int] | None
+_Pooling = Literal["mean", "last"]
 _BYTES_PER_AXIS = 500  # of a page, at the least
 
 
@@ -61,6 +71,8 @@ class LensStudy(AxesStudy, LensFindings):
             model_basis=self.model_basis,
             whitened=True,
             holds_from=found.holds_from,
+            window=self.provenance.get("window")
+            or max(self.provenance.get("longest_window", 0), DEFAULT_WINDOW),
             contexts=partial(self.contexts, layer=layer),
         )
 
@@ -71,14 +83,27 @@ class LensStudy(AxesStudy, LensFindings):
         source, middle = self.provenance["source"], self._layers[len(self.layers) // 2]
         if len(self.layers) * width_of(self) * _BYTES_PER_AXIS < NOTEBOOK_BYTES:
             yield self._report({})
-        one = report(replace(self, layers={middle: self.layers[middle]}), {}, source, 5000)
+        alone = replace(self.layers[middle], match=None)
+        one = report(replace(self, layers={middle: alone}), {}, source, 5000)
         yield abridged(one, f"only layer {middle}, with few contexts")
 
     def _fingerprints(self) -> set[str]:
         return {found.fingerprint for found in self.layers.values()}
 
 
-@remembering_inputs
+@overload
+def study_lens(
+    model: Model | PathLike, layers: _Layers = ..., *, pooling: None = ..., **options: Any
+) -> LensStudy: ...
+
+
+@overload
+def study_lens(
+    model: Model | PathLike, layers: _Layers = ..., *, pooling: _Pooling, **options: Any
+) -> DocumentStudy: ...
+
+
+@remembering_inputs  # type: ignore[misc]  # the overloads' options are spelt out only here
 @collecting_notes()
 def study_lens(
     model: Model | PathLike,
@@ -87,6 +112,8 @@ def study_lens(
     corpus: CorpusSource | None = None,
     tokens: int | None = None,
     window: int | None = None,
+    pooling: _Pooling | None = None,
+    factors: int | None = None,
     excerpts: Quoting = "few",
     steps: int = STEPS,
     seed: int = 0,
@@ -96,7 +123,7 @@ def study_lens(
     cluster: object = None,
     threads: int | None = None,
     progress: bool = False,
-) -> LensStudy:
+) -> LensStudy | DocumentStudy:
     """Find a full basis of readable axes for every layer: centre, whiten, and rotate to sparsity.
 
     A run that is killed goes on from where it was when it is called again.
@@ -104,12 +131,15 @@ def study_lens(
     Args:
         model: A hub name or folder (run in float32), or a `Model`.
         layers: One or several. By default all, from 0 to the last.
-        corpus: Text files, folders of them, JSON Lines, or a list of strings or of chats. By
-            default the model writes its own.
+        corpus: Text files, folders of them, or any source that `score` takes. By default the model
+            writes its own.
         tokens: How many to take from the corpus: 65,536 by default, or 16 for each axis if that is
             more. An eighth is held out. At least 10 for each axis are needed, and millions
             are streamed.
         window: How many the model reads at a time; 128 by default, or of a chat its first 1,024.
+        pooling: Fit instead to one vector a document, as `study_embeddings` does, with its
+            `factors`. That reads every document whole, at one layer: by default an encoder's
+            last, and otherwise two thirds of the way up.
         excerpts: How much of the corpus the result quotes: "few" is up to a tenth of the tokens
             read, "none" leaves only single tokens, and "all" is for text that anyone may see.
         steps: How many the rotation of each layer takes, from the answer for the one before.
@@ -121,6 +151,7 @@ def study_lens(
 
     Returns:
         For each layer, as many axes as the model is wide, with their contexts and labels.
+        With `pooling`, axes of documents.
 
     Example:
         >>> lens = vl.study_lens("gpt2", layers=[1, 2], corpus="books", tokens=8000)
@@ -131,6 +162,20 @@ def study_lens(
     steps, seed = whole_number(steps, "steps", 1, 10**6), valid_seed(seed)
     one_of(excerpts, "excerpts", get_args(Quoting))
     request = CorpusRequest(corpus, 0, window, keep_first=False)
+    if pooling is not None:
+        one_of(pooling, "pooling", get_args(_Pooling))
+        if request.corpus is None or tokens is not None or cluster is not None:
+            raise InputError(
+                "pooling reads all of a corpus here; give one, and no tokens or cluster"
+            )
+        with using_threads(threads):
+            model = model_of(model, revision=revision, backend=backend, device=device)
+            layer, documents = _pooled_layer(model, layers), Documents(request.corpus)
+            return study_documents(
+                model, layer, documents, pooling, window, factors, excerpts, seed, progress
+            )
+    if factors is not None:
+        raise InputError("a lens of tokens keeps every axis; give factors only with pooling")
     with using_threads(threads), workers_at(cluster, device) as workers, ExitStack() as stack:
         model = quickened(
             model_of(model, revision=revision, backend=backend, device=device, on_demand=True)
@@ -178,3 +223,11 @@ def study_lens(
         ),
         **vars(findings),
     )
+
+
+def _pooled_layer(model: Model, layers: _Layers) -> int:
+    usual = model.layers if is_encoder(model) else round(2 * model.layers / 3)
+    layer, *others = layer_list(model, usual if layers is None else layers)
+    if others:
+        raise InputError("axes of documents are of one layer; give only one")
+    return layer

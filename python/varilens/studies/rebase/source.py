@@ -10,7 +10,7 @@ from varilens.core.paths import PathLike
 from varilens.readers.matrix import read_matrix
 from varilens.rotation.result import Rotation
 from varilens.studies.common.axes import AxesStudy, open_axes
-from varilens.studies.common.loading import load
+from varilens.studies.common.loading import load, on_hub
 from varilens.studies.common.study import Study
 
 BasisSource = Axes | Basis | Rotation | Study | PathLike
@@ -42,9 +42,9 @@ def chosen_axes(source: object, layer: int | None) -> Axes | None:
 
 
 def _read(path: Path) -> object:
-    if not path.exists():
+    if not path.exists() and not on_hub(path):
         raise InputError(
             f"the basis {path} is not a result's folder, a matrix file or one of "
             f"{', '.join(RANDOM)}"
         )
-    return load(path) if path.is_dir() else Basis.from_projection(read_matrix(path))
+    return load(path) if path.is_dir() or on_hub(path) else Basis.from_projection(read_matrix(path))

@@ -1,0 +1,55 @@
+"""The texts at the ends of some axes, of which a result may quote only a few."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from varilens.axes.excerpts import MOST_SHARE, Quoting
+from varilens.core.notes import note
+from varilens.core.ranking import Ranking
+from varilens.readers.documents import Document
+
+_OPENING, _MOST_TEXTS = 200, 400  # characters of a text; together, about 20,000 tokens
+
+
+@dataclass(frozen=True)
+class QuotedText:
+    """A text's `row`, from 0, its `score` on an axis, and its `opening` if that is quoted."""
+
+    row: int
+    score: float
+    opening: str
+
+
+Ends = tuple[tuple[QuotedText, ...], ...]  # for each axis, the most extreme first
+
+
+def quoted_ends(
+    poles: tuple[Ranking, Ranking], texts: Iterable[Document], count: int, excerpts: Quoting
+) -> tuple[Ends, Ends]:
+    """The texts at each of the two poles, among `count`."""
+    ranks = [np.indices(pole.ids.shape)[1].ravel() for pole in poles]
+    rows = np.concatenate([pole.ids.ravel() for pole in poles])
+    wanted = list(dict.fromkeys(rows[np.argsort(np.concatenate(ranks), kind="stable")].tolist()))
+    allowed = {"few": min(int(MOST_SHARE * count), _MOST_TEXTS), "none": 0, "all": count}[excerpts]
+    chosen = set(wanted[:allowed])
+    openings = {n: _opening(text) for n, text in enumerate(texts if chosen else ()) if n in chosen}
+    note(f"{count:,} texts, and kept the openings of {len(openings):,}; --excerpts none keeps none")
+    high, low = (
+        tuple(
+            tuple(QuotedText(n, x, openings.get(n, "")) for n, x in zip(ids, scores, strict=True))
+            for ids, scores in zip(pole.ids.tolist(), pole.values.tolist(), strict=True)
+        )
+        for pole in poles
+    )
+    return high, low
+
+
+def _opening(text: Document) -> str:
+    words = " ".join(plain_text(text)[: 2 * _OPENING].split())
+    return words if len(words) <= _OPENING else words[: _OPENING - 1] + "…"
+
+
+def plain_text(text: Document) -> str:
+    return text if isinstance(text, str) else " ".join(str(x["content"]) for x in text.messages)

@@ -1,0 +1,81 @@
+"""A lens to give away: what explaining, scoring and steering need, and a model card."""
+
+import json
+from dataclasses import replace
+
+from varilens.axes.axes import with_names
+from varilens.corpus.own_text import ABOUT
+from varilens.report.parts import Names, listed
+from varilens.store.destination import SHARED_LENS, Destination
+from varilens.store.publishing import filling
+from varilens.store.records import save_record
+from varilens.store.summary import RECORD
+from varilens.studies.lens.findings import Excerpts, LensLayer
+from varilens.studies.lens.study import LensStudy
+
+_PUBLIC = (
+    "source",
+    "revision",
+    "layers",
+    "tokens",
+    "window",
+    "steps",
+    "seed",
+    "longest_window",
+    "start_token",
+    "version",
+)
+
+
+def write_lens(lens: LensStudy, names: Names, destination: Destination, contexts: bool) -> None:
+    layers = {}
+    for number, layer in lens.layers.items():
+        labels = with_names(lens.at(number).labels, layer.fingerprint, names)
+        layers[number] = replace(layer if contexts else _without_contexts(layer), labels=labels)
+    shared = replace(
+        lens,
+        layers=layers,
+        corpus=ABOUT if lens.corpus == ABOUT else "a corpus",
+        provenance={key: value for key, value in lens.provenance.items() if key in _PUBLIC},
+    )
+    summary = {"model": lens.model, "provenance": shared.provenance}
+    with filling(destination, SHARED_LENS, summary) as folder:
+        save_record(folder / RECORD, SHARED_LENS, shared)
+        (folder / "README.md").write_text(_card(shared, contexts), encoding="utf-8")
+
+
+def _without_contexts(layer: LensLayer) -> LensLayer:
+    none = Excerpts(layer.top.ids[:, :0], layer.top.scores[:, :0], None)
+    return replace(layer, top=none, bottom=none, ranges=None)
+
+
+def _card(lens: LensStudy, contexts: bool) -> str:
+    model, revision = json.dumps(lens.provenance["source"]), lens.provenance.get("revision")
+    first = next(iter(lens.layers.values()))
+    base = f"base_model: {model}\n" if revision else ""  # only a name on the hub has a revision
+    at = f", revision={json.dumps(revision)}" if revision else ""
+    quoted = "It quotes excerpts of that text" if contexts else "It quotes none of that text"
+    return f"""---
+library_name: varilens
+{base}tags: [interpretability, varilens]
+---
+
+# A lens of {model}
+
+{len(first.mean):,} readable axes for each of the layers {listed(lens.layers)}.
+They are an invertible basis of the residual stream, to explain, score and steer with.
+
+```python
+import varilens as vl
+
+model = vl.load_model({model}{at})
+lens = vl.load("hf://OWNER/NAME")  # or this folder
+print(vl.explain(model, "Your text", lens))
+```
+
+- It was fitted to {first.rows:,} tokens of {lens.corpus}.
+  {quoted}. Its labels are made of single words from there.
+- It refuses any weights but those with the fingerprint `{lens.model}`.
+- Labels are automatic, and describe an axis's highest scores. Axes vary with the text that they are
+  fitted to.
+"""

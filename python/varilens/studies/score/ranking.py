@@ -1,0 +1,60 @@
+"""The axes that part some classes: chosen on half of the texts, and scored on the other half."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from varilens.core.arrays import Indices, Matrix
+from varilens.core.ranking import ranked
+from varilens.studies.score.findings import RankedAxis
+
+FEWEST, MOST_CLASSES = 4, 50  # texts of a class; classes
+_MOST_TEXTS, _LISTED, _FEWEST_LISTED, _SHUFFLES = 20_000, 20, 3, 200
+
+
+def sample(classes: Indices, seed: int) -> Indices:
+    """Rising rows, within an equal share for each class. A row of class −1 is never taken."""
+    rng, count = np.random.default_rng(seed), classes.max() + 1
+    members = (rng.permutation(np.flatnonzero(classes == n)) for n in range(count))
+    return np.sort(np.concatenate([rows[: _MOST_TEXTS // count] for rows in members]))
+
+
+def rank_axes(
+    scores: Matrix, classes: Indices, names: Sequence[str], labels: Sequence[str], seed: int
+) -> tuple[tuple[RankedAxis, ...], float]:
+    """The ranking, and what its best held-out AUC can reach when the classes are shuffled."""
+    from scipy.stats import rankdata
+
+    rng, width = np.random.default_rng(seed), scores.shape[1]
+    by_class = np.lexsort((rng.random(len(classes)), classes))
+    halves = [
+        (rankdata(scores[rows], axis=0).astype(np.float32), classes[rows])
+        for rows in (by_class[::2], by_class[1::2])
+    ]
+
+    def listed(shuffle: bool) -> tuple[Indices, Matrix, Matrix]:
+        chosen, held = (_aucs(x, rng.permutation(y) if shuffle else y) for x, y in halves)
+        # Of two classes, one's low end is the other's high end, so all is in the first's row.
+        count = _LISTED if len(names) == 2 else max(math.ceil(_LISTED / len(names)), _FEWEST_LISTED)
+        best = ranked(np.abs(chosen - 0.5)[: 1 if len(names) == 2 else None], min(count, width)).ids
+        chosen, held = (np.take_along_axis(x[: len(best)], best, 1) for x in (chosen, held))
+        return best, chosen, np.where(chosen >= 0.5, held, 1 - held)
+
+    axes, chosen, held = listed(shuffle=False)
+    found = []
+    for (own, place), axis in np.ndenumerate(axes):
+        auc = float(chosen[own, place])
+        toward, sign = (own, 1) if auc >= 0.5 else (1, 1) if len(names) == 2 else (own, -1)
+        figures = float(held[own, place]), max(auc, 1 - auc)
+        found.append(RankedAxis(int(axis), labels[axis], names[toward], sign, *figures))
+    null = np.quantile([listed(shuffle=True)[2].max() for _ in range(_SHUFFLES)], 0.95)
+    return tuple(sorted(found, key=lambda one: -one.chosen_auc)), float(null)
+
+
+def _aucs(ranks: Matrix, classes: Indices) -> Matrix:
+    """Classes × axes: each class against the rest, by Mann and Whitney's statistic."""
+    sizes, count = np.bincount(classes)[:, None], len(classes)
+    members = csr_array((np.ones(count, np.float32), (classes, np.arange(count))))
+    return ((members @ ranks) / sizes - (sizes + 1) / 2) / (count - sizes)

@@ -1,0 +1,113 @@
+"""The report on scored texts."""
+
+from functools import partial
+from typing import Any
+
+from varilens.core.display import some, visible
+from varilens.report import explorer
+from varilens.report.contexts import context_items
+from varilens.report.csv_tables import axes_table, scores_table
+from varilens.report.parts import Link, Names, Report, Section, Table, names_of_axes
+from varilens.report.texts import ends_table, text_items
+from varilens.store.large import save_large
+from varilens.studies.score.findings import ScoreFindings
+
+LARGE_SCORES = "scores.npy"
+_IN_TERMINAL = 8
+_LABELS = (
+    "A label describes an axis's highest tokens, and may say little of a whole text: read the "
+    "examples."
+)
+
+
+def report(found: ScoreFindings, names: Names, source: str) -> Report:
+    texts, count = found.scores.shape
+    own = names_of_axes(names, found.fingerprint, count)
+    labels = [visible(name) or label for name, label in zip(own, found.labels, strict=True)]
+    findings = [
+        f"{texts:,} texts on the {count:,} axes of layer {found.layer}, by {found.pooling}."
+    ]
+    tables = scores_table(found.scores, "id", found.ids)
+    if not tables:
+        findings.append(f"That is too many for a CSV file: see {LARGE_SCORES} and ids.csv.")
+        tables = {"ids": Table(["id"], ([name] for name in found.ids))}
+    figures = {"mean": found.means.tolist(), "spread": found.spreads.tolist()}
+    tables["axes"] = axes_table(own, found.fingerprint, label=found.labels, **figures)
+    tables["examples"] = ends_table(found.shown, found.top, found.bottom)
+
+    def link(axis: int) -> Link:
+        return Link(str(axis), f"axis={axis}")
+
+    if found.ranking and found.null_auc is not None:
+        findings = [*_about_ranking(found, found.null_auc, labels), *findings]
+        title, columns = (
+            "The axes that part the classes",
+            ["axis", "held-out AUC", "above chance", "class", "is", "label"],
+        )
+        rows = [
+            [
+                link(x.axis),
+                x.auc,
+                x.auc > found.null_auc,
+                x.toward,
+                "higher" if x.sign > 0 else "lower",
+                labels[x.axis],
+            ]
+            for x in found.ranking
+        ]
+        tables["ranking"] = Table(columns, rows)
+    else:
+        title, columns = (
+            "The axes on which these texts stand out",
+            ["axis", "mean", "spread", "label"],
+        )
+        rows = [[link(j), found.means[j], found.spreads[j], labels[j]] for j in found.shown]
+    summary = {"texts": texts, "axes": count, "layer": found.layer, "pooling": found.pooling}
+    return Report(
+        f"Texts scored in {source}",
+        findings,
+        summary | {"classes": found.classes, "null_auc": found.null_auc, "ranking": found.ranking},
+        "\n".join(
+            [*map(visible, findings), "", Table(columns, rows[:_IN_TERMINAL]).text(), _LABELS]
+        ),
+        [Section(title, _LABELS, table=Table(columns, rows))],
+        tables,
+        partial(_page_data, found, own),
+        explorer_after=1,
+        files={} if found.checksum is None else {LARGE_SCORES: partial(save_large, found.scores)},
+    )
+
+
+def _about_ranking(found: ScoreFindings, null: float, labels: list[str]) -> list[str]:
+    best, passing = found.ranking[0], sum(one.auc > null for one in found.ranking)
+    sizes = some([f"{count:,} of {name!r}" for name, count in found.classes.items()], 8)
+    return [
+        f"Axis {best.axis} ({labels[best.axis]}) parts the class {best.toward!r} from the rest "
+        f"with a held-out AUC of {best.auc:.2f}."
+        if best.auc > null
+        else "The best axis parts the classes no better than chance, on held-out texts.",
+        f"{passing} of the {len(found.ranking)} listed pass {null:.2f}, which the best of them "
+        "reaches 1 time in 20 when the labels are shuffled.",
+        f"They were chosen on half of the texts, and scored on the other half ({sizes}).",
+    ]
+
+
+def _page_data(found: ScoreFindings, names: list[str]) -> dict[str, Any]:
+    axes = []
+    for j, top, bottom, contexts in zip(
+        found.shown, found.top, found.bottom, found.contexts, strict=True
+    ):
+        lists = {
+            "The highest of your texts": text_items(top, found.ids),
+            "The lowest": text_items(bottom, found.ids),
+            "Its highest tokens, in the text that it was fitted to": context_items(contexts),
+        }
+        filled = {title: items for title, items in lists.items() if items}
+        axes.append(
+            explorer.axis(j, found.labels[j], names[j], [found.means[j], found.spreads[j]], filled)
+        )
+    return {
+        "note": "Only some texts are quoted: see --excerpts.",
+        "columns": ["Mean", "Spread"],
+        "axes": axes,
+    }

@@ -1,0 +1,130 @@
+"""`score`, and its result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from varilens.axes.excerpts import Quoting
+from varilens.core.checks import one_of, valid_seed
+from varilens.core.errors import InputError
+from varilens.core.notes import collecting_notes
+from varilens.core.paths import PathLike
+from varilens.core.threads import using_threads
+from varilens.corpus.pooling import TextPooling
+from varilens.models.model import Model
+from varilens.readers.texts import TextSource, TextTable
+from varilens.report.parts import Names, Report
+from varilens.store.large import load_large
+from varilens.studies.common.axes import AxesSource, open_axes
+from varilens.studies.common.inputs import BackendChoice, model_of
+from varilens.studies.common.provenance import provenance
+from varilens.studies.common.remembering import remembering_inputs
+from varilens.studies.common.study import Study
+from varilens.studies.score.analysis import analyse, survey
+from varilens.studies.score.findings import ScoreFindings
+from varilens.studies.score.report import LARGE_SCORES, report
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoreStudy(Study, ScoreFindings):
+    """What `score` returns."""
+
+    _kind = "score"
+
+    def _report(self, names: Names) -> Report:
+        return report(self, names, self.provenance["source"])
+
+    def _fingerprints(self) -> set[str]:
+        return {self.fingerprint}
+
+    def _recorded(self) -> Self:
+        return self if self.checksum is None else replace(self, scores=np.zeros((0, 0)))
+
+    def _opened(self, folder: Path) -> Self:
+        if self.checksum is None:
+            return self
+        return replace(self, scores=load_large(folder / LARGE_SCORES, self.checksum))
+
+
+@remembering_inputs
+@collecting_notes()
+def score(
+    model: Model | PathLike,
+    texts: TextSource,
+    axes: AxesSource,
+    *,
+    layer: int | None = None,
+    pooling: TextPooling | None = None,
+    labels: Iterable[Any] | str | None = None,
+    text_column: str | None = None,
+    id_column: str | None = None,
+    window: int | None = None,
+    excerpts: Quoting = "few",
+    seed: int = 0,
+    revision: str | None = None,
+    backend: BackendChoice = None,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> ScoreStudy:
+    """Score each text on each axis of a layer; with labels, find the axes that part the classes.
+
+    Args:
+        model: A hub name or folder (run in float32), or a `Model`.
+        texts: A list, a DataFrame or its column, a Hugging Face `Dataset`, or a file: a table,
+            JSON Lines, Parquet, or a text a line. A text file may be gzipped.
+        axes: As for `explain`, or axes of documents.
+        layer: By default the one with axes that is nearest to two thirds of the way up.
+        pooling: Over a text's tokens. By default "mean", or for axes of documents their own.
+        labels: A class for each text, or the name of their column. By default a column that is
+            called label, class, sentiment or category.
+        text_column: By default it is found by its name, and likewise `id_column`.
+        window: A longer text is read so many tokens at a time. By default, as many as the axes
+            were fitted to, since later positions can score far off their scale.
+        excerpts: Which examples are quoted, by their first 200 characters: "few" is up to a tenth
+            of the texts, and the others are "none" and "all".
+        seed: Decides which texts are held out.
+        revision: As for `load_model`, and likewise `backend` and `device`.
+        threads: How many to use. By default, as set by `using_threads`.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        `scores`, texts × axes in the input's order; and with labels, a `ranking`.
+
+    Example:
+        >>> lens = vl.study_lens("gpt2", layers=2, corpus="books", tokens=8000)
+        >>> scored = vl.score("gpt2", ["The film was good.", "", "It was dull."], lens)
+        >>> np.isnan(scored.scores[:, 0]).tolist()
+        [False, True, False]
+    """
+    one_of(excerpts, "excerpts", get_args(Quoting))
+    one_of(pooling or "mean", "pooling", get_args(TextPooling))
+    given, seed = open_axes(axes), valid_seed(seed)
+    column, listed = (labels, None) if isinstance(labels, str) else (None, labels)
+    table = TextTable(texts, text_column, column, id_column)
+    if listed is not None:
+        table.label_column = None
+    known = survey(table, listed, is_asked=labels is not None)
+    with using_threads(threads):
+        model = model_of(model, revision=revision, backend=backend, device=device)
+        if layer is None:
+            readable = range(model.layers + 1) if given.any_layer else given.layers
+            layer = min(readable, key=lambda n: abs(n - 2 * model.layers / 3))
+        found = given.at(layer, model)
+        if found.length and (found.pooling is None or pooling not in (None, found.pooling)):
+            raise InputError(
+                f"these axes are of documents pooled by {found.pooling!r}; leave out pooling"
+                if found.pooling
+                else "these axes are of vectors made elsewhere; score with .at().scores(matrix)"
+            )
+        if window is None:
+            window = min(found.window or model.context, model.context)
+        how: Any = pooling or found.pooling or "mean"
+        findings = analyse(model, found, table, known, how, window, excerpts, seed, progress)
+    options = {"axes": axes, "layer": layer, "pooling": how, "window": window, "seed": seed}
+    return ScoreStudy(
+        provenance=provenance(model.name, model.revision, **options), **vars(findings)
+    )

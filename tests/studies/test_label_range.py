@@ -1,0 +1,81 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+
+import varilens as vl
+from varilens.axes.contexts import BEFORE
+from varilens.axes.dense import dense_labels
+from varilens.axes.label_range import fitting, histogram, holds_from, word_numbers
+from varilens.studies.common import study
+from varilens.studies.lens import places
+from varilens.studies.lens.findings import IN_EACH_RANGE, RANGES
+
+TOKENS = [" cat", "Cat", *(f" w{n}" for n in range(98))]
+
+
+def test_a_label_holds_from_where_its_words_are_most_of_the_tokens(rng):
+    pairs, held = rng.integers(2, 100, (20_000, 2)), rng.normal(size=(20_000, 3))
+    pairs[:60, 1] = 1
+    held[:60, 0] = rng.uniform(5, 9, 60)
+    held[60:400, 0] = rng.uniform(2, 5, 340)  # other words
+    held[:60, 1] = rng.uniform(2, 9, 60)
+    held[400:460, 2] = rng.uniform(5, 9, 60)  # the label's word never comes again
+    places = rng.integers(2, 100, (3, 16, 14))
+    places[..., BEFORE] = 0
+    fits = fitting(TOKENS, word_numbers(TOKENS), (places, np.full((3, 16), 9.0)), pairs, held)
+    counts = histogram(held)
+    assert (counts.sum(axis=1) == len(held)).all()
+    assert holds_from(counts, fits).tolist() == [5, 4, np.inf]
+
+
+def test_dense_axes_are_told_from_noise_and_named_at_both_ends(rng):
+    ids, window = rng.integers(100, size=12_800), np.arange(12_800) // 128
+    by_token = rng.normal(size=100)
+    by_token[[5, 6]] = 4, -4
+    scores = rng.normal(size=(12_800, 60))
+    scores[:, 0] += by_token[ids]
+    scores[:, 1] += np.linspace(-2, 2, 128)[np.arange(12_800) % 128]
+    scores[:, 2] += rng.normal(size=100)[window]
+    scores = (scores / scores.std(axis=0)).astype(np.float32)
+    text = SimpleNamespace(ids=ids, window=window, vocabulary=TOKENS)
+    held, every = window % 4 == 0, np.ones(60, bool)
+    labels = dense_labels(scores, text, ~held, held, every, every)
+    assert {axis: x.split(":")[0] for axis, x in labels.items()} == {
+        0: "tokens",
+        1: "position",
+        2: "passages",
+    }
+    high, low = labels[0].split("↔")
+    assert "w3" in high and "w4" in low
+    assert len(dense_labels(rng.permutation(scores), text, ~held, held, every, every)) <= 2
+
+
+def test_no_document_fills_a_list_and_ranges_come_from_their_range(rng):
+    rows = np.arange(8192)
+    text = SimpleNamespace(window=rows // 128, document=rows // 1024)
+    scores = rng.normal(size=(8192, 3)).astype(np.float32)
+    scores[:1024] += 5
+    top, _ = places.extremes(scores, text, rows >= 0)
+    assert (np.sum(top.ids < 1024, axis=1) == 4).all()
+    assert top.ids[:, 0].tolist() == scores.argmax(axis=0).tolist()
+    found = places.in_ranges(scores, rows >= 0, rows[:0])
+    np.testing.assert_array_equal(found.values, np.take_along_axis(scores.T, found.ids, 1))
+    low, high = np.repeat(RANGES, IN_EACH_RANGE, axis=0).T
+    assert ((low <= found.values) & (found.values < high)).all()
+
+
+def test_an_explanation_doubts_a_label_below_its_range(gpt2, corpus):
+    axes = vl.study_lens(gpt2, layers=2, corpus=corpus, tokens=4000).at()
+    for floor, doubted in ((-np.inf, False), (50, True)):
+        sure = replace(axes, holds_from=np.full(len(axes), floor), noise=axes.noise & False)
+        why = vl.explain(gpt2, "The film was", replace(sure, labels=["x"] * len(axes)), target=" a")
+        assert {one.label for one in why.causes} == {"? x (holds from +50)" if doubted else "x"}
+
+
+def test_a_notebook_gets_a_lighter_page_within_its_limit(gpt2, corpus, monkeypatch):
+    lens = vl.study_lens(gpt2, corpus=corpus, tokens=4000)
+    whole = len(lens._repr_html_().encode())
+    monkeypatch.setattr(study, "NOTEBOOK_BYTES", whole // 2)
+    assert len(lens._repr_html_().encode()) < whole // 2
+    assert "A notebook shows" in lens._repr_html_()

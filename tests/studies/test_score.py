@@ -1,0 +1,168 @@
+import gzip
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import varilens as vl
+from tests.support import ROOT, run
+from varilens.store import large
+from varilens.studies.score.ranking import rank_axes
+
+REVIEWS = pd.read_csv(ROOT / "data/sentiment.csv")
+TEXTS = ["The film was good.", "", "It was dull, and far too long for us.", 'A "fine"\nday, I say']
+IDS = ["0001", "1.10", "x", "123456789012345678"]
+
+
+@pytest.fixture(scope="module")
+def lens(gpt2, corpus, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VARILENS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        return vl.study_lens(gpt2, layers=2, corpus=corpus, tokens=4000)
+
+
+def token_scores(model, lens, text):
+    """Of every token but the first."""
+    return lens.at(2).scores(model.residuals(text, layer=2, pooling="none"))
+
+
+@pytest.mark.parametrize("pooling", ["mean", "max", "last"])
+def test_a_text_scores_as_its_tokens_do_alone(gpt2, lens, pooling):
+    scored = vl.score(gpt2, TEXTS, lens, pooling=pooling)
+    pool = {"mean": lambda x: x.mean(0), "max": lambda x: x.max(0), "last": lambda x: x[-1]}
+    for text, row in zip(TEXTS, scored.scores, strict=True):
+        expected = pool[pooling](token_scores(gpt2, lens, text)) if text else np.nan
+        np.testing.assert_allclose(row, expected, atol=1e-4)
+
+
+def test_a_long_text_is_read_in_windows_that_miss_no_token(gpt2, lens):
+    text = " ".join(REVIEWS.text[:30])
+    ids = gpt2.encode(text)
+    assert len(ids) > gpt2.context
+    windows = [ids[n : n + 16] for n in range(0, len(ids) - 1, 15)]
+    parts = np.vstack([token_scores(gpt2, lens, one) for one in windows])
+    assert len(parts) == len(ids) - 1
+    found = vl.score(gpt2, [text], lens, window=16).scores[0]
+    np.testing.assert_allclose(found, parts.mean(axis=0), atol=1e-4)
+    assert np.isfinite(vl.score(gpt2, [text], lens).scores).all()
+    narrow = replace(lens.at(2), window=16)
+    np.testing.assert_array_equal(vl.score(gpt2, [text], narrow).scores[0], found)
+
+
+def as_dataset(frame, _):
+    from datasets import Dataset
+
+    return Dataset.from_dict(frame.to_dict("list"))
+
+
+def saved(name, write):
+    def source(frame, folder):
+        write(frame, folder / name)
+        return folder / name
+
+    return source
+
+
+SOURCES = {
+    "frame": lambda frame, _: frame,
+    "column": lambda frame, _: frame.set_index("id").text,
+    "records": lambda frame, _: iter(frame.to_dict("records")),
+    "dataset": as_dataset,
+    "csv": saved("t.csv", lambda x, path: x.to_csv(path, index=False)),
+    "semicolons": saved("t.csv.gz", lambda x, path: x.to_csv(path, index=False, sep=";")),
+    "jsonl": saved("t.jsonl.gz", lambda x, path: x.to_json(path, orient="records", lines=True)),
+    "parquet": saved("t.parquet", lambda x, path: x.to_parquet(path)),
+}
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_every_source_gives_the_same_rows_and_identifiers(gpt2, lens, tmp_path, kind):
+    source = SOURCES[kind](pd.DataFrame({"id": IDS, "text": TEXTS}), tmp_path)
+    scored = vl.score(gpt2, source, lens)
+    assert list(scored.to_frame().index) == IDS
+    np.testing.assert_array_equal(scored.scores, vl.score(gpt2, TEXTS, lens).scores)
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_a_corpus_takes_the_same_sources(gpt2, tmp_path, kind):
+    frame = REVIEWS[["text"]].rename_axis("id").reset_index()
+    options = {"layer": 1, "tokens": 500, "factors": 3}
+    found = vl.study_layer(gpt2, corpus=SOURCES[kind](frame, tmp_path), **options)
+    expected = vl.study_layer(gpt2, corpus=list(frame.text), **options)
+    np.testing.assert_array_equal(found.at().mean, expected.at().mean)
+
+
+def test_a_planted_axis_ranks_first_and_noise_stays_under_the_null(rng):
+    classes, scores = np.arange(400) % 2, rng.normal(size=(400, 300))
+    ranking, null = rank_axes(scores, classes, ["no", "yes"], [""] * 300, 0)
+    assert ranking[0].chosen_auc > 0.6 > ranking[0].auc
+    assert ranking[0].auc < null < 0.66
+    scores[:, 7] -= classes
+    best = rank_axes(scores, classes, ["no", "yes"], [""] * 300, 0)[0][0]
+    assert (best.axis, best.toward) == (7, "no")
+    both = (best.auc + best.chosen_auc) / 2
+    assert both == pytest.approx(roc_auc_score(1 - classes, scores[:, 7]), abs=0.01)
+
+
+def test_each_of_several_classes_finds_its_axis(rng):
+    classes, scores = np.arange(600) % 3, rng.normal(size=(600, 20))
+    scores[np.arange(600), classes] += [2, -2, 2] * 200
+    top = rank_axes(scores, classes, list("abc"), [""] * 20, 0)[0][:3]
+    assert {(x.axis, x.toward, x.sign) for x in top} == {(0, "a", 1), (1, "b", -1), (2, "c", 1)}
+
+
+def test_repeated_texts_cannot_leak_into_the_held_out_half(gpt2, lens):
+    once = vl.score(gpt2, REVIEWS, lens)
+    assert vl.score(gpt2, pd.concat([REVIEWS] * 3), lens).ranking == once.ranking
+    assert sum(once.classes.values()) == REVIEWS.text.nunique()
+
+
+def test_the_command_writes_rows_in_order_and_quotes_nothing_if_told(gpt2_folder, lens, tmp_path):
+    lens.save(tmp_path / "lens")
+    words = ["score", gpt2_folder, ROOT / "data/sentiment.csv", "--axes", tmp_path / "lens"]
+    for excerpts in ("few", "none"):
+        result = run(*words, "--excerpts", excerpts, "--out", tmp_path / excerpts)
+        assert "held-out AUC" in result.output
+        page = (tmp_path / excerpts / "examples.csv").read_text("utf-8")
+        assert any(text in page for text in REVIEWS.text) == (excerpts == "few")
+    table = pd.read_csv(tmp_path / "few/scores.csv", index_col=0)
+    np.testing.assert_allclose(table, vl.load(tmp_path / "few").scores, atol=1e-3)
+
+
+def test_many_scores_are_mapped_from_a_file_that_is_checked(gpt2, lens, tmp_path, monkeypatch):
+    expected = vl.score(gpt2, REVIEWS, lens)
+    monkeypatch.setattr(large, "_MOST_IN_MEMORY", 100)
+    vl.score(gpt2, REVIEWS, lens).save(tmp_path / "out")
+    again = vl.load(tmp_path / "out")
+    assert isinstance(again.scores, np.memmap) and again.ranking == expected.ranking
+    np.testing.assert_array_equal(again.scores, expected.scores)
+    file = tmp_path / "out/scores.npy"
+    file.write_bytes(file.read_bytes()[:-4] + b"1234")
+    with pytest.raises(vl.InputError, match="damaged"):
+        vl.load(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ([], {}, "holds no texts"),
+        (TEXTS, {"labels": [1, 2]}, "4 texts and 2 labels"),
+        (TEXTS, {"labels": [1, 2, 1, 2]}, "a ranking needs"),
+        (pd.DataFrame({"a": TEXTS, "b": TEXTS}), {}, "--text-column"),
+        (REVIEWS, {"labels": "stars"}, "no column 'stars'"),
+        ([["a", "b"]], {}, "item 1"),
+    ],
+)
+def test_bad_input_is_named(gpt2, lens, texts, options, message):
+    with pytest.raises(vl.InputError, match=message):
+        vl.score(gpt2, texts, lens, **options)
+
+
+def test_a_cut_gzip_file_is_refused(gpt2, lens, tmp_path):
+    lines = "\n".join(json.dumps({"text": text}) for text in REVIEWS.text)
+    (tmp_path / "t.jsonl.gz").write_bytes(gzip.compress(lines.encode())[:-200])
+    with pytest.raises(vl.InputError, match="cannot be unpacked"):
+        vl.score(gpt2, tmp_path / "t.jsonl.gz", lens)
