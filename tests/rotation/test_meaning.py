@@ -136,6 +136,14 @@ def test_omega_keys_reversed_items():
     assert vl.bifactor(targeted).omega_hierarchical == pytest.approx(wanted)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_oblique_general_factor_is_the_same_from_any_start(seed):
+    loadings = exact_bifactor(3, 4)
+    fit = vl.rotate(scrambled(loadings, seed), "biquartimin", oblique=True)
+    np.testing.assert_allclose(fit.phi[0, 1:], 0, atol=1e-12)
+    np.testing.assert_allclose(fit.pattern[:, 0], loadings[:, 0], atol=1e-4)
+
+
 def test_what_is_no_bifactor_solution_has_no_omega():
     loadings = exact_bifactor(3, 4)
     with pytest.warns(vl.VarilensWarning, match="two factors means nothing") as caught:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from varilens.core.arrays import Matrix, as_matrix, read_only
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError, warn
-from varilens.core.products import gram
+from varilens.core.products import gram, matmul
 from varilens.core.threads import using_threads
 from varilens.native.structures import Family, Solution, Stop
 from varilens.rotation.criteria import Criterion, Promax, Target
@@ -121,6 +121,12 @@ def rotate(
             if is_large(matrix) and not error:
                 transform = refine_varimax(matrix, transform, normalize)
             transform = transform @ promax_step(matrix, transform, criterion)
+        if oblique and criterion._has_general_factor:
+            transform = _with_general_apart(transform)
+            general = matmul(matrix, transform[:, :1].astype(matrix.dtype))
+            # Signs are chosen from the search's cubes, so the new column must lean as its own did.
+            if (np.sum(general**3) < 0) != (best.cubes[0] < 0):
+                transform[:, 0] *= -1
         products = gram(matrix)
         order, signs = _order_and_signs(products, transform, best, criterion, oblique, keep_ones)
 
@@ -150,6 +156,16 @@ def rotate(
     if problem := trouble(rotation):
         warn(problem)
     return rotation
+
+
+def _with_general_apart(transform: Matrix) -> Matrix:
+    """The general factor made uncorrelated with the groups, which can only shrink their loadings.
+
+    Where the structure is exact, the criterion does not fix those correlations.
+    """
+    axes = np.linalg.inv(transform)
+    axes[1:] -= np.outer(axes[1:] @ axes[0], axes[0])
+    return np.linalg.inv(axes / np.linalg.norm(axes, axis=1, keepdims=True))
 
 
 def _first_start(start: Rotation | ArrayLike | None, columns: int) -> Matrix | None:
