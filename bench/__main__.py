@@ -15,6 +15,7 @@ JOBS = {
             "criteria",
             "more_criteria",
             "factors",
+            "factor_counts",
             "transformer",
             "concept",
             "scaling",

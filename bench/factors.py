@@ -1,7 +1,7 @@
 """A whole factor analysis of 100,000 answers to 300 items, with 20 factors, by default calls.
 
-Each call starts from the answers in memory, and ends with a rotated pattern and scores. Quality
-is the least congruence of a factor with the planted one. psych needs Rscript on the PATH.
+Each call starts from a CSV file, and ends with a rotated pattern and scores. Quality is the least
+congruence of a factor with the planted one. psych needs Rscript on the PATH.
 """
 
 import subprocess
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import varilens as vl
 from bench import common
@@ -22,10 +23,9 @@ from varilens.core.arrays import Matrix
 RESPONDENTS, ITEMS, FACTORS = 100_000, 300, 20
 JOBS = ["psych", "factor_analyzer", "memory"]
 _IN_R = """
-a <- commandArgs(trailingOnly = TRUE)
-x <- matrix(readBin(a[1], "double", {rows} * {items}), {rows}, byrow = TRUE)
+file <- commandArgs(trailingOnly = TRUE)
 suppressMessages({{library(psych); library(GPArotation)}})
-cat(system.time(fit <- fa(x, {factors}))[["elapsed"]], t(fit$loadings))
+cat(system.time(fit <- fa(read.csv(file), {factors}))[["elapsed"]], t(fit$loadings))
 """
 
 
@@ -40,16 +40,13 @@ def survey(rows: int, missing: float = 0) -> tuple[Matrix, Matrix]:
     return np.where(rng.random(answers.shape) < missing, np.nan, answers), pattern
 
 
-def in_psych(answers: Matrix) -> tuple[float, Matrix]:
-    with tempfile.TemporaryDirectory() as folder:
-        answers.tofile(path := Path(folder, "answers"))
-        script = _IN_R.format(rows=len(answers), items=ITEMS, factors=FACTORS)
-        printed = subprocess.check_output(["Rscript", "-e", script, path])
+def in_psych(file: Path) -> tuple[float, Matrix]:
+    printed = subprocess.check_output(["Rscript", "-e", _IN_R.format(factors=FACTORS), file])
     seconds, *loadings = map(float, printed.split())
     return seconds, np.reshape(loadings, (ITEMS, FACTORS))
 
 
-def in_factor_analyzer(answers: Matrix) -> tuple[float, Matrix]:
+def in_factor_analyzer(file: Path) -> tuple[float, Matrix]:
     from factor_analyzer import FactorAnalyzer, factor_analyzer
     from sklearn.utils import check_array
 
@@ -58,7 +55,7 @@ def in_factor_analyzer(answers: Matrix) -> tuple[float, Matrix]:
         array, ensure_all_finite=force_all_finite, **options
     )
     analyzer = FactorAnalyzer(FACTORS)
-    return common.timed(lambda: analyzer.fit_transform(answers))[0], analyzer.loadings_
+    return common.timed(lambda: analyzer.fit_transform(pd.read_csv(file)))[0], analyzer.loadings_
 
 
 def comparisons(names: list[str]) -> Iterator[list[Any]]:
@@ -67,8 +64,11 @@ def comparisons(names: list[str]) -> Iterator[list[Any]]:
         if name == "memory" or not (has_r() if in_r else common.has_peer(name, name)):
             continue
         answers, planted = survey(RESPONDENTS)
-        seconds, ours = common.timed(partial(vl.study_factors, answers, FACTORS), 3)
-        slow, theirs = (in_psych if in_r else in_factor_analyzer)(answers)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "answers.csv")
+            pd.DataFrame(answers.astype(int)).add_prefix("q").to_csv(file, index=False)
+            seconds, ours = common.timed(partial(vl.study_factors, file, FACTORS), 3)
+            slow, theirs = (in_psych if in_r else in_factor_analyzer)(file)
         their_quality, our_quality = (
             f"{vl.match_columns(planted, found).congruence.min():.5f}"
             for found in (theirs, ours.rotation.pattern)

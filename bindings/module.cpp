@@ -65,6 +65,7 @@ PYBIND11_MODULE(VARILENS_MODULE, module) {
       module, "RoundedMatrix", pybind11::module_local());
   module.def("rounded", &varilens::rounded);
   module.def("matmul", &varilens::matmul);
+  varilens::bind_cells(module);
   varilens::bind_rotation(module);
   varilens::bind_transformer(module);
 }

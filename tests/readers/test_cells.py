@@ -5,15 +5,18 @@ import io
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
 
 import varilens as vl
 from tests.support import shared
-from varilens.readers.cells import frame_of, lines_of, read_cells, split_cells
+from varilens.readers.cell_frames import frame_of
+from varilens.readers.cells import Row, lines_of, read_cells, split_cells
 
 CELL = st.lists(st.sampled_from([*"\"',;|\t\n\r \\#é\u2028\x85a1", "\r\n"]), max_size=5).map(
     "".join
@@ -42,7 +45,7 @@ def test_what_the_csv_module_writes(table, separator, quoting):
         csv.writer(text, delimiter=separator, quoting=quoting).writerow(cells)
     rows = split_cells(lines_of(text.getvalue()), separator, Path("a.csv")).rows
     assert [(row.line, row.cells) for row in rows] == wanted
-    frame = frame_of(rows, 3, as_text=True).fillna("")
+    frame = frame_of(rows, 3).fillna("")
     assert frame.to_numpy().tolist() == [cells for _, cells in wanted]
 
 
@@ -87,3 +90,22 @@ def test_what_pandas_writes(tmp_path_factory, table, separator, ending, quoting,
     )
     grid = read_cells(path, lambda grid: any(row.cells == header for row in grid.rows))
     assert [row.cells for row in grid.rows] == [header, *filter(any, table)]
+
+
+NUMBERS = ["", "NA", "0", "-0", "7", "07", "-9", "99", "-99", "100", "-127", "-128", "0.5", "1e3"]
+
+
+@given(st.lists(st.lists(st.sampled_from(NUMBERS), min_size=1, max_size=4), max_size=5))
+def test_numbers_are_read_as_numpy_reads_them(table):
+    wanted = [[cell.strip("NA") or "nan" for cell in [*row, "", ""][:3]] for row in table]
+    frame = frame_of([Row(1, "\0".join(row)) for row in table], 3)
+    assert_array_equal(
+        frame.to_numpy(float, na_value=np.nan), np.array(wanted, float).reshape(-1, 3)
+    )
+
+
+@pytest.mark.parametrize("last", ["-", "x", "1x", "--1", "é", "a\x1eb"])
+def test_a_late_word_changes_no_cell_before_it(last):
+    cells = frame_of([Row(1, "1\0" + x) for x in ["7"] * 20_000 + ["", last]], 2)[1]
+    assert set(map(int, cells[:-2])) == {7}
+    assert cells[-2:].fillna("").tolist() == ["", last.replace("\x1e", " ")]

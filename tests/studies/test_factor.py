@@ -1,12 +1,13 @@
 """Factor analysis against R, and against what was planted.
 
-Figures written here are from R 4.5.3 with psych 2.6.1, by the calls named beside them, where x is
-the bfi items and cc their complete cases.
+Figures written here are from R 4.5.3 with psych 2.6.1 and lavaan 0.7-2, by the calls named beside
+them, where x is the bfi items and cc their complete cases.
 """
 
 import json
 import sys
 import tracemalloc
+import warnings
 
 import docx
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import varilens as vl
 from tests.support import SHARED, aligned, clusters, questionnaire, run, shared
+from varilens.studies.factor import adjusted_test
 
 FILE = SHARED / "rotation-cases/extraction.json"
 MATRICES = json.loads(FILE.read_text()) if FILE.exists() else []
@@ -94,6 +96,114 @@ def test_complete_cases_match_psych(bfi, extraction, tli, scores):
     assert (sorted(scale.items), scale.reversed_items) == ([0, 1, 2, 3, 4], (0,))
     found = [scale.alpha, scale.standard_alpha, scale.omega]
     assert_allclose(found, [0.7158485, 0.724925, 0.7348918], atol=2e-6)
+    order = np.argsort(scale.items)
+    item_rest = [0.3190962, 0.5759233, 0.6035693, 0.4145254, 0.5004352]
+    assert_allclose(np.take(scale.item_rest, order), item_rest, atol=1e-7)
+    alpha_without = [0.7314607, 0.6332003, 0.6150842, 0.6963136, 0.6582421]
+    assert_allclose(np.take(scale.alpha_without, order), alpha_without, atol=1e-7)
+
+
+def test_more_indices_and_counts_match_r(bfi):
+    fa = vl.study_factors(bfi, missing="complete")
+    # fa.parallel(cc, SMC = TRUE, quant = 0.95), and vss(cc, 12, fm = "ml")
+    assert vars(fa.counts) == {"components": 5, "reduced": 8, "map": 5, "bic": 8, "chosen": 5}
+    # fa(cc, 5, fm = "ml"), and for SRMR lavaan's efa(cc, nfactors = 5)
+    assert (fa.fit.cfi, fa.fit.srmr) == pytest.approx((0.9268418, 0.0274946), abs=1e-7)
+    assert_allclose(fa.residuals[0, 1:4], [-0.124377, -0.025286, 0.012102], atol=2e-6)
+    assert "Residual correlations of .10 or more" in str(fa)
+
+
+@pytest.mark.parametrize(
+    ("part", "factors", "wanted"),  # efa(..., ordered = TRUE, estimator = "ULSMV"), all as scaled
+    [
+        (lambda x: x.dropna().iloc[:, :15], 3, [1014.1559, 0.928778, 0.881297, 0.078742, 0.037716]),
+        (lambda x: x.iloc[:, :15], 3, [1150.3876, 0.926347, 0.877245, 0.078527, 0.038284]),
+        (
+            lambda x: x.dropna().iloc[:400, :10] > 3,
+            2,
+            [57.65895, 0.925823, 0.871617, 0.055243, 0.070713],
+        ),
+    ],
+    ids=["complete", "pairwise", "binary"],
+)
+@pytest.mark.parametrize("extraction", [None, "ml"])
+def test_the_test_for_polychoric_correlations_matches_lavaan(
+    bfi, part, factors, wanted, extraction
+):
+    answers = part(pd.read_csv(bfi, index_col=0))
+    fit = vl.study_factors(answers, factors, extraction, correlation="polychoric").fit
+    assert_allclose([fit.chi_square, fit.cfi, fit.tli, fit.rmsea, fit.srmr], wanted, rtol=2e-5)
+
+
+def test_a_sample_of_respondents_gives_nearly_the_same_test(bfi, monkeypatch):
+    whole = vl.study_factors(bfi, 5, correlation="polychoric").chi_square
+    monkeypatch.setattr(adjusted_test, "_MOST_ROWS", 1000)
+    sampled = vl.study_factors(bfi, 5, correlation="polychoric").chi_square
+    assert sampled != whole and sampled == pytest.approx(whole, rel=0.05)
+
+
+def test_ratings_that_lean_opposite_ways_make_no_factor_of_difficulty(rng):
+    latent = 0.85 * rng.normal(size=(1500, 1)) + 0.53 * rng.normal(size=(1500, 12))
+    answers = np.digitize(latent + 1.3 * (-1) ** np.arange(12), [-1.3, -0.45, 0.45, 1.3])
+    fa = vl.study_factors(answers)
+    assert (fa.correlation, fa.extraction, len(fa.scales)) == ("polychoric", "minres", 1)
+    assert len(vl.study_factors(answers, correlation="pearson").scales) == 2
+
+
+def test_every_exported_survey_is_read_as_its_case_says():
+    cases = [path.parent for path in shared("faults/surveys").glob("*/expected.json")]
+    assert len(cases) >= 19
+    for case in cases:
+        wanted = json.loads((case / "expected.json").read_text("utf-8"))
+        (file,) = set(case.glob("[!.]*")) - {case / "expected.json"}
+        words = wanted["arguments"]
+        options = {flag[2:]: int(x) for flag, x in zip(words[::2], words[1::2], strict=True)}
+        with warnings.catch_warnings(action="ignore", category=vl.VarilensWarning):
+            fa = vl.study_factors(file, **options)
+        assert len(fa.correlations) == wanted["items"], case.name
+        assert len(fa.scales) == wanted.get("factors", len(fa.scales)), case.name
+        if known := wanted.get("correlations"):
+            clean = known[fa.correlation.replace("given", "pearson")]
+            assert_allclose(fa.correlations, clean, atol=0.02, err_msg=case.name)
+
+
+def test_the_note_has_the_method_and_every_caution_but_no_advice(tmp_path):
+    with pytest.warns(vl.VarilensWarning, match="Heywood"):
+        fa = vl.study_factors(shared("faults/surveys/table-omits-cautions/answers.csv"), 3)
+    fa.save(tmp_path / "out")
+    note = docx.Document(tmp_path / "out/table.docx").paragraphs[-1].text
+    for words in ("N = 280", "pairwise deletion", "maximum likelihood", "Heywood", "CFI"):
+        assert words in note and words in (tmp_path / "out/table.tex").read_text()
+    assert "try fewer" not in note
+
+
+@pytest.mark.filterwarnings("ignore:what may hold your edits")
+def test_names_find_their_factors_again(tmp_path):
+    answers, file, out = questionnaire(), tmp_path / "a.csv", tmp_path / "out"
+
+    def names_of_first_items(*flags):
+        answers.to_csv(file, index=False)
+        assert run("factor", file, "--out", out, "--overwrite", *flags).exit_code == 0
+        pattern = pd.read_csv(out / "pattern.csv", index_col=0).abs()
+        return pattern.loc[["q1", "q2", "q3"]].idxmax(axis=1).tolist(), list(pattern)
+
+    named, order = names_of_first_items("--names", "q4=Calm,q5=Drive")
+    assert named[:2] == ["Calm", "Drive"]
+    table = pd.read_csv(out / "factors.csv")
+    table.assign(name=table.name.fillna("Warmth")).to_csv(out / "factors.csv", index=False)
+    # Without one of its items, the first factor becomes the last.
+    weakened = ["Calm", "Drive", "Warmth"].index(order[0].replace(named[2], "Warmth"))
+    spare = [x for x in answers.columns[3 + weakened :: 3] if x not in set(table.item)]
+    named, new_order = names_of_first_items("--exclude", spare[0], "--factors", 3)
+    assert named == ["Calm", "Drive", "Warmth"] and new_order[-1] == named[weakened]
+    assert "Warmth" in (out / "table.tex").read_text()
+
+
+def test_a_word_with_a_non_joiner_is_ordinary_text(tmp_path):
+    word = "می\u200cخواهم"
+    vl.study_factors(questionnaire().rename(columns={"q1": word}), 3).save(tmp_path / "out")
+    for name in ("table.tex", "pattern.csv", "report.html"):
+        assert word in (tmp_path / "out" / name).read_text("utf-8")
 
 
 def test_components_and_parallel_analysis_match_r(bfi):
@@ -129,7 +239,7 @@ def test_polychoric_recovers_the_latent_correlation(rho, cuts):
     latent[:, 1] = rho * latent[:, 0] + np.sqrt(1 - rho**2) * latent[:, 1]
     answers = np.digitize(latent, sorted(cuts))
     answers[:, 0] = np.digitize(latent[:, 0], [-0.8, 0, 0.2, 1.7])
-    fa = vl.study_factors(answers, 1, "components", correlation="polychoric")
+    fa = vl.study_factors(answers, 1, "components", correlation="polychoric", missing_codes=[])
     assert fa.correlations[0, 1] == pytest.approx(rho, abs=0.03)
 
 
@@ -204,12 +314,21 @@ ONE_FACTOR = np.full((8, 8), 0.5) + np.eye(8) / 2
     [
         ({"factors": 8}, "too many for 12 items.*at most 7"),
         ({"data": ONE_FACTOR, "observations": 99, "factors": 5}, "too many for 8"),
-        ({"data": changed(again=lambda a: a.q4)}, "not positive definite: q4 and again are"),
-        ({"data": changed(score=lambda a: a.q1 + a.q2)}, "one of score, q., q. follows from"),
+        (
+            {"data": changed(again=lambda a: a.q4), "include": "again"},
+            "not positive definite: q4 and again are",
+        ),
+        (
+            {"data": changed(score=lambda a: a.q1 + a.q2), "include": 13},
+            "one of score, q., q. follows from",
+        ),
         ({"data": questionnaire(10)}, "10 respondents for 12 items"),
         ({"data": IMPOSSIBLE, "observations": 99, "factors": 1}, "least eigenvalue is -0.8"),
         ({"data": changed(q1=lambda a: a.q1[:200], q2=lambda a: a.q2[200:])}, "q1 and q2 were"),
-        ({"data": changed(q2=np.linspace(1, 5, 400)), "correlation": "polychoric"}, "q2 has 400"),
+        (
+            {"data": changed(q2=np.linspace(1, 5, 400)), "correlation": "polychoric", "include": 2},
+            "q2 has 400",
+        ),
         ({"data": ONE_FACTOR}, "give the number of respondents"),
         ({"observations": 400}, "400 rows and 12 columns"),
         ({"data": ONE_FACTOR, "observations": 9, "missing": "complete"}, "for raw answers"),
@@ -217,17 +336,17 @@ ONE_FACTOR = np.full((8, 8), 0.5) + np.eye(8) / 2
         ({"data": [1, 2, 3]}, "respondents × items"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:most items run")
 def test_a_mistake_is_named(arguments, message):
     with pytest.raises(vl.InputError, match=message):
-        vl.study_factors(**{"data": questionnaire(), "factors": 3} | arguments)
+        vl.study_factors(**{"data": questionnaire(), "factors": 3, "extraction": "ml"} | arguments)
 
 
 def test_least_squares_goes_on_with_a_matrix_that_is_not_positive_definite():
     with pytest.warns(vl.VarilensWarning) as caught:
-        fa = vl.study_factors(changed(again=lambda a: a.q4), 3, "minres")
+        fa = vl.study_factors(changed(again=lambda a: a.q4), 3, include="again")
     assert fa.cautions == tuple(str(warning.message) for warning in caught)
     assert "not positive definite" in fa.cautions[0]
+    assert fa.extraction == "minres"
     assert (fa.fit, fa.adequacy, fa.chi_square) == (None, None, None)
     assert np.isfinite(fa.scores).all()
     assert "not positive definite" in fa.html()
@@ -264,7 +383,7 @@ def test_the_folder_has_what_a_paper_needs(tmp_path):
     answers.to_csv(tmp_path / "a.csv", index=False)
     out = tmp_path / "out"
     result = run("factor", tmp_path / "a.csv", "--bootstrap", 20, "--out", out)
-    assert "Parallel analysis suggests 3." in result.output, result.output
+    assert "Parallel analysis suggests 3 on" in result.output, result.output
 
     fa = vl.load(out)
     assert fa.html() == (out / "report.html").read_text()

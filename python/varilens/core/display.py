@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 
 def visible(text: str) -> str:
     """Escape whatever would be invisible, or would act on a terminal."""
-    return text if text.isprintable() else "".join(map(_character, text))
+    if text.isprintable():
+        return text
+    return "".join(x if _joins(text, n) else _character(x) for n, x in enumerate(text))
 
 
 def token_label(token: str) -> str:
@@ -30,6 +32,14 @@ def some(names: Sequence[str], most: int = 5) -> str:
     """The first few, and how many more there are."""
     shown = ", ".join(names[:most]) or "none"
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def _joins(text: str, place: int) -> bool:
+    """Whether this is a joiner or a non-joiner within a word, as in Persian or Hindi."""
+    around = text[max(place - 1, 0) : place + 2 : 2] if text[place] in "\u200c\u200d" else ""
+    return len(around) == 2 and all(
+        x >= "\u0600" and unicodedata.category(x)[0] in "LM" for x in around
+    )
 
 
 def _character(character: str) -> str:

@@ -2,13 +2,17 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, TypeVar
 
 from varilens.core.cgroups import cpu_quota
 from varilens.core.checks import whole_number
 from varilens.native import kernels
+
+Result = TypeVar("Result")
 
 _MAX_THREADS = 1024
 _CORES = kernels.processors()
@@ -29,6 +33,12 @@ def thread_count(threads: int | None = None) -> int:
     if threads is not None:
         threads = whole_number(threads, "threads", 1, _MAX_THREADS)
     return threads or _chosen.get() or _DEFAULT
+
+
+def in_threads(work: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+    """As `map`, for short pieces of work that release the GIL."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(work, *arguments))
 
 
 @contextmanager

@@ -1,190 +1,160 @@
-"""Where the answers lie in a table: titles, a header, the respondents, then summaries."""
+"""A survey's table, with whatever names, wording and labels it was saved with."""
 
-import itertools
+import os
 import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from varilens.core.display import some
 from varilens.core.errors import InputError
 from varilens.core.notes import note
-from varilens.core.paths import PathLike
-from varilens.readers.cells import SAMPLE, Row, frame_of, read_spss_or_stata
+from varilens.readers import answer_layout as layout
+from varilens.readers.answer_columns import Column, read_column
+from varilens.readers.cell_frames import frame_of
+from varilens.readers.cells import SAMPLE, Grid, Row, read_spss_or_stata
 from varilens.readers.matrix import read_npy
-from varilens.readers.numbers import is_number, is_value, numbers_of, read_number_cells
+from varilens.readers.numbers import read_number_cells
+from varilens.readers.records import heading
 from varilens.readers.text import SPSS_AND_STATA, existing_file
+from varilens.rotation.labels import labels_of, unless_default
 
-Cells = list[str]
-
-_SUMMARY = re.compile(
-    r"(grand |item )?(totals?|sums?|means?|averages?|medians?|sd|std\.? ?dev\w*|count|min|max)\W*",
-    re.IGNORECASE,
-)
-_ALSO_NAMES = ("max", "min", "sd", "sum", "count")
+_DECLARED = "declared missing"
+_STEM = re.compile(
+    r"(.+?)(?: - (.+)| \[(.+)\])"
+)  # as Qualtrics and Google Forms give a grid's rows
 
 
-def read_table(source: PathLike, header: bool | None, sheet: str | None, triangle: bool) -> Any:
-    """Columns without a name are called "". With `triangle`, rows may be of any length."""
-    path = existing_file(source)
+@dataclass(eq=False)
+class Sheet:
+    source: str
+    frame: Any
+    headings: list[str]  # empty where a column has none
+    wording: list[str]
+    index: tuple[str, ...] | None = None  # a DataFrame's own
+    rows: Sequence[Row] = ()  # of a file of cells, in the frame's order
+    labels: dict[int, dict[Any, str]] = field(default_factory=dict)  # of values, by column
+    declared: dict[int, Any] = field(default_factory=dict)  # the values that are missing
+
+    def __post_init__(self) -> None:
+        self.headings = list(map(heading, self.headings))
+        self.names = [
+            name or (f"column {n}" if f"V{n}" in self.headings else f"V{n}")
+            for n, name in enumerate(self.headings, 1)
+        ]
+        texts = [heading(text or "") for text in self.wording] or [""] * len(self.names)
+        whole = [text or name for text, name in zip(texts, self.names, strict=True)]
+        self.wording = [
+            x * (x != name) for x, name in zip(_without_stems(whole), self.names, strict=True)
+        ]
+
+    @property
+    def has_row_names(self) -> bool:
+        """R and pandas leave the row names' column, and no other, without a heading."""
+        return list(map(bool, self.headings[:2])) == [False, True]
+
+    def is_named(self, place: int) -> bool:
+        return bool(self.headings[place])
+
+    def column(self, place: int) -> Column:
+        labels = self.labels.get(place, {})
+        found = read_column(
+            self.frame.iloc[:, place], self.names[place], place, self.wording[place], labels
+        )
+        if place in self.declared:
+            answers = found.answers_among(list(map(str, self.declared[place])))
+            found.texts = dict.fromkeys(answers, _DECLARED) | found.texts
+            found.mark_missing(answers)
+        return found
+
+    def typed(self, place: int) -> tuple[str, ...]:
+        """A column's cells as text, so that 007 stays 007."""
+        if self.rows:
+            cells = (row.joined.split("\0", place + 1)[place : place + 1] for row in self.rows)
+            return tuple(map("".join, cells))
+        cells = self.frame.iloc[:, place].astype(object)
+        return tuple(
+            "" if pd.isna(x) else f"{x:.0f}" if isinstance(x, float) and x.is_integer() else str(x)
+            for x in cells
+        )
+
+
+def read_source(data: Any, sheet: str | None) -> tuple[str, Any]:
+    """The data's name, and a `Grid` of its cells, or its `Sheet` if it has no layout to find."""
+    if not isinstance(data, str | os.PathLike):
+        if sheet is not None:
+            raise InputError("sheet is for workbooks; leave it out")
+        return "the data", _in_memory("the data", data)
+    path = existing_file(data)
     if sheet is None and path.suffix.lower() in SPSS_AND_STATA:
-        return read_spss_or_stata(path)
+        return path.name, _labelled(path)
     if sheet is None and path.suffix.lower() == ".npy":
-        return read_npy(path)
-    grid = read_number_cells(path, sheet)
-    names, first = _find_header(grid.rows[:SAMPLE], path, header)
-    rows = _without_footer(grid.rows[first:], path)
+        return path.name, _in_memory(path.name, read_npy(path))
+    return path.name, read_number_cells(path, sheet, layout.answers_found)
+
+
+def sheet_of(grid: Grid, path: Path, header: bool | None) -> Sheet:
+    names, wording, first = layout.find_header(grid.rows[:SAMPLE], path, header)
+    rows = layout.without_footer(grid.rows[first:], path)
     uneven = [row for row in rows if row.width != len(names)]
-    _check_widths(uneven, len(names), path, grid.spaced, triangle)
+    layout.check_widths(uneven, len(names), path, grid.spaced)
+    # A row of empty cells may be a respondent's, and the scores must stay in line with the file.
+    start = grid.rows[first - 1].line if first else 0
+    end = rows[-1].line if first + len(rows) < len(grid.rows) else np.inf
+    blanks = [Row(row.line, "\0") for row in grid.blanks if start < row.line < end]
+    rows = sorted([*rows, *blanks], key=attrgetter("line")) if blanks else rows
     width = max([len(names), *(row.width for row in uneven)])
-    frame = frame_of(rows, width, as_text=grid.spaced or not grid.separator)
-    return frame.iloc[:, : len(names)].set_axis(names, axis=1)
+    frame = frame_of(rows, width).iloc[:, : len(names)]
+    if totals := layout.count_totals(frame):
+        note(f"{path.name} without {layout.lines_named(rows[-totals:])}, with the columns' totals")
+        frame, rows = frame.iloc[:-totals], rows[:-totals]
+    return Sheet(path.name, frame, names, wording, rows=rows)
 
 
-def _find_header(sample: list[Row], path: Path, header: bool | None) -> tuple[Cells, int]:
-    """The columns' names, and the place of the first row of answers."""
-    rows = [row.cells for row in sample]
-    numbers = [sum(map(is_number, row)) for row in rows]
-    if not any(numbers):
-        raise InputError(
-            f"{path} has no numbers; if the answers are words such as 'Agree', export them again "
-            "as numeric values"
-        )
-    first = next(n for n, count in enumerate(numbers) if 2 * count > max(numbers))
-    width = max(len(row) for row, count in zip(rows, numbers, strict=True) if count)
-    words = [{cell for cell in row if not is_value(cell)} for row in rows]
-    # Text is a header if it stands over numbers. A title has one cell, and covers no columns.
-    numeric = [n for n, cell in enumerate(rows[numbers.index(max(numbers))]) if is_number(cell)]
-    heading = [
-        n
-        for n in range(first)
-        if len(words[n]) > max(numbers[n], 1) and 2 * len(words[n]) >= len(numeric)
+def _in_memory(source: str, data: Any) -> Sheet:
+    if isinstance(data, pd.DataFrame):
+        index = unless_default(labels_of(data, "index"))
+        if totals := layout.count_totals(data):
+            note(f"{source} without the last {totals} rows, with the columns' totals")
+            data, index = data.iloc[:-totals], index and index[:-totals]
+        return Sheet(source, data, list(data.columns), [], index)
+    try:
+        if np.ndim(data) != 2:
+            raise ValueError(f"its shape is {np.shape(data)}")
+        frame = pd.DataFrame(data, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the data must be a table of respondents × items: {error}") from None
+    return Sheet(source, frame, [""] * frame.shape[1], [])
+
+
+def _labelled(path: Path) -> Sheet:
+    frame, about = read_spss_or_stata(path, keep_missing=True)
+    labels, declared = {}, {}
+    for place, name in enumerate(frame):
+        labels[place] = about.variable_value_labels.get(name, {})
+        ranges = about.missing_ranges.get(name, ())
+        values = frame[name].dropna().unique() if ranges else ()
+        declared[place] = [
+            *(x for x in values if any(ends["lo"] <= x <= ends["hi"] for ends in ranges)),
+            *about.missing_user_values.get(name, ()),
+        ]
+    return Sheet(
+        path.name, frame, list(frame), about.column_labels, labels=labels, declared=declared
+    )
+
+
+def _without_stems(texts: list[str]) -> list[str]:
+    """Less an opening that several share, where what is left still tells each from the others."""
+    parts = [_STEM.fullmatch(text) for text in texts]
+    stems = Counter(found[1] for found in parts if found)
+    own = [
+        x[2] or x[3] if x and stems[x[1]] > 1 else text
+        for x, text in zip(parts, texts, strict=True)
     ]
-    # Under a header, a row with words only in the columns of text is a respondent's.
-    answered = [all(is_value(row[n]) for n in numeric if n < len(row)) for row in rows]
-    heading = heading[:1] + [n for n in heading[1:] if not answered[n]]
-    if header is not False and not heading and (header or _counts_columns(rows[first:], path)):
-        heading, first = [first], first + 1
-    # Above the first full row there may be respondents who answered little.
-    while first and first - 1 not in heading:
-        if not (_is_answers(rows[first - 1]) or (heading and answered[first - 1])):
-            break
-        first -= 1
-    if first >= len(rows):
-        raise InputError(f"{path} has a header, but no rows of answers")
-    names = [""] * width
-    if heading and header is not False:
-        # Survey tools add rows with each question's wording, or with its group.
-        chosen = max(heading, key=lambda n: len(words[n]))
-        names = rows[chosen]
-        for other in heading:
-            names = [a or b for a, b in itertools.zip_longest(names, rows[other], fillvalue="")]
-        names = _with_row_names(names, rows[first:])
-        above = sample[:chosen] + sample[chosen + 1 : first]
-    else:
-        above = sample[:first]
-    if above:
-        note(f"{path.name} without {_lines(above)}, above the answers")
-    return names, first
-
-
-def _is_answers(row: Cells) -> bool:
-    """Whether a row has a number, or only marks of missing answers after its name."""
-    if is_number(row[0]) or any(map(is_number, row[1:])):
-        return True
-    return any(row[1:]) and all(map(is_value, row[1:]))
-
-
-def _counts_columns(rows: list[Cells], path: Path) -> bool:
-    """Whether the first row numbers the columns, as in 1, 2, 3."""
-    counts = [cell for cell in rows[0] if is_number(cell)]
-    if len(counts) < 3 or not all(map(str.isdecimal, counts)):
-        return False
-    if any(int(b) - int(a) != 1 for a, b in itertools.pairwise(counts)):
-        return False
-    if any(counts[-1] in row[-len(counts) :] for row in rows[1:]):
-        raise InputError(
-            f"{path}: the row {', '.join(counts[:6])} could be a header or answers; say which "
-            "(--header, --no-header)"
-        )
-    return True
-
-
-def _with_row_names(names: Cells, rows: list[Cells]) -> Cells:
-    """R starts each row with its name, and gives that column no place in the header."""
-    longest = [row for row in rows if len(row) == len(names) + 1]
-    named = len({row[0] for row in rows}) == len(rows) and any(row[-1] for row in longest)
-    is_triangle = [len(row) for row in rows] == list(range(2, len(names) + 2))
-    return ["", *names] if named and (len(longest) == len(rows) or is_triangle) else names
-
-
-def _without_footer(rows: list[Row], path: Path) -> list[Row]:
-    """Less the summaries and footnotes under the answers."""
-    end = len(rows)
-    while end and (_is_lone_remark(rows[end - 1]) or _SUMMARY.fullmatch(_label(rows[end - 1]))):
-        end -= 1
-    while 0 < end < len(rows) and _is_respondent(rows[end], rows[:end]):
-        end += 1
-    if rows[end:]:
-        note(f"{path.name} without {_lines(rows[end:])}, below the answers")
-    return rows[:end]
-
-
-def _label(row: Row) -> str:
-    return next(filter(None, row.cells))
-
-
-def _is_lone_remark(row: Row) -> bool:
-    return sum(map(bool, row.cells)) == 1 and bool(re.search(r" |^\W{3,}$", _label(row)))
-
-
-def _is_respondent(row: Row, above: list[Row]) -> bool:
-    """Whether a row that begins like a footer is someone's: Max, or Ann Lee who gave no answers."""
-    label = _label(row)
-    if _is_lone_remark(row):
-        place = row.cells.index(label)
-        others = [one.cells[place] for one in above[-SAMPLE:] if one.width == row.width]
-        return any(" " in other for other in others) and len(label) <= 2 * max(map(len, others))
-    if label.lower() not in _ALSO_NAMES:
-        return False
-    if sum(not is_value(cell) for cell in row.cells) > 1:
-        return True
-    own = numbers_of(row.cells)
-    given = np.flatnonzero(np.isfinite(own))
-    padded = ((one.cells + [""] * row.width)[: row.width] for one in above)
-    answers = np.array([numbers_of(cells)[given] for cells in padded])
-    low, high = np.fmin.reduce(answers), np.fmax.reduce(answers)
-    statistic = {
-        "min": low,
-        "max": high,
-        "sum": np.nansum(answers, axis=0),
-        "count": np.isfinite(answers).sum(axis=0),
-        "sd": np.ma.masked_invalid(answers).std(axis=0, ddof=1).filled(np.nan),
-    }[label.lower()]
-    return not (len(given) and np.allclose(own[given], statistic, rtol=0.05, equal_nan=True))
-
-
-def _check_widths(uneven: list[Row], width: int, path: Path, spaced: bool, triangle: bool) -> None:
-    for row in uneven:
-        if spaced and not triangle and any(map(is_number, row.cells)):
-            raise InputError(
-                f"{path}, line {row.line}, has {row.width} cells for {width} columns; where white "
-                "space parts the cells, write NA for a missing one"
-            )
-        if row.width > width and len(row.filled) > width:
-            raise InputError(
-                f"{path}, line {row.line}, has more cells than the {width} of the header; put "
-                "quotes around any text that holds a separator"
-            )
-    short = [row.line for row in uneven if 1 < row.width < width]
-    if short and not triangle:
-        note(
-            f"{path.name} with the ends of {len(short):,} short rows as missing, first in line "
-            f"{short[0]}"
-        )
-
-
-def _lines(rows: list[Row]) -> str:
-    """By number alone, since a report must quote nothing that may be a respondent's."""
-    return f"line{'s' * (len(rows) > 1)} {some([str(row.line) for row in rows])}"
+    counts = Counter(own)
+    return [short if counts[short] == 1 else text for short, text in zip(own, texts, strict=True)]

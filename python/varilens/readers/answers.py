@@ -1,255 +1,282 @@
-"""Respondents × items, or a correlation matrix, from a file, a DataFrame or an array."""
+"""Respondents × items, from a survey as it was exported.
 
-import os
+The block of items and its response scale are found. What is off the scale is then missing, and what
+is not in the block is left out. Each decision is noted, with the flag that undoes it.
+"""
+
 import re
-from collections import Counter
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from varilens.core.arrays import Matrix
 from varilens.core.display import some
 from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
 from varilens.core.notes import note
-from varilens.readers import answer_columns
-from varilens.readers.answer_tables import read_table
-from varilens.readers.matrix import Column, column_place
-from varilens.readers.records import plain_value
-from varilens.rotation.labels import labels_of, unless_default
+from varilens.core.threads import in_threads
+from varilens.readers import answer_columns, missing_codes
+from varilens.readers.answer_columns import MOST_CATEGORIES, Column
+from varilens.readers.answer_tables import Sheet
+from varilens.readers.answer_words import Levels, numbered
+from varilens.readers.column_names import IDENTIFIERS, named_as_no_item
+from varilens.readers.false_ends import mark_false_ends
+from varilens.readers.item_block import leave_out_others
+from varilens.readers.matrix import column_place
+from varilens.readers.numbers import is_number, numbers_of
 
 MAX_ITEMS = 5_000
-_ROUNDING = 0.0051  # of a correlation printed to two places
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
     source: str
-    values: Matrix  # respondents × items, with NaN where missing
+    values: Matrix  # respondents × items, with NaN where missing; or items × items
     items: tuple[str, ...]
-    respondents: tuple[str, ...] | None  # the first identifier, or a DataFrame's index
-    cautions: list[str]
+    wording: tuple[str, ...] | None = None
+    respondents: tuple[str, ...] | None = None  # an identifier as typed, or a DataFrame's index
+    codes: tuple[str, ...] = ()  # that were taken for missing answers
+
+    def __post_init__(self) -> None:
+        if repeated := [name for name, count in Counter(self.items).items() if count > 1]:
+            raise InputError(
+                f"{self.source} has several columns called {some(repeated)}; rename them"
+            )
 
 
 @dataclass(frozen=True)
 class Choices:
     """What the user has said of the table. `study_factors` describes each."""
 
-    columns: Sequence[Column] | None
-    exclude: Sequence[Column] | None
-    missing_codes: Sequence[float | str] | None
-    header: bool | None
-    sheet: str | None
+    columns: Sequence[str | int] | None = None
+    exclude: Sequence[str | int] = ()
+    include: Sequence[str | int] = ()
+    missing_codes: Sequence[str] | None = None
+    keep_codes: Sequence[str] = ()
+    levels: Levels = ()
 
-
-def read_answers(data: Any, choices: Choices) -> Answers:
-    source, frame, names = _table(data, choices, triangle=False)
-    codes = [plain_value(code).casefold() for code in _as_list(choices.missing_codes)]
-    places = _chosen(names, choices)
-    if len(frame) < 3:
-        raise InputError(f"{source} has {len(frame)} rows of answers, and at least 3 are needed")
-    require_memory(8 * len(frame) * len(places), "reading the answers")
-
-    values = np.empty((len(frame), len(places)), order="F")
-    items: list[str] = []
-    left_out: dict[str, list[str]] = {}
-    ranges, coded = [], 0
-    respondents = unless_default(labels_of(data, "index"))
-    # R and pandas leave the row names' column, and no other, without a heading.
-    has_corner = [name == "" for name in frame.columns[:2]] == [True, False]
-    for place in places:
-        name, column = names[place], frame.iloc[:, place]
-        reason = None
-        if choices.columns is None:
-            is_row_names = place == 0 and has_corner and column.is_unique
-            reason = "identifiers" if is_row_names else answer_columns.named_as_no_item(name)
-        found = None if reason else answer_columns.as_numbers(column, name, codes)
-        if found:
-            low, high = np.fmin.reduce(found[0]), np.fmax.reduce(found[0])
-            if not low < high:
-                reason = "empty" if np.isnan(low) else "constant"
-            elif choices.columns is None and answer_columns.numbers_rows(found[0]):
-                reason = "identifiers"
-        if found and not reason:
-            values[:, len(items)], coded = found[0], coded + found[1]
-            items.append(name)
-            ranges.append((low, high))
-            continue
-        if reason is None and choices.columns is not None:
-            raise InputError(f"{name} holds text, not numbers; export numeric values")
-        if reason == "identifiers" or (reason is None and place == 0 and column.is_unique):
-            respondents = respondents or tuple(map(plain_value, column.fillna("")))
-        if reason != "empty" or frame.columns[place] != "":
-            left_out.setdefault(reason or "text", []).append(
-                name if frame.columns[place] != "" else f"column {place + 1}"
+    def chosen(self, names: list[str]) -> list[int]:
+        kept = (
+            range(len(names))
+            if self.columns is None
+            else places_of([*self.columns, *self.include], names)
+        )
+        excluded = set(places_of(self.exclude, names))
+        chosen = [place for place in dict.fromkeys(kept) if place not in excluded]
+        if len(chosen) > MAX_ITEMS:
+            raise InputError(
+                f"there are {len(chosen):,} columns and the limit is {MAX_ITEMS:,}; each row must "
+                "be a respondent, and each column an item"
             )
+        return chosen
 
-    omitted = "; ".join(f"{reason}: {some(names, 12)}" for reason, names in left_out.items())
-    omitted = f"; left out {omitted}" if omitted else ""
+
+def places_of(wanted: Sequence[str | int], names: list[str]) -> list[int]:
+    found: list[int] = []
+    for column in wanted:
+        is_span = column not in names and re.fullmatch(r"[^:]+:[^:]+", str(column))
+        ends = [
+            column_place(end, names) for end in (str(column).split(":") if is_span else [column])
+        ]
+        found += range(min(ends), max(ends) + 1)
+    return found
+
+
+def read_answers(sheet: Sheet, choices: Choices) -> Answers:
+    places, count = choices.chosen(sheet.names), len(sheet.frame)
+    if count < 3:
+        raise InputError(f"{sheet.source} has {count} rows of answers, and at least 3 are needed")
+    require_memory(12 * count * len(places), "reading the answers")
+    columns = in_threads(sheet.column, places)
+    asked = set(places_of(choices.include, sheet.names) if choices.columns is None else places)
+    _decide(columns, asked, choices, sheet.has_row_names)
+
+    items = [column for column in columns if not column.reason]
+    left_out = [
+        one
+        for one in columns
+        if one.reason and (one.reason != "empty" or sheet.is_named(one.place))
+    ]
     if len(items) < 3:
         raise InputError(
-            f"{source} has {len(items)} columns of numbers that vary, and at least 3 are needed"
-            f"{omitted}. If the answers are words such as 'Agree', export numeric values"
+            f"{sheet.source} has {len(items)} items, and at least 3 are needed; left out "
+            f"{_by_reason(left_out)}. Name the items with --columns, and any words with --levels"
         )
-    values = values[:, : len(items)]
-    if _is_correlations(values):
-        raise InputError(
-            f"{source} looks like a correlation or covariance matrix; give the number of "
-            "respondents as --observations"
-        )
-    marked = f", with {coded:,} answers coded as missing" if codes else ""
-    note(f"{source}: {len(values):,} rows × {len(items):,} items{marked}{omitted}")
-    cautions = [] if choices.missing_codes is not None else _codes_caution(values, items, ranges)
-    cautions += [] if choices.columns is not None or cautions else _scale_caution(items, ranges)
-    return Answers(source, values, _distinct(items, source), respondents, cautions)
+    values = _values(items)
+    previews = [] if "preview" in choices.keep_codes else _previews(sheet)
+    values[previews] = np.nan
+    is_blank = np.isnan(np.fmin.reduce(values, axis=1))
+    codes = sum((item.missing for item in items), Counter[str]())
+    _note(sheet.source, int(is_blank.sum()), items, left_out, codes)
+    if previews:
+        note(f"as unanswered: {len(previews):,} previews. To keep them: --keep-codes=preview")
+    wording = tuple(item.wording for item in items)
+    return Answers(
+        sheet.source,
+        values,
+        tuple(item.name for item in items),
+        wording if any(wording) else None,
+        _respondents(sheet, columns),
+        tuple(codes),
+    )
 
 
-def read_correlations(data: Any, choices: Choices) -> Answers:
-    """A square matrix, or either of its triangles. The result's `values` are symmetric."""
-    source, frame, names = _table(data, choices, triangle=True)
-    if choices.missing_codes is not None:
-        raise InputError("missing codes are for raw answers; leave out --observations or them")
-    columns = [answer_columns.as_numbers(frame.iloc[:, n], names[n], []) for n in range(len(names))]
-    size = len(frame)
-    numeric = [
-        n
-        for n, found in enumerate(columns)
-        if found and (frame.columns[n] != "" or np.isfinite(found[0]).any())
+def _decide(columns: list[Column], asked: set[int], choices: Choices, has_row_names: bool) -> None:
+    """Mark each column's missing answers, and give a reason to each that is no item."""
+
+    def remaining() -> list[Column]:
+        return [column for column in columns if not column.reason]
+
+    def leave_out() -> None:
+        if (judged := remaining()) and choices.columns is None:
+            leave_out_others(judged)
+            for column in judged:
+                column.reason = None if column.place in asked else column.reason
+
+    for column in columns:
+        if column.place in asked and column.reason:
+            raise InputError(f"{column.name} holds text, not answers; leave it out")
+        if column.place not in asked:
+            is_row_name = has_row_names and column.place == 0 and column.counts.max(initial=0) == 1
+            named = IDENTIFIERS if is_row_name else named_as_no_item(column.name, column.wording)
+            column.reason = named or column.reason
+        answer_columns.mark_no_answers(
+            column, choices.missing_codes or (), choices.keep_codes, choices.levels
+        )
+    answer_columns.rank_words(remaining(), choices.levels)
+    answer_columns.refuse_unknown_words(remaining(), asked)
+
+    is_automatic = choices.missing_codes is None or len(choices.missing_codes) > 0
+    kept = numbers_of([*filter(is_number, choices.keep_codes), ""]).tolist()
+    if is_automatic:
+        missing_codes.mark_off_scale(remaining(), kept)
+    for column in remaining():
+        if (levels := len(column.levels()[0])) < 2:
+            column.reason = "constant" if levels else "empty"
+    leave_out()
+    if problem := next((column.problem for column in remaining() if column.problem), None):
+        raise InputError(problem)
+    if is_automatic and len(remaining()) >= 3 and mark_false_ends(remaining(), kept):
+        leave_out()  # since the scale is now shorter
+
+
+def _values(items: list[Column]) -> Matrix:
+    """In half the memory, if all are small whole numbers."""
+    is_small = not any((x.numbers % 1 > 0).any() or (abs(x.numbers) > 1e6).any() for x in items)
+    values = np.empty((len(items), len(items[0].rows)), np.float32 if is_small else np.float64)
+    in_threads(lambda own, item: np.copyto(own, item.values()), values, items)
+    return values.T
+
+
+def _previews(sheet: Sheet) -> list[int]:
+    """The rows that Qualtrics marks as its author's own trials."""
+    if "DistributionChannel" not in sheet.names:
+        return []
+    channels = sheet.typed(sheet.names.index("DistributionChannel"))
+    return [n for n, channel in enumerate(channels) if channel in ("preview", "test")]
+
+
+def _respondents(sheet: Sheet, columns: list[Column]) -> tuple[str, ...] | None:
+    """The first identifier that is never repeated, if there is one."""
+    chosen = {one.place for one in columns}
+    unread = [
+        sheet.column(place)
+        for place, name in enumerate(sheet.names)
+        if place not in chosen
+        and (named_as_no_item(name, "") == IDENTIFIERS or (place == 0 and sheet.has_row_names))
     ]
-    if len(numeric) == size + 1 and frame.columns[numeric[0]] == "":
-        del numeric[0]  # the rows' numbers
-    if len(numeric) != size:
-        raise InputError(
-            f"--observations is for a correlation matrix, but {source} has {size:,} rows and "
-            f"{len(numeric):,} columns of numbers; for raw answers, leave it out"
-        )
-    matrix = np.column_stack([found[0] for n in numeric if (found := columns[n])])
-    items = [names[n] for n in numeric]
-    if columns[0] is None and not any(frame.columns):
-        items = list(map(plain_value, frame.iloc[:, 0]))
-    matrix = _symmetric(matrix, items, source)
-    kept = _chosen(items, choices)
-    if len(kept) < 3:
-        raise InputError(f"{source} has {len(kept)} items, and at least 3 are needed")
-    kind = "correlations" if np.allclose(matrix.diagonal(), 1) else "covariances"
-    note(f"{source}: the {kind} of {len(kept):,} items")
-    items = [items[n] for n in kept]
-    return Answers(source, matrix[np.ix_(kept, kept)], _distinct(items, source), None, [])
+    named = unread + [one for one in columns if one.reason == IDENTIFIERS]
+    first = [one for one in columns if (one.place, one.reason) == (0, "text")]
+    distinct = [one for one in named + first if one.counts.max(initial=0) == 1]
+    best = next(iter(distinct or named), None)
+    return sheet.index or (None if best is None else sheet.typed(best.place))
 
 
-def _table(data: Any, choices: Choices, triangle: bool) -> tuple[str, Any, list[str]]:
-    """The source's name, its cells, and a name for every column."""
-    source = "the data"
-    if isinstance(data, str | os.PathLike):
-        source, data = Path(data).name, read_table(data, choices.header, choices.sheet, triangle)
-    elif (choices.header, choices.sheet) != (None, None):
-        raise InputError("header and sheet are for files; leave them out")
-    if not isinstance(data, pd.DataFrame):
-        try:
-            if np.ndim(data) != 2:
-                raise ValueError(f"its shape is {np.shape(data)}")
-            data = pd.DataFrame(data, copy=False)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the data must be a table of respondents × items: {error}") from None
-        data.columns = [""] * data.shape[1]
-    names = [plain_value(name) or f"V{n}" for n, name in enumerate(data.columns, 1)]
-    return source, data, names
+def _note(
+    source: str, blank: int, items: list[Column], left_out: list[Column], codes: Counter[str]
+) -> None:
+    rows = f"{len(items[0].rows) - blank:,} respondents"
+    rows += f" and {blank:,} rows with no answer" * bool(blank)
+    note(f"{source}: {rows}; {len(items):,} items, {_scales(items)}")
+    if codes:
+        counted = some([f"{code} × {count:,}" for code, count in codes.most_common()], 30)
+        undo = _flag("keep-codes", [_code(next(iter(codes)))])
+        note(f"as missing: {counted}. To keep one as an answer: {undo}")
+    if left_out:
+        usable = [x for x in left_out if x.reason != IDENTIFIERS and len(x.levels()[0]) > 1]
+        undo = f". To use one: {_flag('include', [_reference(usable[-1])])}" if usable else ""
+        note(f"without {_by_reason(left_out)}{undo}")
+    if codes or left_out:
+        # The flag is for all items, so it cannot have a code that is an answer to some.
+        everywhere = [
+            x
+            for x in dict.fromkeys(map(_code, codes))
+            if not any(_has_answer(item, x) for item in items)
+        ]
+        flags = f" {_flag('missing-codes', everywhere[:30])}" * bool(everywhere)
+        note(f"the same as with {_flag('columns', _runs(items))}{flags}")
 
 
-def _as_list(given: Any) -> list[Any]:
-    return [] if given is None else [given] if np.isscalar(given) else list(given)
+def _has_answer(item: Column, code: str) -> bool:
+    return is_number(code) and bool((item.numbers == float(code)).any())
 
 
-def _chosen(names: list[str], choices: Choices) -> list[int]:
-    def places(wanted: Sequence[Column] | None) -> list[int]:
-        found: list[int] = []
-        for column in _as_list(wanted):
-            is_span = column not in names and re.fullmatch(r"[^:]+:[^:]+", str(column))
-            ends = [
-                column_place(end, names)
-                for end in (str(column).split(":") if is_span else [column])
-            ]
-            found += range(min(ends), max(ends) + 1)
-        return found
-
-    kept = range(len(names)) if choices.columns is None else places(choices.columns)
-    excluded = set(places(choices.exclude))
-    chosen = [place for place in dict.fromkeys(kept) if place not in excluded]
-    if len(chosen) > MAX_ITEMS:
-        raise InputError(
-            f"there are {len(chosen):,} columns and the limit is {MAX_ITEMS:,}; each row must be "
-            "a respondent, and each column an item"
-        )
-    return chosen
-
-
-def _distinct(items: list[str], source: str) -> tuple[str, ...]:
-    if repeated := [name for name, count in Counter(items).items() if count > 1]:
-        raise InputError(f"{source} has several columns called {some(repeated)}; rename them")
-    return tuple(items)
-
-
-def _is_correlations(values: Matrix) -> bool:
-    rows, columns = values.shape
-    if not 0 <= rows - columns <= 2:  # a triangle's shortest columns have been left out as constant
-        return False
-    is_within_one = not (np.abs(values) > 1).any() and bool((values % 1 > 0).any())
-    return is_within_one or not (np.abs(values[:columns] - values[:columns].T) > _ROUNDING).any()
-
-
-def _symmetric(matrix: Matrix, items: list[str], source: str) -> Matrix:
-    whole = np.where(np.isnan(matrix), matrix.T, matrix)
-    if np.isnan(whole.diagonal()).all():
-        np.fill_diagonal(whole, 1)
-    with np.errstate(invalid="ignore"):
-        units = np.sqrt(np.outer(whole.diagonal(), whole.diagonal()))
-    problems = {
-        "is missing": np.isnan(whole),
-        "is not positive": np.diag(whole.diagonal() <= 0),
-        "differs from its mirror image": np.abs(whole - whole.T) > _ROUNDING * units,
-        "is a correlation beyond ±1": np.abs(whole) > (1 + 1e-9) * units,
-    }
-    for problem, where in problems.items():
-        if where.any():
-            row, column = np.argwhere(where)[0]
-            raise InputError(
-                f"{source} is not a correlation matrix: the entry for {items[row]} and "
-                f"{items[column]} {problem}; for raw answers, leave out --observations"
+def _scales(items: list[Column]) -> str:
+    """An item that drew no answer at one end counts with those that did."""
+    named: dict[tuple[float, float], str] = {}
+    spans = Counter[tuple[float, float]]()
+    for item in items:
+        if len(values := item.levels()[0]) <= MOST_CATEGORIES:
+            texts = {item.numbers[n]: text for n, text in item.texts.items()}
+            ends = (
+                f"{end:g}"
+                if end not in texts
+                else repr(texts[end])
+                if numbered(texts[end])
+                else f"{end:g} ({texts[end]})"
+                for end in values[[0, -1]]
             )
-    return (whole + whole.T) / 2
+            named.setdefault((values[0], values[-1]), "from {} to {}".format(*ends))
+            spans[values[0], values[-1]] += 1
+    scales = Counter({"continuous": len(items) - spans.total()})
+    for (low, high), count in spans.items():
+        wider = [x for x in spans if x[0] <= low and high <= x[1] and x[1] - x[0] <= high - low + 1]
+        scales[named[max(wider, key=lambda x: x[1] - x[0])]] += count
+    listed = (+scales).most_common()
+    return listed[0][0] if len(listed) == 1 else some([f"{n} {scale}" for scale, n in listed], 6)
 
 
-def _codes_caution(
-    values: Matrix, items: list[str], ranges: list[tuple[float, float]]
-) -> list[str]:
-    codes = [answer_columns.suspected_code(values[:, n], *ends) for n, ends in enumerate(ranges)]
-    suspects = [item for item, code in zip(items, codes, strict=True) if code is not None]
-    if not suspects:
-        return []
-    shown = ",".join(f"{code:g}" for code in sorted({code for code in codes if code is not None}))
-    return [
-        f"{shown} lies far from the other answers to {some(suspects)}, and was used as an answer; "
-        f"if it marks a missing one, give --missing-codes={shown}"
-    ]
+def _by_reason(columns: list[Column]) -> str:
+    names = defaultdict(list)
+    for column in columns:
+        names[column.reason].append(
+            column.name if len(column.name) <= 50 else column.name[:49] + "…"
+        )
+    return "; ".join(f"{', '.join(own)} ({reason})" for reason, own in names.items()) or "none"
 
 
-def _scale_caution(items: list[str], ranges: list[tuple[float, float]]) -> list[str]:
-    """Where most columns share a rating scale, the others are often such things as age."""
-    (low, high), count = Counter(ranges).most_common(1)[0]
-    if 3 * count < 2 * len(items) or high - low >= answer_columns.MOST_CATEGORIES:
-        return []
-    odd = [
-        f"{item} ({least:g} to {most:g})"
-        for item, (least, most) in zip(items, ranges, strict=True)
-        if least < low or most > high or 2 * (most - least) < high - low
-    ]
-    if not odd:
-        return []
-    return [
-        f"most items run from {low:g} to {high:g}, but not {some(odd)}; they were analysed too, so "
-        "--exclude any that are not items"
-    ]
+def _code(shown: str) -> str:
+    """A code as it is typed, from "8 (Don't know)" or "'Refused'"."""
+    return shown[1:-1] if shown[0] in "'\"" else shown.split()[0]
+
+
+def _reference(column: Column) -> str:
+    return (
+        column.name if re.fullmatch(r"[^\W\d][\w.]{0,30}", column.name) else str(column.place + 1)
+    )
+
+
+def _runs(items: list[Column]) -> list[str]:
+    breaks = np.flatnonzero(np.diff([item.place for item in items]) != 1) + 1
+    runs = np.split(np.array(items, object), breaks)
+    return [":".join(dict.fromkeys(map(_reference, run[[0, -1]]))) for run in runs]
+
+
+def _flag(name: str, values: Any) -> str:
+    text = ",".join(values)
+    quoted = f'"{text}"' if re.fullmatch(r"[\w ,.-]*'[\w ,.'-]*", text) else shlex.quote(text)
+    return f"--{name}={quoted}"

@@ -4,12 +4,10 @@ What the cells mean is left to the caller, whose `score` also picks the separato
 """
 
 import csv
-import io
 import itertools
 import math
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +16,7 @@ from typing import Any, NamedTuple
 from varilens.core.errors import InputError
 from varilens.core.notes import note
 from varilens.core.paths import PathLike
-from varilens.readers.text import SPSS_AND_STATA, WORKBOOKS, existing_file, read_verbatim
+from varilens.readers.text import SPSS_AND_STATA, WORKBOOKS, existing_file, opened
 
 SAMPLE = 200  # the rows that decide a layout
 _STREAMED_LINES = 20_000
@@ -61,6 +59,17 @@ class Grid:
     rows: list[Row]  # without empty ones
     separator: str = ""  # none in a workbook
     sheet: str = ""
+    blanks: Sequence[Row] = ()  # rows of several cells that are all empty
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], separator: str = "", sheet: str = "") -> "Grid":
+        filled, blanks = list[Row](), list[Row]()
+        for row in rows:
+            if _has_text(row):
+                filled.append(row)
+            elif row.width > 1:
+                blanks.append(row)
+        return cls(filled, separator, sheet, blanks)
 
     @property
     def spaced(self) -> bool:
@@ -79,25 +88,26 @@ def read_cells(source: PathLike, score: Score, sheet: str | None = None) -> Grid
     if sheet is not None:
         raise InputError(f"{path} is not a workbook; leave out --sheet")
     if path.suffix.lower() in SPSS_AND_STATA:
-        table = read_spss_or_stata(path).to_csv(index=False, quoting=csv.QUOTE_ALL)
+        table = read_spss_or_stata(path)[0].to_csv(index=False, quoting=csv.QUOTE_ALL)
         return split_cells(lines_of(table), ",", path)
-    lines = lines_of(read_verbatim(path))
+    lines = list(opened(path).lines())
     return split_cells(lines, find_separator(lines, score) or "\t", path)
 
 
-def read_spss_or_stata(path: Path) -> Any:
-    """A DataFrame, with NaN for the values that the file declares missing."""
+def read_spss_or_stata(path: Path, keep_missing: bool = False) -> tuple[Any, Any]:
+    """A DataFrame and pyreadstat's metadata. By default what is declared missing is NaN."""
     try:
         import pyreadstat
     except ImportError:
         raise InputError(f"SPSS and Stata files need an extra: {SURVEYS_EXTRA}") from None
     read = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
     try:
-        return read(str(path))[0]
+        frame, about = read(str(path), user_missing=keep_missing)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise InputError(
             f"{path} cannot be read as an SPSS or Stata file ({error}); save it again"
         ) from None
+    return frame, about
 
 
 def _read_workbook(path: Path, score: Score, sheet: str | None) -> Grid:
@@ -132,7 +142,7 @@ def _sheet_cells(sheet: Any) -> Grid:
 
     numbered = enumerate(sheet.to_python(skip_empty_area=False), 1)
     rows = (Row(line, "\0".join(map(spelled, cells))) for line, cells in numbered)
-    return Grid(list(filter(_has_text, rows)), sheet=sheet.name)
+    return Grid.of(rows, sheet=sheet.name)
 
 
 def shortened(text: str) -> str:
@@ -156,7 +166,7 @@ def find_separator(lines: list[str], score: Score) -> str | None:
 def split_cells(lines: list[str], separator: str, path: Path, is_whole: bool = True) -> Grid:
     """Unless these are the whole file's lines, a quote may be left open."""
     refuse = partial(_refuse_quote, path, 0) if is_whole else lambda _: None
-    return Grid(list(filter(_has_text, _split(lines, separator, refuse))), separator)
+    return Grid.of(_split(lines, separator, refuse), separator)
 
 
 def stream_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
@@ -252,12 +262,14 @@ def _has_text(row: Row) -> bool:
 
 
 def _raggedness(lines: list[str], separator: str) -> tuple[float, int]:
-    """How many lengths the rows have, then how many rows: a misread quote breaks a row up."""
+    """How many lengths the rows have, then how many quotation marks enclose no whole cell."""
     try:
         lengths = [len(row) for row in _reader(iter(lines), separator) if row][1:]
     except csv.Error:
         return math.inf, 0
-    return len(set(lengths)), len(lengths)
+    inner = rf"[^{re.escape(separator)}\r\n]"
+    unquoted = re.sub(rf"(?<!{inner}){_QUOTED}(?!{inner})", "", "".join(lines))
+    return len(set(lengths)), unquoted.count('"')
 
 
 def _is_unquoted_tsv(lines: list[str]) -> bool:
@@ -266,21 +278,3 @@ def _is_unquoted_tsv(lines: list[str]) -> bool:
     if len({line.count("\t") for line in table}) != 1 or not any('"' in line for line in table):
         return False
     return _raggedness(table, "\t")[0] > 1
-
-
-def frame_of(rows: Sequence[Row], width: int, as_text: bool) -> Any:
-    """A DataFrame of `width` columns, in which pandas finds the numbers unless `as_text`."""
-    import pandas as pd
-
-    # Control characters part the cells and rows, so that pandas need know nothing of quotes.
-    marks = bytes.maketrans(b"\0\x1e\x1f", b"\x1f  ")
-    # It reads in chunks, and warns of a column with numbers in one chunk and words in another.
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        return pd.read_csv(
-            io.BytesIO(b"\x1e".join(row.joined.encode().translate(marks) for row in rows)),
-            sep="\x1f",
-            lineterminator="\x1e",
-            quoting=csv.QUOTE_NONE,
-            names=range(width),
-            dtype=object if as_text else None,
-        )

@@ -4,18 +4,20 @@ import itertools
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from varilens.core.arrays import Vector
 from varilens.core.paths import PathLike
-from varilens.readers.cells import SAMPLE, Grid, Row, read_cells
+from varilens.readers.cells import SAMPLE, Grid, Row, Score, read_cells
 
 _NUMBER = re.compile(r"[-+−–－]?(\d+[.,．]?\d*|[.,．]\d+)([eE][-+]?\d+)?")  # in any script's digits
 _MISSING = {"", "na", "nan", "n/a", "#n/a", ".", "null", "none", "-", "–", "—"}
 _PLAIN = str.maketrans(",．−–－", "..---")
 
 
+@lru_cache(1024)  # a survey has few different cells
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
@@ -42,9 +44,9 @@ def final_values(cells: list[str]) -> list[str]:
     return list(itertools.takewhile(is_value, reversed(cells)))[::-1]
 
 
-def read_number_cells(source: PathLike, sheet: str | None) -> Grid:
+def read_number_cells(source: PathLike, sheet: str | None, score: Score | None = None) -> Grid:
     """The cells, all trimmed, by the separator or from the sheet that gives most numbers."""
-    grid = read_cells(source, _numbers_found, sheet)
+    grid = read_cells(source, score or numbers_found, sheet)
     return replace(grid, rows=list(map(_stripped, grid.rows)))
 
 
@@ -54,7 +56,7 @@ def _stripped(row: Row) -> Row:
     return row._replace(joined="\0".join(map(str.strip, row.cells)))
 
 
-def _numbers_found(grid: Grid) -> int:
+def numbers_found(grid: Grid) -> int:
     """Numbers side by side count most, since labels and comments have lone ones."""
     score = 0
     for row in grid.rows:

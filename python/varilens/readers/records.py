@@ -47,6 +47,12 @@ def plain_value(cell: object) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
+def heading(cell: object) -> str:
+    """A name on one line, without the marks that only guide its layout."""
+    text = unicodedata.normalize("NFC", re.sub("[\u00ad\u200b\u200e\u200f\ufeff]", "", str(cell)))
+    return " ".join(text.split())
+
+
 def read_records(path: Path, score: HeaderScore) -> Records | None:
     """The rows below a file's header, or None if it has no header."""
     return records_in(read_cells(path, partial(best_header_score, score)), path, score)

@@ -131,10 +131,15 @@ def read_text(source: PathLike, packed: bool = False) -> str:
 
 def read_verbatim(source: PathLike, packed: bool = False) -> str:
     """A file's text, with its own line endings."""
+    return opened(source, packed).read()
+
+
+def opened(source: PathLike, packed: bool = False) -> TextFile:
+    """A file that is small enough to be read whole."""
     path = existing_file(source, packed)
     if path.stat().st_size > MAX_BYTES:
         raise _too_large(path)
-    return TextFile(path).read()
+    return TextFile(path)
 
 
 def json_values(text: str, source: PathLike) -> Iterator[tuple[int, Any]]:

@@ -79,15 +79,19 @@ def common_factors(
     return _finished(loadings, np.exp(point) if is_ml else None, bool(converged))
 
 
-def _starts(correlations: Matrix, several: bool) -> list[Vector]:
-    """One less each item's squared multiple correlation; and random fractions of it, if cheap."""
-    items = len(correlations)
+def unexplained(correlations: Matrix) -> Vector:
+    """One less each item's squared multiple correlation, or failing that its largest one."""
     values, vectors = np.linalg.eigh(correlations)
     if not is_positive_definite(values):
-        return [1 - np.abs(correlations - np.eye(items)).max(axis=0)]
-    unexplained = 1 / (vectors**2 / values).sum(axis=1)
+        return 1 - np.abs(correlations - np.eye(len(values))).max(axis=0)
+    return 1 / (vectors**2 / values).sum(axis=1)
+
+
+def _starts(correlations: Matrix, several: bool) -> list[Vector]:
+    """What is `unexplained`; and random fractions of it, if they are cheap."""
+    first, items = unexplained(correlations), len(correlations)
     others = (_STARTS - 1) * (several and items <= _MOST_ITEMS_FOR_STARTS)
-    return [unexplained, *unexplained * np.random.default_rng(0).uniform(0.1, 1, (others, items))]
+    return [first, *first * np.random.default_rng(0).uniform(0.1, 1, (others, items))]
 
 
 def _likelihood(correlations: Matrix, factors: int) -> Loss:

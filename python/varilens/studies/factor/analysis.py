@@ -7,12 +7,14 @@ from typing import Literal
 import numpy as np
 
 from varilens.core.arrays import Indices, Matrix, Vector
+from varilens.core.display import some
 from varilens.core.errors import InputError, warn
 from varilens.core.notes import note
 from varilens.core.progress import progress_bar
 from varilens.core.threads import serial_blas
 from varilens.readers.answers import Answers
 from varilens.rotation.common_factors import (
+    CommonFactors,
     ExtractionMethod,
     common_factors,
     is_positive_definite,
@@ -22,6 +24,7 @@ from varilens.rotation.diagnostics import trouble
 from varilens.rotation.labels import labelled
 from varilens.studies.common.search import Search
 from varilens.studies.factor import cautions, statistics
+from varilens.studies.factor.adjusted_test import AdjustedTest, is_testable
 from varilens.studies.factor.bootstrap import bootstrap
 from varilens.studies.factor.correlations import (
     CorrelationKind,
@@ -30,8 +33,11 @@ from varilens.studies.factor.correlations import (
     correlate,
     random_products,
     typical_count,
+    usual_kind,
 )
-from varilens.studies.factor.findings import FactorFindings, above_chance
+from varilens.studies.factor.counting import count_factors
+from varilens.studies.factor.findings import Counts, FactorFindings, Fit
+from varilens.studies.factor.names import named
 from varilens.studies.factor.scores import factor_scores
 
 MissingRule = Literal["pairwise", "complete"]
@@ -42,10 +48,10 @@ class Settings:
     """As `study_factors` describes them."""
 
     factors: int | None
-    extraction: ExtractionMethod
+    extraction: ExtractionMethod | None
     observations: int | None
     missing: MissingRule
-    correlation: CorrelationKind
+    correlation: CorrelationKind | None
     bootstrap: int
     cutoff: float
 
@@ -57,13 +63,26 @@ class _Data:
     sample: Sample
     observations: int
     resample: Callable[[np.random.Generator], Matrix]  # the correlations of a bootstrap sample
-    spreads: Vector | None  # if the correlations and these give the answers' covariances
+    covariances: Matrix | None
+    kind: str
+    test: AdjustedTest | None = None
+    missing_note: str | None = None
     missing: Indices | None = None
     used: Indices | None = None  # whether each row of the answers was used
 
+    def fit(self, found: CommonFactors) -> Fit | None:
+        correlations = self.sample.correlations
+        if self.sample.ordinal is None:
+            return statistics.likelihood_fit(correlations, self.observations, found)
+        if self.test is None:
+            return None
+        return statistics.adjusted_fit(correlations, self.observations, self.test, found)
 
-def analyse_factors(answers: Answers, settings: Settings, search: Search) -> FactorFindings:
-    items, method = answers.items, settings.extraction
+
+def analyse_factors(
+    answers: Answers, settings: Settings, search: Search, names: dict[str, str] | list[str]
+) -> FactorFindings:
+    items = answers.items
     warned: list[str] = []
 
     def caution(*lines: str) -> None:
@@ -71,33 +90,34 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
             warn(line)
             warned.append(line)
 
-    caution(*answers.cautions)
     data = (
         _of_matrix(answers.values, settings.observations)
         if settings.observations
-        else _of_answers(answers, settings)
+        else _of_answers(answers, settings, search.seed)
     )
     correlations, observations = data.sample.correlations, data.observations
-    kind = "given" if settings.observations else settings.correlation
+    is_ordinal = data.sample.ordinal is not None
     with serial_blas():
         eigenvalues = np.linalg.eigvalsh(correlations)[::-1].copy()
-        adequacy = None
-        if is_positive_definite(eigenvalues):
-            adequacy = statistics.adequacy(correlations, eigenvalues, observations)
-        else:
-            problem = cautions.not_positive_definite(correlations, items, observations, kind)
+        is_definite = is_positive_definite(eigenvalues)
+        method = settings.extraction or ("ml" if is_definite and not is_ordinal else "minres")
+        if not is_definite:
+            problem = cautions.not_positive_definite(correlations, items, observations, data.kind)
             if method == "ml":
                 raise InputError(
                     f"{problem}. Maximum likelihood needs one that is; minres does not"
                 )
-            caution(f"{problem}. There are no tests of it")
-        caution(*cautions.of_sample(adequacy, observations, typical_count(data.sample.pairs)))
+            caution(problem)
+        adequacy = statistics.adequacy(data.sample.pearson, observations)
+        pairs = observations if is_ordinal else typical_count(data.sample.pairs)
+        caution(*cautions.of_sample(adequacy, observations, pairs))
 
-        factors, chance = settings.factors, None
+        factors, counts, chance = settings.factors, None, None
         if factors is None:
-            precision = data.sample.precision
-            chance = statistics.chance_eigenvalues(precision, search.seed, search.progress)
-            factors = _suggested(eigenvalues, chance, method)
+            counts, chance = count_factors(
+                data.sample, data.fit, is_ordinal, search.seed, search.progress
+            )
+            factors = _suggested(counts, eigenvalues, chance, method)
         _check_size(len(items), factors, method)
         with progress_bar("extraction", 100, search.progress) as bar:
             found = common_factors(
@@ -107,12 +127,17 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
         fit = None
         if method != "components":
             caution(*cautions.of_extraction(found, items))
-            fit = statistics.fit_of(correlations, eigenvalues, found, observations)
+            # The adjusted test is of the model, and holds at its least-squares solution.
+            is_other = is_ordinal and method == "ml"
+            fit = data.fit(common_factors(correlations, factors, "minres") if is_other else found)
 
-        names = tuple(f"F{n + 1}" for n in range(factors))
-        rotation = search.run(labelled(found.loadings, items, names))
+        numbered = tuple(f"F{n + 1}" for n in range(factors))
+        rotation = search.run(labelled(found.loadings, items, numbered))
+        rotation = named(rotation, names) if names else rotation
         warned += filter(None, [trouble(rotation)])
-        scales = statistics.scales(rotation.pattern, correlations, data.spreads, settings.cutoff)
+        scales = statistics.scales(
+            rotation.pattern, correlations, data.covariances, settings.cutoff
+        )
 
         intervals = None
         if settings.bootstrap:
@@ -126,11 +151,11 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
                 return loadings
 
             intervals = bootstrap(refit, rotation, search, settings.bootstrap)
-            caution(*cautions.of_intervals(intervals, rotation.column_names or names))
+            caution(*cautions.of_intervals(intervals, rotation.column_names or numbered))
 
     scores = None
     if data.used is not None:
-        invertible = adequacy is not None
+        invertible = is_definite and not is_ordinal
         scores = factor_scores(
             answers.values, data.sample, rotation, found.uniquenesses, invertible
         )
@@ -139,7 +164,7 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
         rotation=rotation,
         uniquenesses=found.uniquenesses,
         extraction=method,
-        correlation=kind,
+        correlation=data.kind,
         correlations=correlations,
         observations=observations,
         missing=data.missing,
@@ -152,10 +177,13 @@ def analyse_factors(answers: Answers, settings: Settings, search: Search) -> Fac
         respondents=answers.respondents,
         intervals=intervals,
         cautions=tuple(warned),
+        counts=counts,
+        wording=answers.wording,
+        missing_note=data.missing_note,
     )
 
 
-def _of_answers(answers: Answers, settings: Settings) -> _Data:
+def _of_answers(answers: Answers, settings: Settings, seed: int) -> _Data:
     values, items = answers.values, answers.items
     absent = np.isnan(values)
     missing, lacking = absent.sum(axis=0), absent.sum(axis=1)
@@ -163,25 +191,42 @@ def _of_answers(answers: Answers, settings: Settings) -> _Data:
     count = int(used.sum())
     if count < 3:
         raise InputError(f"only {count} rows have every answer; use --missing pairwise")
-    if missing.any():
-        how = (
-            f"the {count:,} complete rows were used"
-            if settings.missing == "complete"
-            else f"each pair of items uses the rows that have both, of {count:,} with any answer"
-        )
-        note(
-            f"{missing.sum():,} missing answers ({absent.mean():.1%}), in "
-            f"{np.count_nonzero(lacking):,} rows; {how}"
-        )
     rows = values if used.all() else values[used]
-    sample = correlate(rows, items, settings.correlation)
+    kind = settings.correlation or usual_kind(rows)
+    if settings.correlation is None and kind == "polychoric":
+        note(
+            "the items as ordinal, since they have few steps or are skewed. To undo: "
+            "--correlation=pearson"
+        )
+    sample = correlate(rows, items, kind)
 
     def resample(rng: np.random.Generator) -> Matrix:
         drawn = rows[rng.integers(count, size=count)]
-        return correlate(drawn, items, settings.correlation).correlations
+        return correlate(drawn, items, kind).correlations
 
-    spreads = sample.spreads if settings.correlation == "pearson" else None
-    return _Data(sample, count, resample, spreads, missing, used)
+    covariances = sample.pearson * np.outer(sample.spreads, sample.spreads)
+    test = (
+        AdjustedTest(rows, sample.ordinal, seed)
+        if sample.ordinal and is_testable(len(items))
+        else None
+    )
+    treatment = _missing_note(
+        lacking[lacking < len(items)], len(items), settings.missing, answers.codes
+    )
+    return _Data(sample, count, resample, covariances, kind, test, treatment, missing, used)
+
+
+def _missing_note(lacking: Indices, items: int, rule: MissingRule, codes: tuple[str, ...]) -> str:
+    """`lacking` has the number of missing answers of each respondent who gave any."""
+    if not lacking.any():
+        return "No answers were missing."
+    among = f", counting {some(codes, 8)}" * bool(codes)
+    how = (
+        f"the {np.count_nonzero(lacking):,} respondents with any were left out (listwise deletion)"
+        if rule == "complete"
+        else "each correlation uses those who answered both items (pairwise deletion)"
+    )
+    return f"{lacking.sum():,} answers ({lacking.mean() / items:.1%}) were missing{among}; {how}."
 
 
 def _of_matrix(matrix: Matrix, observations: int) -> _Data:
@@ -194,12 +239,16 @@ def _of_matrix(matrix: Matrix, observations: int) -> _Data:
         root = vectors * np.sqrt(np.maximum(values, 0))
         return as_correlations(root @ random_products(rng, len(root), observations) @ root.T)
 
-    sample = Sample(correlations, counts, counts, np.zeros(len(matrix)), spreads)
-    return _Data(sample, observations, resample, None if np.allclose(spreads, 1) else spreads)
+    sample = Sample(correlations, counts, counts, np.zeros(len(matrix)), spreads, correlations)
+    return _Data(
+        sample, observations, resample, None if np.allclose(spreads, 1) else matrix, "given"
+    )
 
 
-def _suggested(eigenvalues: Vector, chance: Vector, extraction: ExtractionMethod) -> int:
-    factors = above_chance(eigenvalues, chance)
+def _suggested(
+    counts: Counts, eigenvalues: Vector, chance: Vector, extraction: ExtractionMethod
+) -> int:
+    factors = counts.components if extraction == "components" else counts.chosen
     if factors == 0:
         raise InputError(
             f"parallel analysis finds no factor: the first eigenvalue is {eigenvalues[0]:.2f}, and "

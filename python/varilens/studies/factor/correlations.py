@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from varilens.core.arrays import Matrix, Vector, row_blocks
 from varilens.core.errors import InputError
-from varilens.studies.factor.polychoric import polychoric
+from varilens.readers.answer_columns import MOST_CATEGORIES, sampled_rows
+from varilens.studies.factor.polychoric import Ordinal, polychoric
 
 CorrelationKind = Literal["pearson", "polychoric"]
+_FEW_LEVELS, _SKEWED, _UNEVEN = 4, 1.0, 0.4
 
 
 class Sample(NamedTuple):
@@ -18,6 +21,31 @@ class Sample(NamedTuple):
     precision: Matrix  # p × p: one over each correlation's variance, were the items independent
     means: Vector
     spreads: Vector
+    pearson: Matrix
+    ordinal: Ordinal | None = None
+
+
+def usual_kind(answers: Matrix) -> CorrelationKind:
+    """Pearson's correlations understate those of coarse or skewed ratings, and unevenly."""
+    some = answers[sampled_rows(*answers.shape)].astype(float)
+    levels = [len(values) for values in _different(some)]
+    if max(levels) > min(MOST_CATEGORIES, len(some) / 4) or min(levels) < 2:
+        return "pearson"
+    standard = (some - np.nanmean(some, axis=0)) / np.nanstd(some, axis=0)
+    skews = np.nanmean(standard * standard * standard, axis=0)
+    products = np.nan_to_num(standard).T @ np.nan_to_num(standard) / len(some)
+    # Closely related items that lean opposite ways would make a factor of their difficulty.
+    gaps = np.abs(skews[:, None] - np.sign(products) * skews)
+    is_uneven = np.average(gaps, weights=np.triu(products, 1) ** 4 + 1e-300) > _UNEVEN
+    is_skewed = is_uneven or np.mean(np.abs(skews) > _SKEWED) >= 0.25
+    is_coarse = np.mean(np.array(levels) <= _FEW_LEVELS) >= 0.5 or min(levels) == 2
+    if not (is_coarse or is_skewed):
+        return "pearson"
+    return "pearson" if max(map(len, _different(answers))) > MOST_CATEGORIES else "polychoric"
+
+
+def _different(answers: Matrix) -> list[Vector]:
+    return [np.sort(x[~np.isnan(x)]) for x in map(pd.unique, answers.T)]
 
 
 def correlate(answers: Matrix, items: Sequence[str], kind: CorrelationKind) -> Sample:
@@ -51,9 +79,17 @@ def correlate(answers: Matrix, items: Sequence[str], kind: CorrelationKind) -> S
     pearson = (products - sums * sums.T / pairs) / np.sqrt(variation * variation.T)
     np.fill_diagonal(pearson, 1)
     if kind == "pearson":
-        return Sample(pearson, pairs, pairs, means, spreads)
-    correlations, information = polychoric(answers, items, pearson)
-    return Sample(correlations, pairs, pairs * np.outer(information, information), means, spreads)
+        return Sample(pearson, pairs, pairs, means, spreads, pearson)
+    values = _different(answers)
+    for item, distinct in zip(items, values, strict=True):
+        if len(distinct) > MOST_CATEGORIES:
+            raise InputError(
+                f"{item} has {len(distinct):,} different values, and polychoric correlations are "
+                f"for items with at most {MOST_CATEGORIES}; --exclude it, or use Pearson's"
+            )
+    found = polychoric(answers, values, pearson)
+    precision = pairs * np.outer(found.information, found.information)
+    return Sample(found.correlations, pairs, precision, means, spreads, pearson, found)
 
 
 def typical_count(counts: Matrix) -> float:

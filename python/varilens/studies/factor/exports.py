@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from varilens.core.display import visible
 from varilens.report.parts import Table
 from varilens.rotation.result import factor_names
 from varilens.studies.factor.findings import FactorFindings
+from varilens.studies.factor.prose import decimal
 
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
@@ -36,6 +36,9 @@ _LATEX = str.maketrans(
 )
 
 
+_LONGEST_CODE, _LONGEST_LINE, _LETTERS_A_LINE = 16, 30, 66
+
+
 class Cell(NamedTuple):
     text: str
     bold: bool = False
@@ -47,15 +50,24 @@ class PublishedTable:
     groups: list[list[list[Cell]]]  # of rows, with a rule between groups; the first is the header
     note: str
 
+    def _widths(self) -> list[float]:
+        """Each column's share of a line. The items get what the factors' names leave."""
+        wanted = [max(len(cell.text) + 3, 7) / _LETTERS_A_LINE for cell in self.groups[0][0][1:]]
+        numbers = [width * min(1, 0.75 / sum(wanted)) for width in wanted]
+        return [1 - sum(numbers), *numbers]
+
     def write_latex(self, path: Path) -> None:
         def line(row: list[Cell]) -> str:
             cells = (rf"\textbf{{{_latex(text)}}}" if bold else _latex(text) for text, bold in row)
             return " & ".join(cells) + r" \\"
 
         head, *body = ("\n".join(map(line, group)) for group in self.groups)
+        numbers = len(self.groups[0][0]) - 1
+        is_long = any(len(row[0].text) > _LONGEST_LINE for row in self.groups[1])
+        first = rf"p{{{self._widths()[0] - 0.04:.2f}\linewidth}}" if is_long else "l"
         lines = [
             r"% Needs \usepackage{booktabs,longtable}",
-            rf"\begin{{longtable}}{{l{'r' * (len(self.groups[0][0]) - 1)}}}",
+            rf"\begin{{longtable}}{{{first}{'r' * numbers}}}",
             rf"\caption{{{_latex(self.title)}}} \\",
             r"\toprule",
             head,
@@ -79,10 +91,8 @@ class PublishedTable:
         document.core_properties.author = document.core_properties.comments = ""
         document.add_paragraph().add_run(self.title).italic = True
         table = document.add_table(0, len(self.groups[0][0]))
-        names, *numbers = table.columns
-        for place in numbers:
-            place.width = Inches(min(0.6, 4.7 / len(numbers)))
-        names.width = Inches(6 - min(0.6 * len(numbers), 4.7))
+        for place, width in zip(table.columns, self._widths(), strict=True):
+            place.width = Inches(6 * width)
         for row in itertools.chain(*self.groups):
             for column, (cell, given) in enumerate(zip(table.add_row().cells, row, strict=True)):
                 paragraph = cell.paragraphs[0]
@@ -96,6 +106,7 @@ class PublishedTable:
             for settings in document.element.xpath(f"//w:tr[{end}]/w:tc/w:tcPr"):
                 settings.append(parse_xml(f"<w:tcBorders {nsdecls('w')}>{rules}</w:tcBorders>"))
         note = document.add_paragraph()
+        note.paragraph_format.space_before = Pt(6)
         note.add_run("Note. ").italic = True
         note.add_run(visible(self.note))
         document.save(str(path))
@@ -105,15 +116,24 @@ def _latex(text: str) -> str:
     return visible(text).translate(_LATEX)
 
 
-def decimal(value: float | None, places: int = 2) -> str:
-    """As journals print a number that cannot pass one: −.45."""
-    if value is None:
-        return "–"
-    return re.sub(r"^(−?)0\.", r"\1.", f"{value:z.{places}f}".replace("-", "−"))
-
-
 def item_names(found: FactorFindings) -> Sequence[str]:
     return found.rotation.row_names or ()
+
+
+def item_texts(found: FactorFindings, with_names: bool = True) -> list[str]:
+    """Each item's wording, or failing that its name. A short name goes before the wording."""
+    names = item_names(found)
+    return [
+        f"{name}: {text}" if text and with_names and len(name) <= _LONGEST_CODE else text or name
+        for name, text in zip(names, found.wording or [""] * len(names), strict=True)
+    ]
+
+
+def short_names(found: FactorFindings) -> list[str]:
+    """A long name begins with its grid's question, so its own wording tells it apart sooner."""
+    texts = item_texts(found, with_names=False)
+    names = zip(item_names(found), texts, strict=True)
+    return [name if len(name) <= _LONGEST_CODE else text for name, text in names]
 
 
 def item_order(found: FactorFindings) -> Indices:
@@ -125,7 +145,11 @@ def item_order(found: FactorFindings) -> Indices:
 
 
 def published_table(found: FactorFindings, cutoff: float, note: str) -> PublishedTable:
-    rotation, items, factors = found.rotation, item_names(found), factor_names(found.rotation)
+    rotation, items, factors = (
+        found.rotation,
+        item_texts(found, False),
+        factor_names(found.rotation),
+    )
 
     def row(name: str, texts: Iterable[str]) -> list[Cell]:
         cells = [Cell(name), *map(Cell, texts)]
@@ -164,6 +188,14 @@ def csv_tables(found: FactorFindings) -> dict[str, Table]:
         "pattern": _labelled(items, factors, rotation.pattern),
         "unrotated": _labelled(items, unrotated_names, rotation.loadings),
         "correlations": _labelled(items, items, found.correlations),
+        "residuals": _labelled(items, items, found.residuals),
+        "factors": Table(
+            ["factor", "name", "item"],
+            [
+                [f"F{n}", name * (name != f"F{n}"), items[scale.items[0]] if scale.items else ""]
+                for n, (name, scale) in enumerate(zip(factors, found.scales, strict=True), 1)
+            ],
+        ),
     }
     if rotation.oblique:
         tables["structure"] = _labelled(items, factors, rotation.structure)
@@ -175,7 +207,15 @@ def csv_tables(found: FactorFindings) -> dict[str, Table]:
         "missing": found.missing,
     }
     columns = {name: values.tolist() for name, values in columns.items() if values is not None}
-    tables["items"] = Table(["item", *columns], zip(items, *columns.values(), strict=True))
+    columns |= {"wording": found.wording} if found.wording else {}
+    of_scales = in_scales(found)
+    tables["items"] = Table(
+        ["item", *columns, "factor", "reversed", "item_rest", "alpha_without"],
+        (
+            [*row, *of_scales.get(n, [None] * 4)]
+            for n, row in enumerate(zip(items, *columns.values(), strict=True))
+        ),
+    )
     if found.scores is not None:
         tables["scores"] = Table(
             ["row", *["id"] * bool(found.respondents), *factors],
@@ -191,6 +231,20 @@ def csv_tables(found: FactorFindings) -> dict[str, Table]:
             ),
         )
     return tables
+
+
+def in_scales(found: FactorFindings) -> dict[int, tuple[str, bool, float | None, float | None]]:
+    """By item: its factor, whether it is reversed, its item-rest r, and α without it."""
+    return {
+        item: (
+            name,
+            item in scale.reversed_items,
+            scale.item_rest[n] if scale.item_rest else None,
+            scale.alpha_without[n] if scale.alpha_without else None,
+        )
+        for name, scale in zip(factor_names(found.rotation), found.scales, strict=True)
+        for n, item in enumerate(scale.items)
+    }
 
 
 def _labelled(rows: Sequence[str], columns: Sequence[str], matrix: Matrix) -> Table:

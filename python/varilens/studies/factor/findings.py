@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from varilens.core.arrays import Indices, Matrix, Vector
 from varilens.rotation.common_factors import ExtractionMethod
 from varilens.rotation.result import Rotation
@@ -33,9 +35,12 @@ class Fit:
     Attributes:
         chi_square: The likelihood-ratio test with Bartlett's correction, with its
             `degrees_of_freedom` and `p_value`.
+        adjusted: Whether it is instead the test for polychoric correlations, ULSMV.
         rmsea: The root mean square error of approximation.
         rmsea_interval: The two ends of its 90% interval.
         tli: Tucker and Lewis's index.
+        cfi: Bentler's comparative fit index.
+        srmr: The standardised root mean square residual, which counts the diagonal too.
         bic: χ² − degrees of freedom × ln(observations). Lower is better.
         rmsr: The root mean square of the residual correlations.
     """
@@ -48,6 +53,29 @@ class Fit:
     tli: float | None
     bic: float | None
     rmsr: float
+    cfi: float | None = None
+    srmr: float | None = None
+    adjusted: bool | None = None
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The number of factors by each rule, or None where a rule cannot be applied.
+
+    Attributes:
+        components: Parallel analysis of the correlations.
+        reduced: The same with squared multiple correlations on the diagonal.
+        map: Velicer's minimum average partial correlation.
+        bic: The least BIC, sought up to six beyond `components`.
+        chosen: The default: `components`, or more as far as `reduced` finds more, χ² rejects fewer,
+            and each factor has three items of its own.
+    """
+
+    components: int
+    reduced: int | None
+    map: int
+    bic: int | None
+    chosen: int
 
 
 @dataclass(frozen=True)
@@ -60,6 +88,8 @@ class Scale:
         alpha: Cronbach's α of the answers. None with fewer than two items, or no covariances.
         standard_alpha: α from the correlations; from polychoric ones, this is ordinal α.
         omega: McDonald's ω total, from one factor of these items' correlations. It needs three.
+        item_rest: For each of `items`, its correlation with the sum of the others.
+        alpha_without: And α without it. It needs three items.
     """
 
     items: tuple[int, ...]
@@ -67,6 +97,8 @@ class Scale:
     alpha: float | None
     standard_alpha: float | None
     omega: float | None
+    item_rest: tuple[float, ...] | None = None
+    alpha_without: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +136,8 @@ class FactorFindings:
         eigenvalues: Those of the correlations, largest first.
         chance_eigenvalues: Parallel analysis: the 95th percentile of each for independent items.
             None if the number of factors was given.
-        adequacy: KMO and Bartlett's test. None if the correlations are not positive definite.
+        adequacy: KMO and Bartlett's test, of Pearson's correlations. None if those are not positive
+            definite.
         fit: None then too, and for components.
         scales: One for each factor.
         scores: Rows × k, in the input's order, with NaN for a row that was not used. None for a
@@ -112,6 +145,9 @@ class FactorFindings:
         respondents: A name for each of those rows, if the input had identifiers.
         intervals: None without a bootstrap.
         cautions: What was warned of.
+        counts: The number of factors by several rules. None if it was given.
+        wording: Each item's, where the file gave more than its name, and otherwise empty.
+        missing_note: How missing answers were treated.
     """
 
     rotation: Rotation
@@ -130,6 +166,15 @@ class FactorFindings:
     respondents: tuple[str, ...] | None
     intervals: Intervals | None
     cautions: tuple[str, ...]
+    counts: Counts | None
+    wording: tuple[str, ...] | None
+    missing_note: str | None
+
+    @property
+    def residuals(self) -> Matrix:
+        """p × p: each correlation less the model's, with zeros on the diagonal."""
+        rest = self.correlations - self.rotation.loadings @ self.rotation.loadings.T
+        return rest - np.diag(rest.diagonal())
 
     @property
     def chi_square(self) -> float | None:

@@ -4,14 +4,13 @@ An ordinal answer is taken for a normal variable, cut at thresholds. All pairs a
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from varilens.core.arrays import Matrix, Vector, row_blocks
-from varilens.core.errors import InputError
 from varilens.core.memory import require_memory
-from varilens.readers.answer_columns import MOST_CATEGORIES
 
 _FAR = 9.0  # standard deviations, in the place of infinity
 _LARGEST = 0.9999
@@ -20,15 +19,28 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
 _LEAST_CHANCE = 1e-14  # below this, a cell's probability is rounding
 
 
-def polychoric(answers: Matrix, items: Sequence[str], pearson: Matrix) -> tuple[Matrix, Vector]:
-    """The correlations (p × p), and the share of each latent variable that its answers carry."""
-    tables = _cross_tables(answers, items)
-    width, levels = tables.shape[:2]
+class Ordinal(NamedTuple):
+    """p items, with as many levels as the one that has most."""
+
+    correlations: Matrix  # p × p
+    information: Vector  # the share of each latent variable that its answers carry
+    values: Matrix  # p × levels: each item's answers, rising, and then NaN
+    thresholds: Matrix  # p × (levels − 1)
+    tables: Matrix  # p × levels × p × levels: how many respondents gave each pair of answers
+    respondents: int
+
+
+def polychoric(answers: Matrix, values: Sequence[Vector], pearson: Matrix) -> Ordinal:
+    """`values` has each item's different answers."""
+    levels = max(map(len, values))
+    padded = np.array([np.append(some, [np.nan] * (levels - len(some))) for some in values])
+    tables = _cross_tables(answers, padded)
+    width = len(values)
     counts = np.einsum("iaia->ia", tables)
     below = np.column_stack([np.zeros(width), counts.cumsum(axis=1)]) / counts.sum(axis=1)[:, None]
     thresholds = np.clip(ndtri(below), -_FAR, _FAR)
     shares = np.diff(below)
-    densities = np.exp(-(thresholds**2) / 2) / np.sqrt(2 * np.pi)
+    densities = _density(thresholds)
     information = (np.diff(densities) ** 2 / np.maximum(shares, _LEAST_CHANCE)).sum(axis=1)
 
     correlations = np.eye(width)
@@ -43,27 +55,67 @@ def polychoric(answers: Matrix, items: Sequence[str], pearson: Matrix) -> tuple[
         guess = np.clip(pearson[i, j] / np.sqrt(information[i] * information[j]), -0.9, 0.9)
         found = _most_likely(cells, possible, thresholds[i, 1:-1], thresholds[j, 1:-1], guess)
         correlations[i, j] = correlations[j, i] = found
-    return correlations, information
+    return Ordinal(correlations, information, padded, thresholds[:, 1:-1], tables, len(answers))
 
 
-def _cross_tables(answers: Matrix, items: Sequence[str]) -> Matrix:
-    """Items × levels × items × levels: how many respondents gave each pair of answers."""
-    values = [np.unique(column[~np.isnan(column)]) for column in answers.T]
-    for item, distinct in zip(items, values, strict=True):
-        if len(distinct) > MOST_CATEGORIES:
-            raise InputError(
-                f"{item} has {len(distinct):,} different values, and polychoric correlations are "
-                f"for items with at most {MOST_CATEGORIES}; --exclude it, or use Pearson's"
-            )
-    levels = max(map(len, values))
-    size = len(items) * levels
+def influences(found: Ordinal, answers: Matrix) -> Matrix:
+    """Respondents × pairs: how far each moves each correlation, times the size of the sample.
+
+    An answer moves it through the pair's own table, and through its item's thresholds.
+    """
+    (width, levels), cuts = found.values.shape, found.thresholds
+    counts = np.einsum("iaia->ia", found.tables)
+    totals = counts.sum(axis=1)[:, None, None]
+    shares, is_below = counts / totals[:, 0], np.tri(levels - 1, levels)
+    # Items × thresholds × answers: how far an answer moves a threshold.
+    moves = (is_below - ndtr(cuts)[..., None]) / totals / _density(cuts)[..., None]
+    moves *= (cuts < _FAR)[..., None]
+    given = answers[..., None] == found.values
+    given = np.where(given.any(axis=2), given.argmax(axis=2), levels)
+
+    firsts, seconds = np.triu_indices(width, 1)
+    result = np.empty((len(firsts), len(answers)), np.float32)
+    for block in row_blocks(len(firsts), len(answers) + len(_NODES) * levels**2):
+        i, j = firsts[block], seconds[block]
+        rho, cells = found.correlations[i, j], found.tables[i, :, j, :]
+        chances, slopes = _chances(shares[i, :, None] * shares[j, None, :], cuts[i], cuts[j], rho)
+        scores = slopes / np.maximum(chances, _LEAST_CHANCE) * (chances > _LEAST_CHANCE)
+        weights = cells * scores / np.maximum(chances, _LEAST_CHANCE)
+        effects = np.pad(scores, ((0, 0), (0, 1), (0, 1)))  # the last level is a missing answer
+        for own, other, view, weight in (
+            (i, j, effects, weights),
+            (j, i, effects.swapaxes(1, 2), weights.swapaxes(1, 2)),
+        ):
+            pull = (-np.diff(weight, axis=1) * _along_cuts(cuts[own], cuts[other], rho)).sum(axis=2)
+            view[:, :-1] -= np.einsum("nt,nta->na", pull, moves[own])[..., None]
+        curvature = (cells * scores**2).sum(axis=(1, 2))
+        # A correlation at its bound does not move.
+        effects *= ((np.abs(rho) < 0.999) * found.respondents / np.maximum(curvature, 1e-9))[
+            :, None, None
+        ]
+        result[block] = effects[np.arange(len(i))[:, None], given.T[i], given.T[j]]
+    return result.T
+
+
+def _along_cuts(own: Matrix, other: Matrix, rho: Vector) -> Matrix:
+    """The density along each of one item's thresholds, within each level of the other's."""
+    slope = rho[:, None, None]
+    below = ndtr((other[:, None, :] - slope * own[:, :, None]) / np.sqrt(1 - slope**2))
+    return _density(own)[..., None] * np.diff(below, axis=2, prepend=0, append=1)
+
+
+def _density(points: Matrix) -> Matrix:
+    return np.exp(-(points**2) / 2) / np.sqrt(2 * np.pi)
+
+
+def _cross_tables(answers: Matrix, values: Matrix) -> Matrix:
+    size = values.size
     require_memory(12 * size**2, "tabulating the pairs of items")
-    padded = np.array([np.append(some, [np.nan] * (levels - len(some))) for some in values])
     tables = np.zeros((size, size))
     for block in row_blocks(len(answers), size // 4):
-        chosen = (answers[block, :, None] == padded).reshape(-1, size).astype(np.float32)
+        chosen = (answers[block, :, None] == values).reshape(-1, size).astype(np.float32)
         tables += chosen.T @ chosen
-    return tables.reshape(len(items), levels, len(items), levels)
+    return tables.reshape(*values.shape, *values.shape)
 
 
 def _most_likely(
@@ -78,15 +130,8 @@ def _most_likely(
     low, high = np.full(len(guess), -_LARGEST), np.full(len(guess), _LARGEST)
     open_ = np.arange(len(guess))
     for _ in range(_MOST_STEPS):
-        rho, a, b = found[open_], firsts[open_, :, None], seconds[open_, None, :]
-        # Φ₂(a, b; ρ) − Φ(a)Φ(b) is the integral of the density over ρ, which is smooth in asin ρ.
-        angle = np.arcsin(rho)[:, None, None]
-        gained = sum(
-            weight * _angular_density(a, b, angle * (node + 1) / 2)
-            for node, weight in zip(_NODES, _WEIGHTS, strict=True)
-        )
-        chances = independent[open_] + _by_cell(gained * angle / 2)
-        slopes = _by_cell(_angular_density(a, b, angle) / np.cos(angle))
+        rho = found[open_]
+        chances, slopes = _chances(independent[open_], firsts[open_], seconds[open_], rho)
         is_lost = ((chances < _LEAST_CHANCE) & (cells[open_] > 0)).any(axis=(1, 2))
         ratios = slopes / np.maximum(chances, _LEAST_CHANCE)
         # Where an observed cell has become impossible, ρ is too far from zero.
@@ -101,6 +146,20 @@ def _most_likely(
         if not len(open_):
             break
     return found
+
+
+def _chances(
+    independent: Matrix, firsts: Matrix, seconds: Matrix, rho: Vector
+) -> tuple[Matrix, Matrix]:
+    """Each cell's probability, and its slope in ρ."""
+    a, b, angle = firsts[:, :, None], seconds[:, None, :], np.arcsin(rho)[:, None, None]
+    # Φ₂(a, b; ρ) − Φ(a)Φ(b) is the integral of the density over ρ, which is smooth in asin ρ.
+    gained = sum(
+        weight * _angular_density(a, b, angle * (node + 1) / 2)
+        for node, weight in zip(_NODES, _WEIGHTS, strict=True)
+    )
+    slopes = _by_cell(_angular_density(a, b, angle) / np.cos(angle))
+    return independent + _by_cell(gained * angle / 2), slopes
 
 
 def _angular_density(a: Matrix, b: Matrix, angle: Matrix) -> Matrix:

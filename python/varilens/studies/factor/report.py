@@ -1,5 +1,6 @@
 """The report on a factor analysis."""
 
+import textwrap
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -9,52 +10,42 @@ import numpy as np
 from varilens.core.display import some, visible
 from varilens.readers.cells import SURVEYS_EXTRA
 from varilens.report.parts import Report, Section, Table
-from varilens.rotation.diagnostics import has_general_factor
 from varilens.rotation.findings import search_summary
-from varilens.rotation.normalization import in_words
 from varilens.rotation.result import factor_names
-from varilens.studies.factor import figures
+from varilens.studies.factor import figures, prose
 from varilens.studies.factor.exports import (
     csv_tables,
-    decimal,
+    in_scales,
     item_names,
     item_order,
+    item_texts,
     published_table,
+    short_names,
 )
-from varilens.studies.factor.findings import FactorFindings, Fit, above_chance
+from varilens.studies.factor.findings import FactorFindings, above_chance
+from varilens.studies.factor.prose import decimal
 
-_EXTRACTIONS = {
-    "ml": "maximum likelihood",
-    "minres": "minimum residuals",
-    "principal_axis": "iterated principal axes",
-    "components": "principal components",
-}
-_CORRELATIONS = {"pearson": "Pearson", "polychoric": "polychoric", "given": "the given"}
 _PRINTED_ITEMS, _PRINTED_FACTORS = 100, 12
-_NEAR_CHANCE = 0.05  # an eigenvalue's relative distance from chance
+_PRINTED_WORDING = 60
+_LARGE_RESIDUAL, _LISTED_RESIDUALS = 0.1, 10
 
 
 def report(found: FactorFindings, source: str, cutoff: float) -> Report:
-    rotation, items, order = found.rotation, item_names(found), item_order(found)
+    rotation, items, order = found.rotation, short_names(found), item_order(found)
     count = len(found.scales)
     kind = "component" if found.extraction == "components" else "factor"
     findings = [
         f"{count} {kind}{'s account' if count > 1 else ' accounts'} for "
         f"{rotation.variance.sum() / len(items):.0%} of the variance of {len(items):,} items.",
-        *(f"Caution: {line}." for line in found.cautions),
-        _method(found),
-        *_number_of_factors(found),
-        *_tests(found),
-        *_thin_factors(found),
+        *(f"Caution: {line}." for line in [*found.cautions, *prose.doubts(found)]),
     ]
-    note = " ".join(
-        [_method(found), f"Loadings of {decimal(cutoff)} or more in size are in bold."]
-        + ["h² is the communality. α and ω are of the items that load most on each, keyed by sign."]
-        + ([_fit(found.fit)] if found.fit else [])
-    )
+    method = [*prose.method(found), *prose.number_of_factors(found)]
+    residuals, about_residuals = _residuals(found)
+    note = prose.table_note(found, cutoff)
     printed = _pattern(found, cutoff, _PRINTED_ITEMS, _PRINTED_FACTORS)
     shown = [printed, _scales(found), *([_phi(found, _PRINTED_FACTORS)] * rotation.oblique)]
-    lines = [findings[0], *findings[1 + len(found.cautions) :]]  # those were warned of already
+    lines = [findings[0], *findings[1 + len(found.cautions) :]]  # the others were warned of
+    lines += [*method, *prose.tests(found), about_residuals]
     if len(items) > _PRINTED_ITEMS or count > _PRINTED_FACTORS:
         lines.append("The tables below are cut short; the report has them whole.")
     files = {"table.tex": lambda path: published_table(found, cutoff, note).write_latex(path)}
@@ -63,10 +54,16 @@ def report(found: FactorFindings, source: str, cutoff: float) -> Report:
     else:
         lines.append(f"The table for Word, table.docx, needs an extra: {SURVEYS_EXTRA}")
     sections = [
+        Section("Method and fit", " ".join([*prose.method(found), *prose.tests(found)])),
         Section(
             "How many factors",
-            "An eigenvalue marks a factor if it stands above the rest, and above chance.",
+            "An eigenvalue marks a factor if it stands above the rest, and above chance. Factors "
+            "that correlate can stay below it. So more are kept if the reduced matrix finds more, "
+            "χ² rejects fewer, and each has three items of its own."
+            if found.counts
+            else "The number was given.",
             partial(figures.scree, found),
+            _counts(found),
         ),
         Section(
             "The pattern",
@@ -88,6 +85,12 @@ def report(found: FactorFindings, source: str, cutoff: float) -> Report:
             "answers chose the items.",
             table=_scales(found),
         ),
+        Section(
+            "The items in their scales",
+            "Item-rest r is an item's correlation with the sum of its scale's other items.",
+            table=_items(found),
+        ),
+        Section("Residual correlations", about_residuals, table=residuals),
     ]
     if rotation.oblique and count > 1:
         sections.append(Section("Correlations between factors (Φ)", table=_phi(found)))
@@ -102,79 +105,35 @@ def report(found: FactorFindings, source: str, cutoff: float) -> Report:
     )
 
 
-def _method(found: FactorFindings) -> str:
-    rotation = found.rotation
-    rotated = (
-        f"{'Oblique' if rotation.oblique else 'Orthogonal'} rotation by {rotation.method}, "
-        f"{in_words(rotation.normalize)}."
-    )
-    return (
-        f"N = {found.observations:,}. Extraction by {_EXTRACTIONS[found.extraction]}, from "
-        f"{_CORRELATIONS[found.correlation]} correlations. "
-        + (rotated if len(found.scales) > 1 else "One factor needs no rotation.")
+def _counts(found: FactorFindings) -> Table | None:
+    if (counts := found.counts) is None:
+        return None
+    rules = ["Parallel analysis: components", "Reduced matrix", "MAP", "BIC", "Kept"]
+    return Table(
+        rules, [[counts.components, counts.reduced, counts.map, counts.bic, len(found.scales)]]
     )
 
 
-def _number_of_factors(found: FactorFindings) -> list[str]:
-    values, chance = found.eigenvalues, found.chance_eigenvalues
-    if chance is None:
-        return []
-    count = above_chance(values, chance)
-    line = f"Parallel analysis suggests {count}"
-    if count != len(found.scales):
-        return [f"{line}, which is more than these items can identify."]
-    close = [n for n in (count - 1, count) if n and abs(values[n] / chance[n] - 1) < _NEAR_CHANCE]
-    if not close:
-        return [f"{line}."]
-    n = close[0]
-    return [
-        f"{line}, but narrowly: eigenvalue {n + 1} is {values[n]:.2f}, against {chance[n]:.2f} by "
-        f"chance. Compare --factors {n if n < count else n + 1}."
+def _items(found: FactorFindings) -> Table:
+    texts = item_texts(found)
+    rows = [
+        [texts[n], factor, is_reversed, *map(decimal, figures)]
+        for n, (factor, is_reversed, *figures) in in_scales(found).items()
     ]
+    return Table(["Item", "Factor", "Reversed", "Item-rest r", "α without it"], rows)
 
 
-def _thin_factors(found: FactorFindings) -> list[str]:
-    names = factor_names(found.rotation)
-    thin = [name for name, scale in zip(names, found.scales, strict=True) if len(scale.items) < 3]
-    if not thin or has_general_factor(found.rotation):
-        return []
-    return [f"Fewer than three items load most on {some(thin)}, so fewer factors may do."]
-
-
-def _tests(found: FactorFindings) -> list[str]:
-    lines = []
-    if test := found.adequacy:
-        bartlett = _chi_square(test.chi_square, test.degrees_of_freedom, test.p_value)
-        lines.append(f"KMO = {decimal(test.kmo)}. Bartlett's test: {bartlett}.")
-    if found.fit:
-        lines.append(_fit(found.fit))
-    if lines and found.correlation == "polychoric":
-        lines.append("These tests take the correlations for Pearson's, and so overstate χ².")
-    if intervals := found.intervals:
-        lines.append(
-            f"Intervals are from {intervals.replicates:,} bootstrap samples"
-            + f", after {intervals.failed:,} that could not be fitted" * bool(intervals.failed)
-            + ", drawn from a normal distribution" * (found.correlation == "given")
-            + f". The factors recur with a congruence of {decimal(intervals.congruence.min())} or "
-            "more."
-        )
-    return lines
-
-
-def _chi_square(value: float, freedom: int, p_value: float) -> str:
-    p = "p < .001" if p_value < 0.001 else f"p = {decimal(p_value, 3)}"
-    return f"χ²({freedom:,}) = {value:,.2f}, {p}"
-
-
-def _fit(fit: Fit) -> str:
-    residual = f"RMSR = {decimal(fit.rmsr, 3)}"
-    if fit.p_value is None or fit.rmsea_interval is None or fit.bic is None:
-        return f"The model has no degrees of freedom, so its fit cannot be tested; {residual}."
-    low, high = (decimal(end, 3) for end in fit.rmsea_interval)
-    return (
-        f"Fit: {_chi_square(fit.chi_square, fit.degrees_of_freedom, fit.p_value)}; "
-        f"RMSEA = {decimal(fit.rmsea, 3)}, 90% interval {low} to {high}; "
-        f"TLI = {decimal(fit.tli, 3)}; BIC = {fit.bic:,.1f}; {residual}.".replace("-", "−")
+def _residuals(found: FactorFindings) -> tuple[Table | None, str]:
+    residuals, texts, names = np.triu(found.residuals), item_texts(found), short_names(found)
+    large = np.argwhere(np.abs(residuals) >= _LARGE_RESIDUAL)
+    large = large[np.argsort(-np.abs(residuals[tuple(large.T)]), kind="stable")]
+    if not len(large):
+        return None, f"No residual correlation reaches {decimal(_LARGE_RESIDUAL)}."
+    rows = [[texts[i], texts[j], decimal(residuals[i, j])] for i, j in large[:_LISTED_RESIDUALS]]
+    first, second = (names[n] for n in large[0])
+    return Table(["Item", "With", "Residual"], rows), (
+        f"Residual correlations of {decimal(_LARGE_RESIDUAL)} or more: {len(large):,}. The "
+        f"largest is {rows[0][2]}, of {first} and {second}, which may overlap in wording."
     )
 
 
@@ -186,7 +145,12 @@ def _estimate(value: float, ends: Any) -> str:
 def _pattern(
     found: FactorFindings, cutoff: float, items: int | None = None, factors: int | None = None
 ) -> Table:
-    rotation, names, intervals = found.rotation, item_names(found), found.intervals
+    rotation, names, intervals = found.rotation, item_texts(found), found.intervals
+    if items is not None:
+        names = [
+            textwrap.shorten(name, _PRINTED_WORDING, placeholder="…") if " " in name else name
+            for name in names
+        ]
     rows = [
         [
             names[i],
@@ -214,7 +178,7 @@ def _phi(found: FactorFindings, factors: int | None = None) -> Table:
 
 
 def _scales(found: FactorFindings) -> Table:
-    items, shares = item_names(found), found.rotation.variance / len(found.uniquenesses)
+    items, shares = short_names(found), found.rotation.variance / len(found.uniquenesses)
     rows = [
         [
             name,
@@ -238,7 +202,13 @@ def _summary(found: FactorFindings) -> dict[str, Any]:
         "missing": None if found.missing is None else np.sum(found.missing),
         "extraction": found.extraction,
         "correlation": found.correlation,
-        "suggested_factors": None if chance is None else above_chance(found.eigenvalues, chance),
+        "suggested_factors": found.counts.chosen
+        if found.counts
+        else None
+        if chance is None
+        else above_chance(found.eigenvalues, chance),
+        "counts": found.counts,
+        "factor_names": factor_names(rotation),
         "rotation": search_summary(rotation),
         "pattern": rotation.pattern,
         "phi": rotation.phi,

@@ -14,7 +14,8 @@ def factor_scores(
     """Respondents × factors. One who answered nothing gets NaN.
 
     A missing answer is replaced by what the model expects of it, given the respondent's others.
-    If the correlations are not `invertible`, the model's stand in for them.
+    Unless the answers' own correlations are at hand and `invertible`, the model's stand in for
+    them.
     """
     loadings, unique = rotation.loadings, np.maximum(uniquenesses, LEAST_UNIQUENESS)
     items, factors = loadings.shape

@@ -1,4 +1,4 @@
-"""Whether correlations (p × p) are worth factoring, into how many, and how well those fit."""
+"""Whether correlations (p × p) are worth factoring, how well factors fit, and their scales."""
 
 import math
 
@@ -6,23 +6,24 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtrc, chndtr
 
-from varilens.core.arrays import Matrix, Vector
-from varilens.core.progress import progress_bar
+from varilens.core.arrays import Matrix
 from varilens.rotation.common_factors import (
     CommonFactors,
     common_factors,
     degrees_of_freedom,
     is_positive_definite,
 )
-from varilens.studies.factor.correlations import as_correlations, random_products, typical_count
+from varilens.studies.factor.adjusted_test import AdjustedTest
+from varilens.studies.factor.correlations import as_correlations
 from varilens.studies.factor.findings import Adequacy, Fit, Scale
 
-_PERCENTILE = 95
 _RMSEA_TAIL = 0.05
 
 
-def adequacy(correlations: Matrix, eigenvalues: Vector, observations: int) -> Adequacy:
-    items = len(correlations)
+def adequacy(correlations: Matrix, observations: int) -> Adequacy | None:
+    items, eigenvalues = len(correlations), np.linalg.eigvalsh(correlations)
+    if not is_positive_definite(eigenvalues):
+        return None
     off_diagonal = 1 - np.eye(items)
     plain = (correlations**2 * off_diagonal).sum(axis=0)
     partial = (as_correlations(np.linalg.inv(correlations)) ** 2 * off_diagonal).sum(axis=0)
@@ -33,61 +34,74 @@ def adequacy(correlations: Matrix, eigenvalues: Vector, observations: int) -> Ad
     return Adequacy(float(plain.sum() / both.sum()), plain / both, chi_square, freedom, p_value)
 
 
-def chance_eigenvalues(precision: Matrix, seed: int, progress: bool) -> Vector:
-    """Horn's parallel analysis: a high percentile of each eigenvalue, for independent items.
-
-    Each simulated correlation has the variance 1 / `precision`, as missing or coarse answers give.
-    """
-    items, count = len(precision), max(round(typical_count(precision)), 3)
-    rng, widening = np.random.default_rng(seed), np.sqrt(count / precision)
-    np.fill_diagonal(widening, 1)
-    spectra = []
-    draws = int(np.clip(3e9 / items**3, 20, 500))
-    with progress_bar("parallel analysis", draws, progress) as bar:
-        for _ in range(draws):
-            noise = as_correlations(random_products(rng, items, count))
-            spectra.append(np.linalg.eigvalsh(noise * widening)[::-1])
-            bar.update()
-    return np.percentile(spectra, _PERCENTILE, axis=0)
-
-
-def fit_of(
-    correlations: Matrix, eigenvalues: Vector, found: CommonFactors, observations: int
-) -> Fit | None:
+def likelihood_fit(correlations: Matrix, observations: int, found: CommonFactors) -> Fit | None:
     """None if the likelihood is not defined."""
     items, factors = found.loadings.shape
     model = found.loadings @ found.loadings.T + np.diag(found.uniquenesses)
-    model_values, count = np.linalg.eigvalsh(model), _bartlett_count(observations, items, factors)
-    if not (is_positive_definite(eigenvalues) and is_positive_definite(model_values) and count > 0):
+    values, model_values = np.linalg.eigvalsh(correlations), np.linalg.eigvalsh(model)
+    count = _bartlett_count(observations, items, factors)
+    if not (is_positive_definite(values) and is_positive_definite(model_values) and count > 0):
         return None
-    independence = -float(np.log(eigenvalues).sum())
+    independence = -float(np.log(values).sum())
     misfit = np.trace(np.linalg.solve(model, correlations)) + np.log(model_values).sum()
-    misfit = max(float(misfit) + independence - items, 0)
-    chi_square, freedom = count * misfit, degrees_of_freedom(items, factors)
-    residuals = (correlations - model)[np.triu_indices(items, 1)]
-    rmsr = float(np.sqrt(np.mean(residuals**2)))
+    chi_square = count * max(float(misfit) + independence - items, 0)
+    # As in psych, TLI corrects both models' χ² alike, and CFI each by its own factors.
+    worst = count * independence, _bartlett_count(observations, items, 0) * independence
+    return _fit(correlations, observations, found, chi_square, worst, adjusted=False)
+
+
+def adjusted_fit(
+    correlations: Matrix, observations: int, test: AdjustedTest, found: CommonFactors
+) -> Fit:
+    worst = test.of_independence()
+    return _fit(
+        correlations,
+        observations,
+        found,
+        test.of_model(found.loadings),
+        (worst, worst),
+        adjusted=True,
+    )
+
+
+def _fit(
+    correlations: Matrix,
+    observations: int,
+    found: CommonFactors,
+    chi_square: float,
+    worst: tuple[float, float],
+    adjusted: bool,
+) -> Fit:
+    """`worst` is the χ² of independent items, for TLI and for CFI."""
+    items, factors = found.loadings.shape
+    freedom, pairs = degrees_of_freedom(items, factors), items * (items - 1) / 2
+    squares = np.square(np.triu(correlations - found.loadings @ found.loadings.T, 1)).sum()
+    rmsr, srmr = math.sqrt(squares / pairs), math.sqrt(squares / (pairs + items))
     if freedom == 0:
-        return Fit(chi_square, 0, None, None, None, None, None, rmsr)
+        return Fit(chi_square, 0, None, None, None, None, None, rmsr, None, srmr, adjusted)
 
     def rmsea(noncentrality: float) -> float:
         return math.sqrt(max(noncentrality, 0) / (freedom * (observations - 1)))
 
     ends = (_noncentrality(chi_square, freedom, below) for below in (1 - _RMSEA_TAIL, _RMSEA_TAIL))
-    worst = independence / (items * (items - 1) / 2)
+    excess = max(chi_square - freedom, 0)
     return Fit(
         chi_square=chi_square,
         degrees_of_freedom=freedom,
         p_value=float(chdtrc(freedom, chi_square)),
-        rmsea=rmsea(chi_square - freedom),
+        rmsea=rmsea(excess),
         rmsea_interval=tuple(map(rmsea, ends)),
-        tli=(worst - misfit / freedom) / (worst - 1 / count),
+        tli=(worst[0] / pairs - chi_square / freedom) / (worst[0] / pairs - 1),
         bic=chi_square - freedom * math.log(observations),
         rmsr=rmsr,
+        cfi=1 - excess / max(worst[1] - pairs, excess) if excess else 1.0,
+        srmr=srmr,
+        adjusted=adjusted,
     )
 
 
 def scales(
-    pattern: Matrix, correlations: Matrix, spreads: Vector | None, cutoff: float
+    pattern: Matrix, correlations: Matrix, covariances: Matrix | None, cutoff: float
 ) -> tuple[Scale, ...]:
     """For each factor, the items that load most on it, and their reliability as a sum."""
     sizes = np.abs(pattern)
@@ -98,7 +112,12 @@ def scales(
         members = members[np.argsort(-sizes[members, factor], kind="stable")]
         keys = np.where(column[members] < 0, -1, 1)
         keyed = correlations[np.ix_(members, members)] * np.outer(keys, keys)
-        raw = None if spreads is None else keyed * np.outer(spreads[members], spreads[members])
+        raw = (
+            None
+            if covariances is None
+            else covariances[np.ix_(members, members)] * np.outer(keys, keys)
+        )
+        item_rest, alpha_without = _without_each(keyed if raw is None else raw)
         result.append(
             Scale(
                 items=tuple(members.tolist()),
@@ -106,6 +125,8 @@ def scales(
                 alpha=None if raw is None else _alpha(raw),
                 standard_alpha=_alpha(keyed),
                 omega=_omega(keyed),
+                item_rest=item_rest,
+                alpha_without=alpha_without,
             )
         )
     return tuple(result)
@@ -129,6 +150,19 @@ def _alpha(covariances: Matrix) -> float | None:
     if items < 2 or covariances.sum() <= 0:
         return None
     return float(items / (items - 1) * (1 - np.trace(covariances) / covariances.sum()))
+
+
+def _without_each(covariances: Matrix) -> tuple[tuple[float, ...] | None, tuple[float, ...] | None]:
+    """Each item's correlation with the sum of the rest, and the rest's α."""
+    own, others = covariances.diagonal(), len(covariances) - 1
+    shared = covariances.sum(axis=1) - own
+    rest = covariances.sum() - 2 * shared - own
+    if others < 1 or rest.min() <= 0:
+        return None, None
+    alphas = others / max(others - 1, 1) * (1 - (own.sum() - own) / rest)
+    return tuple((shared / np.sqrt(own * rest)).tolist()), tuple(
+        alphas.tolist()
+    ) if others > 1 else None
 
 
 def _omega(correlations: Matrix) -> float | None:
