@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -37,6 +36,8 @@ def thread_count(threads: int | None = None) -> int:
 
 def in_threads(work: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
     """As `map`, for short pieces of work that release the GIL."""
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(work, *arguments))
 

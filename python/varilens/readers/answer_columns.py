@@ -12,7 +12,14 @@ import pandas as pd
 from varilens.core.arrays import Indices, Vector
 from varilens.core.display import some
 from varilens.core.errors import InputError
-from varilens.readers.answer_words import Levels, key, means_no_answer, numbered, scores_of
+from varilens.readers.answer_words import (
+    Levels,
+    key,
+    means_no_answer,
+    numbered,
+    scores_of,
+    words_of,
+)
 from varilens.readers.numbers import is_number, is_value, numbers_of
 
 MOST_CATEGORIES = 12  # of a rating
@@ -135,9 +142,7 @@ def mark_no_answers(
         [*kept, *(word for scale in levels for word in scale if not is_number(word))]
     )
     said = [
-        n
-        for n, text in column.texts.items()
-        if n not in spared and means_no_answer((numbered(text) or (0, text))[1])
+        n for n, text in column.texts.items() if n not in spared and means_no_answer(words_of(text))
     ]
     column.mark_missing(sorted({*said, *column.answers_among(given)}))
 

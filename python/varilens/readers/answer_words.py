@@ -101,6 +101,11 @@ def numbered(text: str) -> tuple[float, str] | None:
     return (float(found[2].replace("−", "-")), found[1]) if found else None
 
 
+def words_of(text: str) -> str:
+    """An answer without its number, if it has one."""
+    return parts[1] if (parts := numbered(text)) else text
+
+
 def scores_of(words: Collection[str]) -> dict[str, float] | None:
     """If their order is known, a number for each of these keys, about 0 at the middle."""
     readings = [{word: steps.get(word) for word in words} for steps in _STEPS]

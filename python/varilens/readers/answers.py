@@ -23,6 +23,7 @@ from varilens.readers import answer_columns, missing_codes
 from varilens.readers.answer_columns import MOST_CATEGORIES, Column
 from varilens.readers.answer_tables import Sheet
 from varilens.readers.answer_words import Levels, numbered
+from varilens.readers.cells import shortened
 from varilens.readers.column_names import IDENTIFIERS, named_as_no_item
 from varilens.readers.false_ends import mark_false_ends
 from varilens.readers.item_block import leave_out_others
@@ -253,9 +254,7 @@ def _scales(items: list[Column]) -> str:
 def _by_reason(columns: list[Column]) -> str:
     names = defaultdict(list)
     for column in columns:
-        names[column.reason].append(
-            column.name if len(column.name) <= 50 else column.name[:49] + "…"
-        )
+        names[column.reason].append(shortened(column.name, 50))
     return "; ".join(f"{', '.join(own)} ({reason})" for reason, own in names.items()) or "none"
 
 

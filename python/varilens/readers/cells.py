@@ -145,8 +145,8 @@ def _sheet_cells(sheet: Any) -> Grid:
     return Grid.of(rows, sheet=sheet.name)
 
 
-def shortened(text: str) -> str:
-    return text if len(text) <= 30 else text[:29] + "…"
+def shortened(text: str, most: int = 30) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def lines_of(text: str) -> list[str]:
@@ -193,7 +193,11 @@ def _split(lines: list[str], separator: str, refuse: Callable[[int], None]) -> I
     """Standard CSV, or else R's `\\"` for a quotation mark, or else TSV that is not quoted."""
     if any('\\"' in line for line in lines if '"' in line):
         doubled = [line.replace('\\"', '""') for line in lines]
-        lines = min(lines, doubled, key=lambda reading: _raggedness(reading, separator))
+        standard, escaped = (_raggedness(reading, separator) for reading in (lines, doubled))
+        if standard == escaped < math.inf:
+            lines = min(lines, doubled, key=lambda reading: _stray_quotes(reading, separator))
+        elif escaped < standard:
+            lines = doubled
     if separator == "\t" and _is_unquoted_tsv(lines):
         return (Row(n, _loosely_split(one, "\t")) for n, one in enumerate(lines, 1))
     return _rows(lines, separator, refuse)
@@ -261,15 +265,18 @@ def _has_text(row: Row) -> bool:
     return bool(_TEXT.search(row.joined))
 
 
-def _raggedness(lines: list[str], separator: str) -> tuple[float, int]:
-    """How many lengths the rows have, then how many quotation marks enclose no whole cell."""
+def _raggedness(lines: list[str], separator: str) -> float:
+    """How many lengths the rows have, or infinity if they are no CSV."""
     try:
-        lengths = [len(row) for row in _reader(iter(lines), separator) if row][1:]
+        return len(set([len(row) for row in _reader(iter(lines), separator) if row][1:]))
     except csv.Error:
-        return math.inf, 0
+        return math.inf
+
+
+def _stray_quotes(lines: list[str], separator: str) -> int:
+    """How many quotation marks enclose no whole cell."""
     inner = rf"[^{re.escape(separator)}\r\n]"
-    unquoted = re.sub(rf"(?<!{inner}){_QUOTED}(?!{inner})", "", "".join(lines))
-    return len(set(lengths)), unquoted.count('"')
+    return re.sub(rf"(?<!{inner}){_QUOTED}(?!{inner})", "", "".join(lines)).count('"')
 
 
 def _is_unquoted_tsv(lines: list[str]) -> bool:
@@ -277,4 +284,4 @@ def _is_unquoted_tsv(lines: list[str]) -> bool:
     table = list(itertools.dropwhile(lambda line: "\t" not in line, filter(str.strip, lines)))
     if len({line.count("\t") for line in table}) != 1 or not any('"' in line for line in table):
         return False
-    return _raggedness(table, "\t")[0] > 1
+    return _raggedness(table, "\t") > 1

@@ -26,7 +26,8 @@ _SOCIAL = (
     "edu|educ|education|educational|degree|(?:household)?income|race|ethnicity|marital|married"
     "|employment|employed|occupation|religion|country|region|state|zip|zipcode|postcode|language"
     "|nationality|school|grade|class|year|tenure|department|children|kids|household(?:size)?|ses"
-    "|group|cond|condition|wave|cohort|site|time|day|month|mo|form|version|round|order|weight|height|bildung|einkommen"
+    "|group|cond|condition|wave|cohort|site|time|day|month|mo|form|version|round|order"
+    "|weight|height|bildung|einkommen"
 )
 _QUESTION = re.compile(
     r"how old are you|how many (people|children|years)|year (were you born|of birth)"

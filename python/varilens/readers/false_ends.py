@@ -12,7 +12,7 @@ import numpy as np
 from varilens.core.arrays import Matrix
 from varilens.core.errors import InputError
 from varilens.readers.answer_columns import MOST_CATEGORIES, Column, sampled_rows
-from varilens.readers.answer_words import key, numbered, scores_of
+from varilens.readers.answer_words import key, scores_of, words_of
 
 _MOST_CODED = 0.3  # of a scale's answers; more at one end are no code
 _SURE, _DOUBTFUL = 4, 2.3  # standard errors
@@ -56,16 +56,14 @@ def _is_usual(step: float, opposite: float, codes: int) -> bool:
 
 
 def _is_known(column: Column, answer: int) -> bool:
-    text = column.texts[answer]
-    return scores_of([key((numbered(text) or (0, text))[1])]) is not None
+    return scores_of([key(words_of(column.texts[answer]))]) is not None
 
 
 def _are_codes(
     answers: Matrix, members: list[int], codes: Sequence[float], step: float, opposite: float
 ) -> bool:
-    is_code = np.isin(answers, codes)
     own = answers[:, members]
-    if is_code[:, members].mean() > _MOST_CODED or _favour_ends(own, codes, step, opposite):
+    if np.isin(own, codes).mean() > _MOST_CODED or _favour_ends(own, codes, step, opposite):
         return False
     sureness = _averageness(answers, members, codes, step)
     if sureness > _SURE:

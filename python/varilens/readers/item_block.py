@@ -58,7 +58,6 @@ class _Block:
     ) -> None:
         self.columns, self.spans, self.is_rating = columns, spans, is_rating
         self.sizes, self.related = sizes, related
-        self.series = np.array([names.series_of(column.name) for column in columns], object)
         support = Counter[tuple[float, float]]()
         for low, high in spans[is_rating].tolist():
             support[low, high] += 3 if high - low > 1 else 1  # ticked boxes come in dozens
@@ -66,8 +65,10 @@ class _Block:
         self.members = self._alike(self.scale)
         if self.members.sum() < max(FEWEST_IN_BLOCK, (~is_rating).sum() / 2):
             self.scale, self.members = np.full(2, np.nan), np.ones(len(columns), bool)
-        stems = Counter(self.series[self.members].tolist())
-        self.numbered = np.array([x is not None and stems[x] >= 3 for x in self.series])
+        series = np.array([names.series_of(column.name) for column in columns], object)
+        stems = Counter(x for x in series[self.members] if x is not None)
+        self.in_series = np.array([stems[x] >= 2 for x in series])
+        self.numbered = np.array([stems[x] >= 3 for x in series])
 
     def reason(self, n: int) -> str | None:
         column, (low, high) = self.columns[n], self.spans[n]
@@ -84,10 +85,7 @@ class _Block:
             return names.BACKGROUND
         if is_on_scale:
             return None
-        in_series = (
-            self.series[n] is not None
-            and np.sum(self.members & (self.series == self.series[n])) >= 2
-        )
+        in_series = self.in_series[n]
         if np.isnan(self.scale[0]):
             is_flag = high - low <= 2 and self.is_rating[n] and self.is_rating.mean() < 0.5
             return "grouping variables" if is_flag and not (is_related and in_series) else None

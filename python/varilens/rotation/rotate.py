@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varilens.core.arrays import Matrix, as_matrix, read_only
+from varilens.core.arrays import Matrix, Vector, as_matrix, read_only
 from varilens.core.basis import Basis
 from varilens.core.errors import InputError, warn
 from varilens.core.products import gram, matmul
@@ -116,7 +116,7 @@ def rotate(
         solutions.sort(key=lambda solution: solution.value)
         best = solutions[0]
         transforms = np.array([solution.transform for solution in solutions])
-        transform = best.transform
+        transform, cubes = best.transform, best.cubes
         if isinstance(criterion, Promax):
             if is_large(matrix) and not error:
                 transform = refine_varimax(matrix, transform, normalize)
@@ -124,11 +124,9 @@ def rotate(
         if oblique and criterion._has_general_factor:
             transform = _with_general_apart(transform)
             general = matmul(matrix, transform[:, :1].astype(matrix.dtype))
-            # Signs are chosen from the search's cubes, so the new column must lean as its own did.
-            if (np.sum(general**3) < 0) != (best.cubes[0] < 0):
-                transform[:, 0] *= -1
+            cubes = np.append(np.sum(general**3), cubes[1:])
         products = gram(matrix)
-        order, signs = _order_and_signs(products, transform, best, criterion, oblique, keep_ones)
+        order, signs = _order_and_signs(products, transform, cubes, criterion, oblique, keep_ones)
 
     transform = np.ascontiguousarray(transform[:, order] * signs)
     transforms[0] = best.transform[:, order] * signs if isinstance(criterion, Promax) else transform
@@ -181,7 +179,7 @@ def _first_start(start: Rotation | ArrayLike | None, columns: int) -> Matrix | N
 def _order_and_signs(
     products: Matrix,
     transform: Matrix,
-    solution: Solution,
+    cubes: Vector,
     criterion: Criterion,
     oblique: bool,
     keep_signs: bool,
@@ -191,7 +189,7 @@ def _order_and_signs(
         return np.arange(len(transform)), np.ones(len(transform))
     if len(transform) == 1:
         return np.zeros(1, int), np.sign(transform[0])  # there is nothing to rotate
-    flip = (solution.cubes < 0) & (not keep_signs)
+    flip = (cubes < 0) & (not keep_signs)
     if isinstance(criterion, Target):
         order = np.arange(len(transform))
         flip &= ~np.nan_to_num(criterion.matrix).any(axis=0)

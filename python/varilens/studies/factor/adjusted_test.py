@@ -28,9 +28,7 @@ class AdjustedTest:
         rows = np.sort(np.random.default_rng(seed).permutation(self._count)[:most])
         self._influences = influences(ordinal, answers[rows])
         self._products = self._influences @ self._influences.T
-
-    def of_independence(self) -> float:
-        return self._adjusted(self._correlations, self._products, len(self._pairs[0]))
+        self.independence = self._adjusted(self._correlations, self._products, len(self._pairs[0]))
 
     def of_model(self, loadings: Matrix) -> float:
         """`loadings` must be those of least squares."""

@@ -35,7 +35,7 @@ from varilens.studies.factor.correlations import (
     typical_count,
     usual_kind,
 )
-from varilens.studies.factor.counting import count_factors
+from varilens.studies.factor.counting import count_factors, usual_extraction
 from varilens.studies.factor.findings import Counts, FactorFindings, Fit
 from varilens.studies.factor.names import named
 from varilens.studies.factor.scores import factor_scores
@@ -100,7 +100,7 @@ def analyse_factors(
     with serial_blas():
         eigenvalues = np.linalg.eigvalsh(correlations)[::-1].copy()
         is_definite = is_positive_definite(eigenvalues)
-        method = settings.extraction or ("ml" if is_definite and not is_ordinal else "minres")
+        method = settings.extraction or usual_extraction(data.sample, is_definite)
         if not is_definite:
             problem = cautions.not_positive_definite(correlations, items, observations, data.kind)
             if method == "ml":
@@ -114,9 +114,7 @@ def analyse_factors(
 
         factors, counts, chance = settings.factors, None, None
         if factors is None:
-            counts, chance = count_factors(
-                data.sample, data.fit, is_ordinal, search.seed, search.progress
-            )
+            counts, chance = count_factors(data.sample, data.fit, search.seed, search.progress)
             factors = _suggested(counts, eigenvalues, chance, method)
         _check_size(len(items), factors, method)
         with progress_bar("extraction", 100, search.progress) as bar:

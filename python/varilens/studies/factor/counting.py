@@ -32,10 +32,14 @@ _MOST_BEYOND = 6  # factors past the components' count, as far as the default go
 _SALIENT, _FEWEST_SALIENT = 0.35, 3
 
 
+def usual_extraction(sample: Sample, is_definite: bool) -> ExtractionMethod:
+    """The likelihood is for Pearson's correlations, and needs them positive definite."""
+    return "ml" if is_definite and sample.ordinal is None else "minres"
+
+
 def count_factors(
     sample: Sample,
     fit_of: Callable[[CommonFactors], Fit | None],
-    is_ordinal: bool,
     seed: int,
     progress: bool,
 ) -> tuple[Counts, Vector]:
@@ -49,10 +53,11 @@ def count_factors(
     if is_definite and reduced_chance is not None:
         reduced = above_chance(_reduced_eigenvalues(correlations), reduced_chance.clip(0))
 
+    method, start = usual_extraction(sample, is_definite), unexplained(correlations)
+
     @cache
     def solution(factors: int) -> CommonFactors:
-        method: ExtractionMethod = "ml" if is_definite and not is_ordinal else "minres"
-        return common_factors(correlations, factors, method, unexplained(correlations))
+        return common_factors(correlations, factors, method, start)
 
     fit = cache(lambda factors: fit_of(solution(factors)))
 

@@ -66,7 +66,7 @@ class Counts:
         components: Parallel analysis of the correlations.
         reduced: The same with squared multiple correlations on the diagonal.
         map: Velicer's minimum average partial correlation.
-        bic: The least BIC, sought up to six beyond `components`.
+        bic: The least BIC, sought as far as `reduced`, or six beyond `components` if that is more.
         chosen: The default: `components`, or more as far as `reduced` finds more, χ² rejects fewer,
             and each factor has three items of its own.
     """
@@ -138,7 +138,8 @@ class FactorFindings:
             None if the number of factors was given.
         adequacy: KMO and Bartlett's test, of Pearson's correlations. None if those are not positive
             definite.
-        fit: None then too, and for components.
+        fit: None for components, for Pearson's correlations that are not positive definite, and for
+            polychoric ones of over 516 items.
         scales: One for each factor.
         scores: Rows × k, in the input's order, with NaN for a row that was not used. None for a
             matrix.

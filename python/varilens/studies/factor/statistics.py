@@ -53,15 +53,8 @@ def likelihood_fit(correlations: Matrix, observations: int, found: CommonFactors
 def adjusted_fit(
     correlations: Matrix, observations: int, test: AdjustedTest, found: CommonFactors
 ) -> Fit:
-    worst = test.of_independence()
-    return _fit(
-        correlations,
-        observations,
-        found,
-        test.of_model(found.loadings),
-        (worst, worst),
-        adjusted=True,
-    )
+    chi_square, worst = test.of_model(found.loadings), (test.independence, test.independence)
+    return _fit(correlations, observations, found, chi_square, worst, adjusted=True)
 
 
 def _fit(
@@ -159,10 +152,10 @@ def _without_each(covariances: Matrix) -> tuple[tuple[float, ...] | None, tuple[
     rest = covariances.sum() - 2 * shared - own
     if others < 1 or rest.min() <= 0:
         return None, None
-    alphas = others / max(others - 1, 1) * (1 - (own.sum() - own) / rest)
-    return tuple((shared / np.sqrt(own * rest)).tolist()), tuple(
-        alphas.tolist()
-    ) if others > 1 else None
+    item_rest = tuple((shared / np.sqrt(own * rest)).tolist())
+    if others == 1:
+        return item_rest, None
+    return item_rest, tuple((others / (others - 1) * (1 - (own.sum() - own) / rest)).tolist())
 
 
 def _omega(correlations: Matrix) -> float | None:
