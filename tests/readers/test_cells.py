@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import sys
 from pathlib import Path
 
@@ -109,3 +110,13 @@ def test_a_late_word_changes_no_cell_before_it(last):
     cells = frame_of([Row(1, "1\0" + x) for x in ["7"] * 20_000 + ["", last]], 2)[1]
     assert set(map(int, cells[:-2])) == {7}
     assert cells[-2:].fillna("").tolist() == ["", last.replace("\x1e", " ")]
+
+
+def test_a_pipe_has_the_limit_of_a_file(monkeypatch):
+    monkeypatch.setattr("varilens.readers.text.MAX_BYTES", 20)
+    out, into = os.pipe()
+    os.write(into, b"1,2,3\n" * 10)
+    os.close(into)
+    with pytest.raises(vl.InputError, match="over the limit"):
+        read_cells(f"/dev/fd/{out}", lambda grid: 1)
+    os.close(out)

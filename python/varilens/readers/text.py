@@ -139,7 +139,10 @@ def opened(source: PathLike, packed: bool = False) -> TextFile:
     path = existing_file(source, packed)
     if path.stat().st_size > MAX_BYTES:
         raise _too_large(path)
-    return TextFile(path)
+    file = TextFile(path)
+    if len(file._piped or b"") > MAX_BYTES:  # a pipe has no size until it is read
+        raise _too_large(path)
+    return file
 
 
 def json_values(text: str, source: PathLike) -> Iterator[tuple[int, Any]]:
